@@ -1,0 +1,30 @@
+cmake_minimum_required(VERSION 3.20)
+project(Fluoro VERSION 0.1.0 DESCRIPTION "Function-call tracer and profiler" LANGUAGES C ASM)
+
+string(COMPARE EQUAL "${CMAKE_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}" top_level)
+option(FLUORO_TOOL "Build the fluoro command, and not the runtime alone" ${top_level})
+option(FLUORO_TESTS "Build the unit tests" OFF)
+option(FLUORO_WERROR "Treat warnings as errors" OFF)
+set(FLUORO_SANITIZE "" CACHE STRING "Sanitizers for the tool, such as address,undefined")
+
+if(top_level AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+# Settings that every part shares. Sources include each other as "layer/file.h".
+add_library(fluoro_flags INTERFACE)
+target_include_directories(fluoro_flags INTERFACE src include)
+target_compile_definitions(fluoro_flags INTERFACE _GNU_SOURCE FLUORO_VERSION="${PROJECT_VERSION}")
+target_compile_options(fluoro_flags INTERFACE -Wall -Wextra $<$<BOOL:${FLUORO_WERROR}>:-Werror>)
+
+add_subdirectory(src/runtime)
+if(FLUORO_TOOL)
+  include(cmake/Tool.cmake)
+endif()
+if(FLUORO_TESTS)
+  enable_testing()
+  add_subdirectory(tests/unit)
+endif()

@@ -1,0 +1,27 @@
+#include "base/paths.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/memory.h"
+
+char *support_path(const char *relative, struct error *err)
+{
+    SCOPED(free_pointer) char *folder = realpath("/proc/self/exe", NULL);
+    if (!folder) {
+        error_errno(err, "cannot find this program through /proc/self/exe");
+        return NULL;
+    }
+    char *slash;
+    for (int level = 0; level < 2 && (slash = strrchr(folder, '/')); level++) {
+        *slash = '\0';
+        char *path = xasprintf("%s/%s", folder, relative);
+        if (access(path, F_OK) == 0)
+            return path;
+        free(path);
+    }
+    error_set(err, ERR_IO, "%s is missing from this installation; build or install Fluoro again",
+              relative);
+    return NULL;
+}

@@ -1,0 +1,8 @@
+// Finds the files that come with the tool, in a build tree or an installed one, wherever it lies.
+#pragma once
+
+#include "base/error.h"
+
+// The absolute path of `relative`, such as "lib/libfluoro.a", under the folder that holds this
+// program or the one above it. The caller frees it. NULL if the file is missing.
+char *support_path(const char *relative, struct error *err);

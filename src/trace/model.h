@@ -1,0 +1,144 @@
+// What a recording holds, whatever file it came from. Readers give these and the writer takes them.
+//
+// Objects, functions, processes and threads are numbered from 0 in the order that they were added.
+// A reader's times are nanoseconds since the recording began, and the writer's are clock ticks.
+// Strings come from the traced program: any bytes but NUL, and never NULL unless a field says so.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define TRACE_NONE UINT32_MAX
+
+enum trace_mode { MODE_PROFILE, MODE_COUNT, MODE_TRACE, MODE_FLIGHT };
+
+struct trace_object {
+    const char *path;
+    const char *build_id; // hexadecimal, or empty
+};
+
+struct trace_function {
+    const char *name;   // demangled; a compiler's clone reads `f(int) [clone .isra.0]`, in C too
+    const char *symbol; // as in the symbol table
+    const char *file;   // source file, or NULL
+    const char *unit;   // a local function's translation unit, which tells namesakes apart; or NULL
+    uint32_t line;      // 0 if unknown
+    uint32_t object;    // TRACE_NONE for a named span
+    uint32_t xray_id;   // its XRay function id within the object
+    uint64_t address;   // at link time
+};
+
+struct trace_process {
+    uint32_t pid;
+    uint32_t parent_pid;
+    const char *name;
+    int32_t wait_status; // as waitpid gives it; -1 if unknown or still running
+};
+
+// A thread of one program image: after exec, the same tid is another thread of another process.
+struct trace_thread {
+    uint32_t process;
+    uint32_t tid;
+    const char *name;
+    uint64_t start, end;
+};
+
+// Everything that is missing from the numbers. Events are entries and exits: two to a call.
+struct trace_losses {
+    uint64_t lost_events;        // dropped for want of memory
+    uint64_t overwritten_events; // aged out of the flight recorder
+    uint64_t filtered_calls;     // left out by --depth or --min-time
+    uint64_t skipped_functions;  // left unpatched by --only or --skip
+};
+
+// --budget switched a function off. Its calls after `time` are not counted.
+struct trace_mute {
+    uint32_t function, process;
+    uint64_t time;
+};
+
+// A call that tripped --trigger, and whose history was kept.
+struct trace_trigger {
+    uint32_t function, thread;
+    uint64_t start, end;
+};
+
+// One point of the probe's cost curve. A call that measures `measured_ns` from entry to exit
+// includes `inside_ns` of probe, and adds `outside_ns` more to its caller.
+struct trace_cost {
+    double measured_ns, inside_ns, outside_ns;
+};
+
+enum { TRACE_MAX_COSTS = 16 };
+
+struct trace_calibration {
+    uint32_t count;                            // 0: nothing to subtract
+    struct trace_cost points[TRACE_MAX_COSTS]; // by rising measured_ns
+};
+
+// A node of one thread's call tree, in profile and count modes. Parents come first. Equal paths
+// may repeat, within a tree and across the trees of a thread; they add up.
+struct trace_node {
+    uint32_t parent; // index in the same tree, or TRACE_NONE
+    uint32_t function;
+    uint64_t calls;      // 0 for a frame that a forked child inherited
+    uint64_t total;      // time including callees, as measured
+    uint64_t max;        // the longest call
+    uint64_t unfinished; // calls that were closed by the end of the recording
+};
+
+struct trace_bucket {
+    uint32_t function;
+    uint32_t bucket; // see format/histogram.h
+    uint64_t count;
+};
+
+struct trace_tree {
+    uint32_t thread;
+    const struct trace_node *nodes;
+    size_t node_count;
+    const struct trace_bucket *buckets; // equal function and bucket may repeat; they add up
+    size_t bucket_count;
+};
+
+// Events of trace and flight modes. In each thread they are in time order and well nested: EXIT
+// and SUSPEND end the innermost open frame, and every frame has ended by the thread's last event.
+enum trace_event_kind {
+    EVENT_ENTER,    // a call of `function` begins, and counts
+    EVENT_EXIT,     // the innermost call is over; `flags` says how
+    EVENT_RESUME,   // a frame of `function` opens and counts no call; `value` is the time that it
+                    // had already run, or 0 if unknown. A fiber came back, a forked child
+                    // inherited it, or its entry was overwritten or lost.
+    EVENT_SUSPEND,  // the innermost frame leaves the stack with its call not over: another fiber
+                    // runs, or a gap follows. It adds time to the tree but is no latency sample.
+    EVENT_ARGUMENT, // `value` is the first integer argument of the call just entered
+    EVENT_MARK,     // an instant named by `data`, with a `value`
+    EVENT_CUSTOM,   // an XRay custom event with payload `data`
+    EVENT_TYPED,    // an XRay typed event of type `value` with payload `data`
+    EVENT_STALL,    // the thread spent the `value` time units before this event waiting for the
+                    // recorder. That time belongs to no function.
+    EVENT_GAP,      // events are missing before this one. The stack is empty here.
+};
+
+enum trace_exit_flags {
+    EXIT_UNWOUND = 1,    // left by longjmp, an exception, cancellation or muting
+    EXIT_UNFINISHED = 2, // still open when the recording ended
+    EXIT_TAIL = 4,       // left by a jump to code that is not traced
+};
+
+struct trace_event {
+    uint64_t time;
+    uint64_t value;
+    const uint8_t *data; // valid during the callback that receives it
+    uint32_t function;   // for ENTER and RESUME; for EXIT and SUSPEND, that of the frame that ends
+    uint16_t size;       // of `data`
+    uint8_t kind;
+    uint8_t flags;
+};
+
+// A time during which a thread was off the processor.
+struct trace_wait {
+    uint64_t start, end;
+    bool runnable; // preempted; otherwise blocked
+};

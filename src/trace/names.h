@@ -1,0 +1,31 @@
+// Demangling, and the one rule by which every command matches a pattern with a function.
+#pragma once
+
+#include "trace/model.h"
+
+// A C++ or Rust symbol demangled, with a clone's suffix as ` [clone .isra.0]`; a copy of any other.
+// The caller frees it.
+char *name_demangle(const char *symbol);
+
+// Whether a glob matches a demangled name: whole, or without its parameter list, return type, ABI
+// tags and clone suffix. A pattern that equals one of those forms matches, whatever characters it
+// holds, so `operator[]` works.
+bool name_matches(const char *pattern, const char *name);
+// Whether a pattern has no wildcard.
+bool pattern_is_exact(const char *pattern);
+// As name_matches, and `file:GLOB` matches the source file and `lib:GLOB` the object, each by its
+// whole path or any trailing part. `function->file` is needed only for the first.
+bool function_matches(const char *pattern, const struct trace_function *function,
+                      const char *object_path);
+
+// Collects the names nearest to a pattern that matched nothing.
+struct near_names {
+    const char *pattern;
+    const char *names[3]; // best first
+    unsigned distances[3];
+    size_t count;
+};
+// `name` must outlive `near`. One too far from the pattern is passed over.
+void near_names_offer(struct near_names *near, const char *name);
+// "; did you mean a, b or c?", or an empty string. The caller frees it.
+char *near_names_hint(const struct near_names *near);

@@ -1,0 +1,110 @@
+// Opens a recording, ours or XRay's, told apart by content, and streams what it holds.
+//
+// Opening reads the tables and indexes the segments; memory does not grow with events. Damage
+// costs only the chunks that it touches, and adds a warning. After trace_open, any number of
+// threads may call trace_read_segment at once, each with its own decoder.
+#pragma once
+
+#include "base/error.h"
+#include "trace/model.h"
+
+struct trace_frame {
+    uint32_t function;
+    uint64_t start;   // when its ENTER or RESUME came
+    uint64_t earlier; // a RESUME's value, or 0
+    uint64_t stalled; // the STALL time since `start`
+    uint64_t argument;
+    bool has_argument;
+    bool resumed; // opened by RESUME
+};
+
+// A run of one thread's events that decodes on its own. Segments are listed in file order, which
+// within a thread is time order.
+struct trace_segment {
+    uint32_t thread;
+    uint64_t start, end;
+    uint64_t events;
+};
+
+struct trace {
+    const char *path;
+    const char *format; // "fluoro", "xray-basic", "xray-fdr", "xray-yaml" or "xray-profile"
+    uint32_t version;
+    uint64_t file_size;
+    enum trace_mode mode;
+    const char *command, *host, *architecture, *clock; // empty if unknown
+    const char *options;                               // the filters and limits of the recording
+    uint64_t ticks_per_second;
+    uint64_t started_unix_ns;
+    uint64_t duration;
+    uint32_t runs;  // how many recordings were merged into this one; 1 for most
+    bool has_waits; // context switches were recorded
+
+    struct trace_object *objects;
+    struct trace_function *functions;
+    struct trace_process *processes;
+    struct trace_thread *threads;
+    struct trace_mute *mutes;
+    struct trace_trigger *triggers;
+    struct trace_segment *segments;
+    size_t object_count, function_count, process_count, thread_count;
+    size_t mute_count, trigger_count, segment_count;
+
+    struct trace_losses losses;
+    struct trace_calibration calibration;
+    // What the recorder noted and what the reader found wrong. Reading can add more, so print
+    // them last.
+    char **warnings;
+    size_t warning_count;
+
+    struct trace_source *source; // the format's own state
+};
+
+struct trace_open_options {
+    // The program, then its libraries in load order: they name the functions of an XRay file.
+    const char *const *executables;
+    size_t executable_count;
+};
+
+// `options` may be NULL. Returns NULL on failure.
+struct trace *trace_open(const char *path, const struct trace_open_options *options,
+                         struct error *err);
+// The same for an open file, which it takes over. `path` is for messages.
+struct trace *trace_open_fd(int fd, const char *path, const struct trace_open_options *options,
+                            struct error *err);
+// Takes the pointer's address, for SCOPED. NULL is fine.
+void trace_close(struct trace **trace);
+
+static inline bool trace_has_events(const struct trace *trace)
+{
+    return trace->mode == MODE_TRACE || trace->mode == MODE_FLIGHT;
+}
+
+// Receives one segment. Each function returns false to stop the reading, which is no error.
+struct trace_sink {
+    // Once, first: the frames that are open as the segment begins, outermost first. When a thread's
+    // segments are read in order, these are the ones that the last left open. Where damage broke
+    // that chain, the reader mends it with SUSPEND, GAP and RESUME events. May be NULL.
+    bool (*begin)(void *context, const struct trace_segment *segment,
+                  const struct trace_frame *frames, size_t depth);
+    // Then the events, in batches. Every function index is valid.
+    bool (*events)(void *context, const struct trace_event *events, size_t count);
+    void *context;
+};
+
+struct trace_decoder; // scratch memory for one reading thread
+struct trace_decoder *trace_decoder_new(void);
+void trace_decoder_free(struct trace_decoder **decoder);
+
+// Fails only when the file cannot be read.
+bool trace_read_segment(struct trace *trace, size_t segment, struct trace_decoder *decoder,
+                        const struct trace_sink *sink, struct error *err);
+
+// Gives each call tree of a profile or count recording to `visit`, which returns false to stop.
+bool trace_read_trees(struct trace *trace, bool (*visit)(void *context, const struct trace_tree *),
+                      void *context, struct error *err);
+
+// Gives a thread's waits that overlap [start, end] to `visit`, in time order.
+bool trace_read_waits(struct trace *trace, uint32_t thread, uint64_t start, uint64_t end,
+                      bool (*visit)(void *context, const struct trace_wait *), void *context,
+                      struct error *err);
