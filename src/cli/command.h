@@ -7,11 +7,14 @@
 #include "base/error.h"
 #include "base/memory.h"
 
+enum exit_status { STATUS_OK, STATUS_FAILED, STATUS_USAGE, STATUS_REGRESSED };
+
 enum option_type {
     OPTION_FLAG,     // bool
     OPTION_TEXT,     // const char *
     OPTION_FILE,     // const char *, completed as a path
     OPTION_LIST,     // struct text_list; may be repeated
+    OPTION_FILES,    // the same, completed as paths
     OPTION_CHOICE,   // int: the index in `choices`
     OPTION_COUNT,    // uint64_t
     OPTION_SIZE,     // uint64_t bytes, from 64K or 1.5G
@@ -35,6 +38,17 @@ struct option {
     const char *const *choices; // ends with NULL
     const struct option *group; // ends with a zero row
 };
+
+static inline bool option_repeats(const struct option *option)
+{
+    return option->type == OPTION_LIST || option->type == OPTION_FILES;
+}
+
+// A row that takes in `rows`, whose struct is `member` of the settings.
+#define GROUP_ROW(settings, member, rows)                                           \
+    {                                                                               \
+        .type = OPTION_GROUP, .offset = offsetof(settings, member), .group = (rows) \
+    }
 
 enum command_parsing {
     PARSE_ANYWHERE,      // options and operands mix
@@ -61,8 +75,9 @@ struct command {
 // In the order of --help. Each is `const struct command NAME_command`, in src/cli/NAME.c.
 #define COMMANDS(X)                                                                               \
     X(cc)                                                                                         \
-    X(record) X(snapshot) X(report) X(tree) X(replay) X(slowest) X(view) X(info) X(diff) X(merge) \
-        X(export) X(list) X(doctor) X(xray)
+    X(record)                                                                                     \
+    X(snapshot) X(report) X(tree) X(replay) X(slowest) X(view) X(info) X(diff) X(merge) X(export) \
+        X(list) X(doctor) X(xray)
 
 #define DECLARE_COMMAND(name) extern const struct command name##_command __attribute__((weak));
 COMMANDS(DECLARE_COMMAND)

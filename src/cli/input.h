@@ -1,0 +1,53 @@
+// What the commands that read a recording share: finding and opening it, choosing a part of it, and
+// saying what is missing from it.
+//
+//     struct settings { struct input_settings input; struct selection_settings selection; };
+//     rows: GROUP_ROW(struct settings, input, input_options), ...
+//
+//     SCOPED(trace_close) struct trace *trace = input_open(&settings->input, count, operands, err);
+//     ...the output; in JSON, with notices_json (analysis/notices.h) in the outermost object...
+//     notices_print(stdout for text, NULL for JSON, else stderr, trace, profile or NULL);
+#pragma once
+
+#include <stdio.h>
+
+#include "analysis/notices.h"
+#include "cli/command.h"
+
+#define DEFAULT_RECORDING "fluoro.data"
+
+struct input_settings {
+    struct text_list executables;
+};
+extern const struct option input_options[]; // --exe
+
+// Opens the one file among `operands`, or the default if there is none. `-` is standard input.
+struct trace *input_open(const struct input_settings *settings, int count, char **operands,
+                         struct error *err);
+
+struct selection_settings {
+    struct text_list threads, functions;
+    uint64_t from, to, depth, min_time;
+};
+// --thread, --function, --from, --to, --depth, --min-time
+extern const struct option selection_options[];
+
+// `selection` points into `settings`.
+bool selection_from_settings(const struct selection_settings *settings, struct selection *selection,
+                             struct error *err);
+
+// The choices of --format, for an OPTION_CHOICE.
+enum output_format { FORMAT_TEXT, FORMAT_JSON, FORMAT_CSV };
+extern const char *const formats_text_json[];
+extern const char *const formats_text_json_csv[];
+
+// Call it last. Prints the recording's warnings on stderr, and the notices on `out`, unless that is
+// NULL. `profile` may be NULL.
+void notices_print(FILE *out, const struct trace *trace, const struct profile *profile);
+// Where a format's notices go: text has them below it, JSON has keys, and CSV has no room.
+static inline FILE *notices_stream(enum output_format format)
+{
+    if (format == FORMAT_JSON)
+        return NULL;
+    return format == FORMAT_TEXT ? stdout : stderr;
+}
