@@ -7,6 +7,8 @@ find_library(IBERTY_LIBRARY iberty REQUIRED)
 
 add_library(fluoro_tool_flags INTERFACE)
 target_link_libraries(fluoro_tool_flags INTERFACE fluoro_flags Threads::Threads m)
+target_compile_options(fluoro_tool_flags INTERFACE -ffunction-sections)
+target_link_options(fluoro_tool_flags INTERFACE -Wl,--gc-sections)
 if(FLUORO_SANITIZE)
   target_compile_options(fluoro_tool_flags INTERFACE
     -fsanitize=${FLUORO_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
