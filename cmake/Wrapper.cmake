@@ -1,0 +1,16 @@
+# GCC's assembler shim. It needs libc alone and is never sanitized, so it builds wherever the
+# runtime does.
+add_executable(fluoro_as
+  src/cc/main.c src/cc/arguments.c src/cc/listing.c src/cc/policy.c src/cc/sleds.c src/cc/system.c
+  src/base/error.c src/base/map.c src/base/memory.c)
+target_link_libraries(fluoro_as PRIVATE fluoro_flags)
+set_target_properties(fluoro_as PROPERTIES
+  OUTPUT_NAME as
+  RUNTIME_OUTPUT_DIRECTORY "$<1:${PROJECT_BINARY_DIR}/lib/fluoro/gcc>")
+
+# Building the command builds everything that `fluoro cc` hands to a compiler.
+foreach(part IN ITEMS fluoro_as fluoro_static fluoro_shared fluoro_object)
+  if(TARGET fluoro AND TARGET ${part})
+    add_dependencies(fluoro ${part})
+  endif()
+endforeach()

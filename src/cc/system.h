@@ -1,0 +1,34 @@
+// Files and child processes, as the compiler wrapper and the assembler shim need them.
+#pragma once
+
+#include <stddef.h>
+
+#include "base/error.h"
+
+// A command line whose words it owns. `items` ends with NULL once it holds a word.
+struct words {
+    char **items;
+    size_t count, capacity;
+};
+
+void words_add(struct words *words, const char *word);
+void words_add_all(struct words *words, char *const *list, size_t count);
+#define WORDS_ADD(words, ...)                                            \
+    words_add_all((words), (char *const *)(const char *[]){__VA_ARGS__}, \
+                  sizeof((const char *[]){__VA_ARGS__}) / sizeof(char *))
+void words_free(struct words *words);
+
+// What follows `prefix` in `text`, or NULL if `text` starts otherwise.
+const char *after_prefix(const char *text, const char *prefix);
+bool has_suffix(const char *text, const char *suffix);
+// Whether `word` is in `list`, whose words are separated by single spaces.
+bool listed(const char *word, const char *list);
+
+// The whole of a descriptor or a file, with a zero byte after it. NULL, with errno, on failure.
+char *slurp_fd(int fd, size_t *size);
+char *slurp_file(const char *path, size_t *size);
+
+// Runs a command to its end and returns its status as a shell would, or -1 with errno if it did
+// not start. Its standard output goes to `*output`, if given. A `quiet` command reads nothing and
+// its standard error is dropped.
+int run_command(char *const *argv, char **output, bool quiet);

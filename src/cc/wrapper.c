@@ -1,0 +1,220 @@
+#include "cc/wrapper.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/memory.h"
+#include "base/paths.h"
+#include "cc/listing.h"
+#include "cc/sleds.h"
+#include "cc/toolchain.h"
+
+// The release that renamed -fnoxray-link-deps.
+enum { CLANG_RENAMED_LINK_DEPS = 17 };
+
+// Our arguments go around the user's: defaults before them, and what must hold after them.
+struct plan {
+    struct request request;
+    struct toolchain toolchain;
+    struct policy policy; // GCC only
+    struct words before, after;
+};
+
+static void plan_free(struct plan *plan)
+{
+    request_free(&plan->request);
+    policy_free(&plan->policy);
+    words_free(&plan->before);
+    words_free(&plan->after);
+}
+
+static const char *base_name(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+// An installation keeps a copy of the headers in a folder of their own: naming PREFIX/include would
+// expose other packages' headers, or reorder the system's.
+static bool plan_headers(struct plan *plan, struct error *err)
+{
+    struct error ignored;
+    SCOPED(free_pointer) char *folder = support_path("lib/fluoro/include", &ignored);
+    if (!folder && !(folder = support_path("include", err)))
+        return false;
+    WORDS_ADD(&plan->after, "-D__FLUORO__=1", "-isystem", folder);
+    return true;
+}
+
+static bool plan_link(struct plan *plan, struct error *err)
+{
+    const struct request *request = &plan->request;
+    // The runtime needs libc. The object that registers a library does not.
+    if (request->names_runtime || (request->product == PRODUCT_EXECUTABLE && request->lacks_libc))
+        return true;
+    SCOPED(words_free) struct words linker = {0};
+    if (!runtime_link_arguments(&linker, plan->toolchain.machine, request->product,
+                                request->is_static, err))
+        return false;
+    for (size_t i = 0; i < linker.count; i++)
+        WORDS_ADD(&plan->before, "-Xlinker", linker.items[i]);
+    return true;
+}
+
+static bool plan_clang(struct plan *plan, struct error *err)
+{
+    // Not every step uses every option, and -Werror would make that fatal.
+    WORDS_ADD(&plan->before, "--start-no-unused-arguments", "-fxray-instrument",
+              "-fxray-instruction-threshold=1");
+    words_add_all(&plan->before, plan->request.xray.items, plan->request.xray.count);
+    WORDS_ADD(&plan->before,
+              plan->toolchain.major < CLANG_RENAMED_LINK_DEPS ? "-fnoxray-link-deps"
+                                                              : "-fno-xray-link-deps",
+              "--end-no-unused-arguments");
+    words_add(&plan->after, "--start-no-unused-arguments");
+    if (!plan_headers(plan, err))
+        return false;
+    words_add(&plan->after, "--end-no-unused-arguments");
+    return true;
+}
+
+static bool tell_shim(struct plan *plan, const char *option, struct error *err)
+{
+    SCOPED(free_pointer) char *wrapped = xasprintf(SHIM_OPTION "%s", option);
+    WORDS_ADD(&plan->after, "-Xassembler", wrapped);
+    return policy_add_option(&plan->policy, option, err);
+}
+
+static void export_sources(const struct words *inputs)
+{
+    SCOPED(free_pointer) char *list = xstrdup("");
+    for (size_t i = 0; i < inputs->count; i++) {
+        const char *suffix = strrchr(inputs->items[i], '.');
+        if (suffix && listed(suffix, ".o .a .so .lo"))
+            continue;
+        char *longer = xasprintf("%s%s\n", list, inputs->items[i]);
+        free(list);
+        list = longer;
+    }
+    setenv(SHIM_SOURCES, list, true);
+}
+
+static bool plan_gcc(struct plan *plan, struct error *err)
+{
+    const struct request *request = &plan->request;
+    SCOPED(free_pointer) char *shim = support_path("lib/fluoro/gcc/as", err);
+    if (!shim)
+        return false;
+    shim[strlen(shim) - strlen("as")] = '\0';
+    WORDS_ADD(&plan->before, "-B", shim);
+    // -fprofile is -pg without gprof's start files. A link needs these too, in case of LTO.
+    WORDS_ADD(&plan->after, "-fprofile", "-mfentry", "-minstrument-return=call");
+
+    for (size_t i = 0; i < request->xray.count; i++) {
+        if (!tell_shim(plan, request->xray.items[i], err))
+            return false;
+    }
+    if (request->wants_gprof && !tell_shim(plan, "-pg", err))
+        return false;
+    if (plan->policy.rules.count) {
+        // A compiler cache must see a different command when a list's text changes.
+        SCOPED(free_pointer) char *digest = xasprintf("digest=%08x", plan->policy.digest);
+        export_sources(&request->inputs);
+        if (!tell_shim(plan, digest, err))
+            return false;
+    }
+    return plan_headers(plan, err);
+}
+
+static bool rewrite_file(const char *path, const struct policy *policy, struct error *err)
+{
+    struct stat status;
+    if (stat(path, &status) != 0 || !S_ISREG(status.st_mode))
+        return true;
+    SCOPED(free_pointer) char *text = slurp_file(path, NULL);
+    if (!text)
+        return error_errno(err, "cannot read %s", path);
+    if (!listing_mentions_hooks(text))
+        return true;
+    FILE *out = fopen(path, "we");
+    if (!out)
+        return error_errno(err, "cannot write %s", path);
+    sleds_rewrite(text, policy, getenv(SHIM_SOURCES), out);
+    bool failed = ferror(out);
+    return (fclose(out) == 0 && !failed) || error_errno(err, "cannot write %s", path);
+}
+
+// With -S no assembler runs, so the shim's work is done here. Any assembler then takes the result.
+static int compile_to_assembly(const struct plan *plan, char **command, struct error *err)
+{
+    const struct request *request = &plan->request;
+    bool to_stdout = request->output && listed(request->output, "- /dev/stdout");
+    SCOPED(free_pointer) char *text = NULL;
+    int status = run_command(command, to_stdout ? &text : NULL, false);
+    if (status < 0)
+        return error_errno(err, "cannot run %s", command[0]);
+    if (to_stdout) {
+        sleds_rewrite(text, &plan->policy, getenv(SHIM_SOURCES), stdout);
+        if (fflush(stdout) != 0)
+            error_errno(err, "cannot write the assembly");
+    } else if (status == 0 && request->output) {
+        rewrite_file(request->output, &plan->policy, err);
+    } else if (status == 0) {
+        for (size_t i = 0; i < request->inputs.count && !err->kind; i++) {
+            const char *name = base_name(request->inputs.items[i]), *dot = strrchr(name, '.');
+            SCOPED(free_pointer)
+            char *path =
+                xasprintf("%.*s.s", (int)(dot ? (size_t)(dot - name) : strlen(name)), name);
+            if (strcmp(path, name) != 0)
+                rewrite_file(path, &plan->policy, err);
+        }
+    }
+    return status;
+}
+
+static int become(char **command, struct error *err)
+{
+    execvp(command[0], command);
+    return error_errno(err, "cannot run %s", command[0]);
+}
+
+int wrapper_run(char **command, size_t count, struct error *err)
+{
+    size_t head = 1; // launchers and the compiler
+    while (head < count && command[head][0] != '-' &&
+           listed(base_name(command[head - 1]), "ccache sccache buildcache distcc icecc"))
+        head++;
+    const char *compiler = command[head - 1];
+
+    SCOPED(plan_free) struct plan plan = {0};
+    request_parse(&plan.request, command + head, count - head);
+    if (plan.request.product == PRODUCT_NOTHING) {
+        // Only a question, which GCC would still refuse over an XRay option.
+        SCOPED(words_free) struct words question = {0};
+        words_add_all(&question, command, head);
+        words_add_all(&question, plan.request.others.items, plan.request.others.count);
+        return become(question.items, err);
+    }
+    if (!toolchain_identify(&plan.toolchain, compiler, &plan.request.target, err))
+        return 0;
+    bool gcc = plan.toolchain.family == FAMILY_GCC;
+    if (!(gcc ? plan_gcc : plan_clang)(&plan, err) || !plan_link(&plan, err))
+        return 0;
+
+    const struct words *others = &plan.request.others;
+    size_t options = 0; // after `--` all is input
+    while (options < others->count && strcmp(others->items[options], "--") != 0)
+        options++;
+    SCOPED(words_free) struct words line = {0};
+    words_add_all(&line, command, head);
+    words_add_all(&line, plan.before.items, plan.before.count);
+    words_add_all(&line, others->items, options);
+    words_add_all(&line, plan.after.items, plan.after.count);
+    words_add_all(&line, others->items + options, others->count - options);
+    if (gcc && plan.request.product == PRODUCT_ASSEMBLY && !plan.request.dry_run)
+        return compile_to_assembly(&plan, line.items, err);
+    return become(line.items, err);
+}
