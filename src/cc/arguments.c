@@ -53,6 +53,7 @@ static char *read_response_file(const char *word)
     return slurp_file(word + 1, NULL);
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): at most MAX_RESPONSE_FILES deep
 static void expand(struct words *words, char *const *arguments, size_t count, unsigned *files)
 {
     for (size_t i = 0; i < count; i++) {
