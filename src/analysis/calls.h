@@ -10,7 +10,8 @@ struct call {
     uint64_t start;    // of this stretch on the timeline
     uint64_t end;      // known in `leave`, as the fields below are
     uint64_t duration; // of the whole call so far: with earlier stretches, and without stalls
-    uint64_t callees;  // time in selected direct callees during this stretch
+    uint64_t stalled;  // the part of this stretch spent waiting for the recorder
+    uint64_t callees;  // time in selected direct callees during this stretch, without stalls
     uint64_t argument; // known in `enter` too
     bool has_argument;
     bool resumed;   // no call began here: see EVENT_RESUME; or the selection cut its start
@@ -19,7 +20,8 @@ struct call {
 };
 
 // Every function may be NULL, and returns false to stop the walk, which is no error. `call` is the
-// last of an array that holds its selected callers: call[-1] exists when call->depth > 0.
+// last of an array that holds its selected callers: call[-1] exists when call->depth > 0. A thread
+// in which nothing is selected is not begun.
 struct call_visitor {
     bool (*begin_thread)(void *context, uint32_t thread);
     bool (*enter)(void *context, const struct call *call);

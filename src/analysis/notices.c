@@ -63,6 +63,9 @@ struct notices notices_collect(const struct trace *trace, const struct profile *
     add_loss(&notices, losses->skipped_functions, "function",
              "skipped by --only or --skip while recording.");
     add_mutes(&notices, trace);
+    if (profile && profile->min_time_by_path)
+        vector_push(&notices, xstrdup("--min-time left out the paths on which every call was "
+                                      "shorter. Only --mode trace and flight keep single calls."));
     if (profile && profile->subtracted) {
         double measured = (double)profile->total + (double)profile->subtracted;
         vector_push(&notices,

@@ -6,14 +6,16 @@
 
 #include "analysis/selection.h"
 
+// Nodes come in preorder: each is followed by its subtree. Siblings are ordered by thread, then by
+// falling total and calls.
 struct profile_node {
-    uint32_t parent; // TRACE_NONE for a root; parents come first
+    uint32_t parent; // TRACE_NONE for a root
     uint32_t function;
     uint32_t thread; // TRACE_NONE unless the profile is per thread
+    uint32_t depth;  // 0 for a root
     uint64_t calls, unfinished;
-    uint64_t total, self;
-    uint64_t raw_total, raw_self; // as measured
-    uint64_t raw_max;
+    uint64_t total, self, max;
+    uint64_t raw_total, raw_self, raw_max; // as measured
     uint64_t waiting; // the part of `self` spent off the processor, if the profile has waits
 };
 
@@ -22,11 +24,14 @@ struct profile_function {
     uint32_t thread; // TRACE_NONE unless the profile is per thread
     uint64_t calls, unfinished;
     uint64_t total, self, max;
-    uint64_t raw_total, raw_self;
+    uint64_t raw_total, raw_self, raw_max;
+    uint64_t sum, raw_sum; // of every call's duration: as `total`, but with recursive calls too
     uint64_t waiting;
     struct trace_bucket *buckets; // durations as measured: the buckets in use, in rising order
     size_t bucket_count;
+    uint64_t muted_at; // when it was first muted
     bool muted;
+    bool has_max;   // false in count mode, and in XRay's profiles
     bool uncertain; // most of its measured self time was subtracted
 };
 
@@ -39,7 +44,12 @@ struct profile {
     size_t node_count, function_count;
     uint64_t calls;
     uint64_t total;      // of all roots
+    uint64_t waiting;    // the part of `total` spent off the processor
     uint64_t subtracted; // the probes' cost, taken out of the times; 0 if raw
+    // The selection had a `min_time` and the recording no single calls, so only the paths on which
+    // every call was shorter are left out.
+    bool min_time_by_path;
+    struct trace_bucket *buckets; // what the functions' buckets point into
 };
 
 struct profile_options {
@@ -48,7 +58,7 @@ struct profile_options {
     bool per_thread; // keep each thread's nodes and rows apart
 };
 
-// Returns NULL on failure. The trace must outlive the profile.
+// `options` may be NULL. Returns NULL on failure. The trace must outlive the profile.
 struct profile *profile_build(struct trace *trace, const struct profile_options *options,
                               struct error *err);
 void profile_free(struct profile **profile);

@@ -12,3 +12,44 @@ struct selection {
     uint32_t max_depth; // 1 keeps the roots alone; 0 is no limit
     uint64_t min_time;  // leaves out shorter calls
 };
+
+// A selection with its patterns looked up in one trace.
+struct filter {
+    bool *threads, *functions; // by number; NULL selects all
+    uint64_t from, to;         // `to` is the first time that is left out
+    uint32_t max_depth;
+    uint64_t min_time;
+};
+
+// `selection` may be NULL. A pattern that matches nothing is an error that offers what there is.
+// Free the filter even then.
+bool filter_init(struct filter *filter, const struct trace *trace,
+                 const struct selection *selection, struct error *err);
+void filter_free(struct filter *filter);
+
+// Which of the trace's functions match any of the patterns, as an array that the caller frees.
+// NULL, with an error that offers near names, if one of them matches nothing.
+bool *match_functions(const struct trace *trace, const char *const *patterns, size_t count,
+                      struct error *err);
+
+// The level of a call among the selected ones, from 1, given its caller's. 0 is outside the
+// selected functions; a level may exceed `max_depth`.
+static inline uint32_t filter_level(const struct filter *filter, uint32_t caller_level,
+                                    uint32_t function)
+{
+    return caller_level || !filter->functions || filter->functions[function] ? caller_level + 1 : 0;
+}
+
+static inline bool filter_keeps_level(const struct filter *filter, uint32_t level)
+{
+    return level - 1 < filter->max_depth;
+}
+
+struct segment_step {
+    size_t segment;
+    uint64_t since; // where the thread's previous segment ended, or 0
+};
+
+// The segments that have to be read, thread by thread and in time order. The caller frees them.
+struct segment_step *filter_segments(const struct filter *filter, const struct trace *trace,
+                                     size_t *count);

@@ -1,0 +1,86 @@
+#include "analysis/overhead.h"
+
+#include <math.h>
+
+#include "analysis/saturate.h"
+#include "base/memory.h"
+
+// The value at `x` on the line through (x0, y0) and (x1, y1).
+static double interpolate(double x, double x0, double y0, double x1, double y1)
+{
+    return x1 > x0 ? y0 + (y1 - y0) * (x - x0) / (x1 - x0) : y1;
+}
+
+// The curve is flat beyond its ends.
+static struct trace_cost cost_at(const struct trace_calibration *calibration, double measured)
+{
+    if (!calibration->count)
+        return (struct trace_cost){0};
+    const struct trace_cost *high = calibration->points;
+    const struct trace_cost *last = high + calibration->count - 1;
+    while (high < last && high->measured_ns < measured)
+        high++;
+    if (high == calibration->points || high->measured_ns < measured)
+        return *high;
+    const struct trace_cost *low = high - 1;
+    return (struct trace_cost){
+        measured,
+        interpolate(measured, low->measured_ns, low->inside_ns, high->measured_ns, high->inside_ns),
+        interpolate(measured, low->measured_ns, low->outside_ns, high->measured_ns,
+                    high->outside_ns),
+    };
+}
+
+// The longest call is taken to hold an average call's probes, since it is more often slow through
+// waiting than through calling more.
+static uint64_t corrected_max(const struct profile_node *node)
+{
+    uint64_t in_proportion = share_of(node->total, node->raw_max, node->raw_total);
+    if (!node->calls)
+        return in_proportion;
+    uint64_t max = saturating_sub(node->raw_max, (node->raw_total - node->total) / node->calls);
+    max = MAX(max, in_proportion);
+    return MIN(max, node->total);
+}
+
+void overhead_subtract(const struct trace_calibration *calibration, struct profile_node *nodes,
+                       size_t count)
+{
+    SCOPED(free_pointer) double *callees_cost = xcalloc(count, sizeof *callees_cost);
+    for (size_t i = 0; i < count; i++)
+        nodes[i].total = 0;
+    for (size_t i = count; i--;) {
+        struct profile_node *node = &nodes[i];
+        uint64_t running = node->raw_self - node->waiting;
+        double calls = (double)node->calls;
+        struct trace_cost cost = cost_at(calibration, (double)running / fmax(calls, 1));
+        uint64_t probes = saturating_round(calls * cost.inside_ns + callees_cost[i]);
+        node->self = node->raw_self - MIN(probes, running);
+        accumulate(&node->total, node->self);
+        node->max = corrected_max(node);
+        if (node->parent != TRACE_NONE) {
+            callees_cost[node->parent] += calls * cost.outside_ns;
+            accumulate(&nodes[node->parent].total, node->total);
+        }
+    }
+}
+
+// Three calls are known before and after correction: one that is all probe, the average one and the
+// longest. The others lie on the lines between them.
+uint64_t overhead_duration(const struct trace_calibration *calibration,
+                           const struct profile_function *function, uint64_t raw)
+{
+    if (raw >= function->raw_max)
+        return function->max;
+    if (function->sum == function->raw_sum)
+        return raw;
+    double calls = fmax((double)function->calls, 1);
+    double raw_mean = fmin((double)function->raw_sum / calls, (double)function->raw_max);
+    double mean = fmin((double)function->sum / calls, (double)function->max);
+    double probe = fmin(cost_at(calibration, raw_mean).inside_ns, raw_mean - mean);
+    double corrected = (double)raw < raw_mean
+                           ? interpolate((double)raw, probe, 0, raw_mean, mean)
+                           : interpolate((double)raw, raw_mean, mean, (double)function->raw_max,
+                                         (double)function->max);
+    return MIN(saturating_round(corrected), function->max);
+}
