@@ -47,6 +47,7 @@ void trace_writer_set_process(struct trace_writer *writer, uint32_t index,
 void trace_writer_set_thread(struct trace_writer *writer, uint32_t index,
                              const struct trace_thread *thread);
 void trace_writer_clock(struct trace_writer *writer, uint64_t ticks_per_second);
+void trace_writer_has_waits(struct trace_writer *writer, bool has_waits);
 void trace_writer_losses(struct trace_writer *writer, const struct trace_losses *losses);
 void trace_writer_calibration(struct trace_writer *writer,
                               const struct trace_calibration *calibration);

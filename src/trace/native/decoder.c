@@ -1,0 +1,192 @@
+#include "trace/native/decoder.h"
+
+void decoder_flush(struct decoder *decoder)
+{
+    if (decoder->batched && !decoder->stopped)
+        decoder->stopped =
+            !decoder->sink->events(decoder->sink->context, decoder->batch, decoder->batched);
+    decoder->batched = 0;
+}
+
+void decoder_emit(struct decoder *decoder, struct trace_event event)
+{
+    if (event.kind == EVENT_ENTER || event.kind == EVENT_RESUME)
+        vector_push(&decoder->stack, event.function);
+    else if (event.kind == EVENT_EXIT || event.kind == EVENT_SUSPEND)
+        event.function = decoder->stack.items[--decoder->stack.count];
+    event.time = ticks_to_ns(decoder->native, decoder->time);
+    if (decoder->batched == BATCH_EVENTS)
+        decoder_flush(decoder);
+    decoder->batch[decoder->batched++] = event;
+}
+
+static uint32_t op_at(const uint8_t *ops, size_t index)
+{
+    uint16_t op;
+    memcpy(&op, ops + index * OP_SIZE, OP_SIZE);
+    return le16toh(op);
+}
+
+// The last four fields of an event, so that the loop below stores them at once.
+union event_tail {
+    struct {
+        uint32_t function;
+        uint16_t size;
+        uint8_t kind, flags;
+    };
+    uint64_t bits;
+};
+
+_Static_assert(offsetof(struct trace_event, flags) - offsetof(struct trace_event, function) ==
+                   offsetof(union event_tail, flags),
+               "union event_tail mirrors struct trace_event");
+_Static_assert(EVENT_ENTER == 0, "an entry's tail is its function alone");
+
+// Decodes plain entries and exits into the batch until it is full or another event comes. Both
+// take the same instructions, because their order is too irregular to predict: each writes the
+// slot above the stack, and only an entry keeps it.
+static void decode_run(struct decoder *decoder)
+{
+    static const union event_tail exits[OP_SUSPEND + 1] = {
+#define EXIT(how) {.kind = EVENT_EXIT, .flags = (how)}
+        EXIT(0),
+        EXIT(1),
+        EXIT(2),
+        EXIT(3),
+        EXIT(4),
+        EXIT(5),
+        EXIT(6),
+        EXIT(7),
+#undef EXIT
+        {.kind = EVENT_SUSPEND},
+    };
+    const size_t count = MIN(decoder->count - decoder->at, BATCH_EVENTS - decoder->batched);
+    vector_reserve(&decoder->stack, decoder->stack.count + BATCH_EVENTS + 1);
+    const uint8_t *ops = decoder->ops + decoder->at * OP_SIZE;
+    const uint8_t *deltas = decoder->deltas + decoder->at;
+    const uint64_t multiplier = decoder->native->timebase.multiplier, end = decoder->end;
+    const size_t op_limit = OP_ENTER + decoder->native->trace->function_count;
+    struct trace_event *out = decoder->batch + decoder->batched;
+    uint32_t *stack = decoder->stack.items;
+    ptrdiff_t depth = (ptrdiff_t)decoder->stack.count;
+    uint64_t time = decoder->time;
+
+    size_t i = 0;
+    for (; i < count; i++) {
+        uint32_t op = op_at(ops, i);
+        ptrdiff_t leaving = -(ptrdiff_t)(op < OP_ENTER), slot = depth + leaving;
+        if (unlikely(op - OP_ENTER_WIDE < OP_ENTER - OP_ENTER_WIDE || op >= op_limit || slot < 0))
+            break;
+        uint64_t next = time + deltas[i];
+        if (unlikely(deltas[i] == DELTA_LONG))
+            next += cursor_bounded(&decoder->operands, end);
+        time = MIN(next, end);
+
+        stack[depth] = op - OP_ENTER;
+        union event_tail tail = {.function = stack[slot]};
+        tail.bits |= exits[op & leaving].bits & (uint64_t)leaving;
+        depth = slot + leaving + 1;
+        out[i].time = ticks_scale(time, multiplier);
+        out[i].value = 0;
+        out[i].data = NULL;
+        memcpy((char *)&out[i] + offsetof(struct trace_event, function), &tail, sizeof tail);
+    }
+    decoder->at += i;
+    decoder->batched += i;
+    decoder->stack.count = (size_t)depth;
+    decoder->time = time;
+}
+
+static uint32_t get_function(struct decoder *decoder)
+{
+    uint64_t function = cursor_varint(&decoder->operands);
+    if (function >= decoder->native->trace->function_count)
+        cursor_fail(&decoder->operands);
+    return (uint32_t)function;
+}
+
+// Returns whether the event is of a kind that this release knows.
+static bool get_data(struct cursor *operands, struct trace_event *event)
+{
+    static const uint8_t kinds[] = {
+        [DATA_MARK] = EVENT_MARK, [DATA_CUSTOM] = EVENT_CUSTOM, [DATA_TYPED] = EVENT_TYPED};
+    uint64_t kind = cursor_varint(operands);
+    event->value = cursor_varint(operands);
+    event->size = (uint16_t)cursor_bounded(operands, UINT16_MAX);
+    event->data = cursor_take(operands, event->size);
+    if (kind >= COUNT_OF(kinds))
+        return false;
+    event->kind = kinds[kind];
+    return true;
+}
+
+// Stalls are converted as a running total, so that a frame's share equals the sum of its events.
+static uint64_t get_stall(struct decoder *decoder)
+{
+    const struct native *native = decoder->native;
+    uint64_t before = ticks_to_ns(native, decoder->stalled);
+    decoder->stalled +=
+        cursor_bounded(&decoder->operands, native->timebase.max_ticks - decoder->stalled);
+    return ticks_to_ns(native, decoder->stalled) - before;
+}
+
+// Decodes the event at which decode_run stopped.
+static void decode_other(struct decoder *decoder)
+{
+    struct cursor *operands = &decoder->operands;
+    uint32_t op = op_at(decoder->ops, decoder->at);
+    uint64_t delta = decoder->deltas[decoder->at++];
+    if (delta == DELTA_LONG)
+        delta += cursor_bounded(operands, decoder->end);
+    decoder->time = MIN(decoder->time + delta, decoder->end);
+
+    struct trace_event event = {0};
+    bool sensible = true, known = true;
+    switch (op) {
+    case OP_ENTER_WIDE:
+        event = (struct trace_event){.kind = EVENT_ENTER, .function = get_function(decoder)};
+        break;
+    case OP_RESUME:
+        event = (struct trace_event){.kind = EVENT_RESUME, .function = get_function(decoder)};
+        event.value = ticks_to_ns(decoder->native, cursor_varint(operands));
+        break;
+    case OP_ARGUMENT:
+        event = (struct trace_event){.kind = EVENT_ARGUMENT, .value = cursor_varint(operands)};
+        sensible = decoder->stack.count > 0;
+        break;
+    case OP_DATA:
+        known = get_data(operands, &event);
+        break;
+    case OP_STALL:
+        event = (struct trace_event){.kind = EVENT_STALL, .value = get_stall(decoder)};
+        break;
+    case OP_GAP:
+        event.kind = EVENT_GAP;
+        sensible = decoder->stack.count == 0;
+        break;
+    case OP_EXTENSION:
+        cursor_take(operands, cursor_varint(operands));
+        known = false;
+        break;
+    default: // an exit with no frame, or an entry with no function
+        sensible = false;
+    }
+    if (!sensible)
+        cursor_fail(operands);
+    else if (known && !operands->failed)
+        decoder_emit(decoder, event);
+}
+
+bool decoder_run(struct decoder *decoder)
+{
+    while (decoder->at < decoder->count && !decoder->stopped) {
+        decode_run(decoder);
+        if (decoder->batched == BATCH_EVENTS)
+            decoder_flush(decoder);
+        else if (decoder->at < decoder->count)
+            decode_other(decoder);
+        if (decoder->operands.failed || decoder->stack.count > MAX_DEPTH)
+            return false;
+    }
+    return true;
+}

@@ -1,0 +1,270 @@
+// Encodes a thread's events and follows its stack.
+#include "trace/native/stream.h"
+
+#include "format/event.h"
+
+enum {
+    RUN_WORDS = 512, // how many words the bulk path makes room for at a time
+    EXIT_FLAG_MASK = OP_SUSPEND - 1,
+};
+
+static const uint8_t closing_ops[] = {
+    [WORD_EXIT] = 0,
+    [WORD_TAIL] = EXIT_TAIL,
+    [WORD_UNWOUND] = EXIT_UNWOUND,
+    [WORD_SUSPEND] = OP_SUSPEND,
+};
+
+_Static_assert(WORD_ENTER == 0 && COUNT_OF(closing_ops) == 5, "the plain words come first");
+
+struct trace_stream *trace_stream_open(struct trace_writer *writer, uint32_t thread)
+{
+    struct trace_stream *stream = xcalloc(1, sizeof *stream);
+    stream->writer = writer;
+    stream->thread = thread;
+    stream->time = writer->state.start_ticks;
+    stream->next = writer->events.streams;
+    if (stream->next)
+        stream->next->previous = stream;
+    writer->events.streams = stream;
+    return stream;
+}
+
+size_t trace_stream_depth(const struct trace_stream *stream)
+{
+    return stream->frames.count + stream->too_deep;
+}
+
+// The caller adds the operands, then changes the stack: a new segment lists the stack before this.
+static void put_op(struct trace_stream *stream, uint32_t op, uint64_t time)
+{
+    time = MAX(time, stream->time);
+    if (!segment_has_room(stream))
+        segment_begin(stream, time);
+    uint64_t delta = time - stream->time;
+    stream->time = time;
+    bytes_fixed(&stream->columns.ops, op, OP_SIZE);
+    bytes_fixed(&stream->columns.deltas, MIN(delta, (uint64_t)DELTA_LONG), 1);
+    if (delta >= DELTA_LONG)
+        bytes_varint(&stream->columns.operands, delta - DELTA_LONG);
+}
+
+static void open_frame(struct trace_stream *stream, const struct trace_event *event)
+{
+    if (stream->frames.count == MAX_DEPTH) {
+        stream->too_deep++;
+        stream->writer->state.too_deep_events += 2;
+        return;
+    }
+    struct stream_frame frame = {.stalled_before = stream->stalled, .function = event->function};
+    if (event->kind == EVENT_RESUME) {
+        put_op(stream, OP_RESUME, event->time);
+        bytes_varint(&stream->columns.operands, event->function);
+        bytes_varint(&stream->columns.operands, event->value);
+        frame.flags = FRAME_RESUMED;
+        frame.earlier = event->value;
+    } else if (event->function < NARROW_FUNCTIONS) {
+        put_op(stream, OP_ENTER + event->function, event->time);
+    } else {
+        put_op(stream, OP_ENTER_WIDE, event->time);
+        bytes_varint(&stream->columns.operands, event->function);
+    }
+    frame.start = stream->time;
+    vector_push(&stream->frames, frame);
+}
+
+static void close_frame(struct trace_stream *stream, uint32_t op, uint64_t time)
+{
+    if (stream->too_deep) {
+        stream->too_deep--;
+    } else if (stream->frames.count) {
+        put_op(stream, op, time);
+        stream->frames.count--;
+    }
+}
+
+static void close_all(struct trace_stream *stream, uint32_t op, uint64_t time)
+{
+    while (trace_stream_depth(stream))
+        close_frame(stream, op, time);
+}
+
+static void put_argument(struct trace_stream *stream, const struct trace_event *event)
+{
+    if (!stream->frames.count || stream->too_deep)
+        return;
+    struct stream_frame *frame = &stream->frames.items[stream->frames.count - 1];
+    if (stream->event_limit && !(frame->flags & FRAME_ARGUMENT)) {
+        // A full segment stretches, so that the argument stays with its entry.
+        stream->event_limit = MAX(stream->event_limit, segment_events(stream) + 1);
+        stream->operand_limit = MAX(stream->operand_limit, stream->columns.operands.size + 1);
+    }
+    put_op(stream, OP_ARGUMENT, event->time);
+    bytes_varint(&stream->columns.operands, event->value);
+    frame->flags |= FRAME_ARGUMENT;
+    frame->argument = event->value;
+}
+
+static void put_data(struct trace_stream *stream, enum data_kind kind,
+                     const struct trace_event *event)
+{
+    size_t size = event->data ? event->size : 0;
+    put_op(stream, OP_DATA, event->time);
+    bytes_varint(&stream->columns.operands, kind);
+    bytes_varint(&stream->columns.operands, event->value);
+    bytes_varint(&stream->columns.operands, size);
+    bytes_append(&stream->columns.operands, event->data, size);
+}
+
+void trace_stream_add(struct trace_stream *stream, const struct trace_event *event)
+{
+    switch ((enum trace_event_kind)event->kind) {
+    case EVENT_ENTER:
+    case EVENT_RESUME:
+        open_frame(stream, event);
+        break;
+    case EVENT_EXIT:
+        close_frame(stream, event->flags & EXIT_FLAG_MASK, event->time);
+        break;
+    case EVENT_SUSPEND:
+        close_frame(stream, OP_SUSPEND, event->time);
+        break;
+    case EVENT_ARGUMENT:
+        put_argument(stream, event);
+        break;
+    case EVENT_MARK:
+        put_data(stream, DATA_MARK, event);
+        break;
+    case EVENT_CUSTOM:
+        put_data(stream, DATA_CUSTOM, event);
+        break;
+    case EVENT_TYPED:
+        put_data(stream, DATA_TYPED, event);
+        break;
+    case EVENT_STALL:
+        put_op(stream, OP_STALL, event->time);
+        bytes_varint(&stream->columns.operands, event->value);
+        stream->stalled += event->value;
+        break;
+    case EVENT_GAP:
+        close_all(stream, OP_SUSPEND, stream->time);
+        put_op(stream, OP_GAP, event->time);
+        break;
+    }
+    segment_account(stream);
+}
+
+void trace_stream_close(struct trace_stream *stream, uint64_t time)
+{
+    close_all(stream, EXIT_UNFINISHED, time);
+    segment_release(stream);
+    *(stream->previous ? &stream->previous->next : &stream->writer->events.streams) = stream->next;
+    if (stream->next)
+        stream->next->previous = stream->previous;
+    free(stream->frames.items);
+    free(stream);
+}
+
+struct word_source {
+    uint64_t time_base;
+    const uint32_t *functions;
+    uint32_t id_limit;
+};
+
+// Each word is read once, since the program may change it.
+static uint64_t load_word(const uint64_t *word)
+{
+    return __atomic_load_n(word, __ATOMIC_RELAXED);
+}
+
+// Encodes words until one needs more thought, and returns how many. Entries and exits take the
+// same instructions, because their order is too irregular to predict: each word fills in the frame
+// above the stack, and only an entry keeps it.
+static size_t encode_run(struct trace_stream *stream, const uint64_t *words, size_t count,
+                         struct word_source source)
+{
+    struct event_columns *columns = &stream->columns;
+    uint8_t *ops = bytes_room(&columns->ops, count * OP_SIZE);
+    uint8_t *deltas = bytes_room(&columns->deltas, count);
+    vector_reserve(&stream->frames, stream->frames.count + 1);
+    struct stream_frame *frames = stream->frames.items;
+    const size_t depth_limit = MIN(stream->frames.capacity, (size_t)MAX_DEPTH);
+    const uint64_t stalled = stream->stalled;
+    size_t depth = stream->frames.count, i = 0;
+    uint64_t last = stream->time;
+
+    for (; i < count; i++) {
+        uint64_t word = load_word(words + i);
+        uint32_t kind = word_kind(word), id = word_id(word);
+        if (unlikely(kind >= COUNT_OF(closing_ops) || id >= source.id_limit))
+            break;
+        uint32_t function = source.functions[id] - 1;
+        size_t entering = -(size_t)(kind == WORD_ENTER);
+        size_t next_depth = depth + (entering & 2) - 1;
+        if (unlikely(function >= NARROW_FUNCTIONS || next_depth >= depth_limit))
+            break;
+
+        uint64_t time = source.time_base | (uint32_t)word, delta = time - last;
+        if (unlikely(delta >= DELTA_LONG)) {
+            if (time < last)
+                break;
+            bytes_varint(&columns->operands, delta - DELTA_LONG);
+            delta = DELTA_LONG;
+        }
+        uint16_t op = htole16(((OP_ENTER + function) & entering) | closing_ops[kind]);
+        memcpy(ops + i * OP_SIZE, &op, OP_SIZE);
+        deltas[i] = (uint8_t)delta;
+        frames[depth].start = time;
+        frames[depth].stalled_before = stalled;
+        frames[depth].function = function;
+        frames[depth].flags = 0;
+        depth = next_depth;
+        last = time;
+    }
+    columns->ops.size += i * OP_SIZE;
+    columns->deltas.size += i;
+    stream->frames.count = depth;
+    stream->time = last;
+    return i;
+}
+
+// Encodes any plain word, and refuses the others.
+static bool encode_word(struct trace_stream *stream, uint64_t word, struct word_source source)
+{
+    uint32_t kind = word_kind(word), id = word_id(word);
+    uint64_t time = source.time_base | (uint32_t)word;
+    if (kind >= COUNT_OF(closing_ops))
+        return false;
+    if (kind != WORD_ENTER) {
+        close_frame(stream, closing_ops[kind], time);
+        return true;
+    }
+    if (id >= source.id_limit || !source.functions[id])
+        return false;
+    open_frame(stream, &(struct trace_event){.kind = EVENT_ENTER,
+                                             .time = time,
+                                             .function = source.functions[id] - 1});
+    return true;
+}
+
+size_t trace_stream_add_words(struct trace_stream *stream, const uint64_t *words, size_t count,
+                              uint32_t time_high, const uint32_t *functions, uint32_t id_limit)
+{
+    const struct word_source source = {(uint64_t)time_high << 32, functions, id_limit};
+    size_t taken = 0;
+    while (taken < count) {
+        if (segment_has_room(stream) && !stream->too_deep) {
+            size_t room = MIN(stream->event_limit - segment_events(stream), (size_t)RUN_WORDS);
+            size_t wanted = MIN(count - taken, room);
+            size_t encoded = encode_run(stream, words + taken, wanted, source);
+            taken += encoded;
+            if (encoded == wanted)
+                continue;
+        }
+        if (!encode_word(stream, load_word(words + taken), source))
+            break;
+        taken++;
+    }
+    segment_account(stream);
+    return taken;
+}

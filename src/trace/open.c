@@ -1,0 +1,200 @@
+// Opens a file, works out from its content what it is, and hands it to that format.
+#include "trace/open.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/memory.h"
+#include "trace/native/source.h"
+
+__attribute__((weak)) bool xray_source_detect(const uint8_t *head, size_t size);
+__attribute__((weak)) bool xray_source_open(struct trace *, int fd,
+                                            const struct trace_open_options *, struct error *);
+
+enum { SPOOL_BUFFER_SIZE = 64 << 10 };
+
+#define KIND(magic, text)              \
+    {                                  \
+        magic, sizeof(magic) - 1, text \
+    }
+
+// Files that people mistake for recordings.
+static const struct {
+    const char *magic;
+    size_t size;
+    const char *description;
+} other_kinds[] = {
+    KIND("\177ELF", "a program or library (ELF): `fluoro record PROGRAM` makes a recording"),
+    KIND("PERFILE2", "a file of perf's: `perf report` reads it"),
+    KIND("Ftrace!", "a file of uftrace's: `uftrace report` reads its directory"),
+    KIND("\x1f\x8b", "compressed with gzip: unpack it first"),
+    KIND("\x28\xb5\x2f\xfd", "compressed with zstd: unpack it first"),
+    KIND("\3757zXZ", "compressed with xz: unpack it first"),
+    KIND("BZh", "compressed with bzip2: unpack it first"),
+    KIND("PK\3\4", "a zip archive: unpack it first"),
+    KIND("<!", "a web page: open it in a browser"),
+    KIND("{\"", "JSON: give the recording that it was exported from"),
+};
+
+static const char *other_kind(const uint8_t *head, size_t size)
+{
+    for (size_t i = 0; i < COUNT_OF(other_kinds); i++)
+        if (size >= other_kinds[i].size && !memcmp(head, other_kinds[i].magic, other_kinds[i].size))
+            return other_kinds[i].description;
+    return NULL;
+}
+
+static bool is_xray(const uint8_t *head, size_t size)
+{
+    return xray_source_detect && xray_source_detect(head, size);
+}
+
+static bool refuse(const char *path, const uint8_t *head, size_t size, struct error *err)
+{
+    if (!size)
+        return error_set(err, ERR_DATA, "%s is empty: nothing was recorded into it", path);
+    const char *kind = other_kind(head, size);
+    if (kind)
+        return error_set(err, ERR_DATA, "%s is not a recording but %s", path, kind);
+    return error_set(err, ERR_DATA,
+                     "%s is not a recording: its format is neither Fluoro's nor XRay's; "
+                     "`fluoro record PROGRAM` makes one",
+                     path);
+}
+
+static bool open_source(struct trace *trace, int fd, const struct trace_open_options *options,
+                        struct error *err)
+{
+    uint8_t head[SOURCE_HEAD_SIZE];
+    ssize_t got = trace_pread(trace, head, sizeof head, 0, err);
+    if (got < 0)
+        return false;
+    size_t size = (size_t)got;
+    if (size && native_source_detect(head, size))
+        return native_source_open(trace, err);
+    if (size && is_xray(head, size))
+        return xray_source_open(trace, fd, options ? options : &(struct trace_open_options){0},
+                                err);
+    if (!other_kind(head, size) && native_source_salvageable(trace))
+        return native_source_open(trace, err);
+    return refuse(trace->path, head, size, err);
+}
+
+// Fills the buffer unless the input ends. Returns -1 on failure.
+static ssize_t read_fully(int fd, uint8_t *buffer, size_t size)
+{
+    size_t done = 0;
+    while (done < size) {
+        ssize_t got = read(fd, buffer + done, size - done);
+        if (got == 0)
+            break;
+        if (got < 0 && errno != EINTR)
+            return -1;
+        done += got > 0 ? (size_t)got : 0;
+    }
+    return (ssize_t)done;
+}
+
+static bool write_fully(int fd, const uint8_t *bytes, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t written = write(fd, bytes + done, size - done);
+        if (written < 0 && errno != EINTR)
+            return false;
+        done += written > 0 ? (size_t)written : 0;
+    }
+    return true;
+}
+
+static const char *temporary_folder(void)
+{
+    const char *folder = secure_getenv("TMPDIR");
+    return folder && *folder ? folder : "/tmp";
+}
+
+// The first bytes decide whether to go on, so that an endless source of something else ends.
+static bool copy_stream(int from, int to, const char *path, struct error *err)
+{
+    SCOPED(free_pointer) uint8_t *buffer = xmalloc(SPOOL_BUFFER_SIZE);
+    for (bool first = true;; first = false) {
+        ssize_t got = read_fully(from, buffer, SPOOL_BUFFER_SIZE);
+        if (got < 0)
+            return error_errno(err, "cannot read %s", path);
+        size_t size = (size_t)got, head = MIN(size, (size_t)SOURCE_HEAD_SIZE);
+        if (first && size == SPOOL_BUFFER_SIZE && !native_source_detect(buffer, head) &&
+            !is_xray(buffer, head))
+            return refuse(path, buffer, head, err);
+        if (!write_fully(to, buffer, size))
+            return error_errno(err, "cannot copy %s to %s (TMPDIR chooses another folder)", path,
+                               temporary_folder());
+        if (size < SPOOL_BUFFER_SIZE)
+            return true;
+    }
+}
+
+// Readers seek, so a pipe is copied to a file that has no name. Returns that, or -1.
+static int spool(int fd, const char *path, struct error *err)
+{
+    SCOPED(free_pointer) char *name = xasprintf("%s/fluoro-XXXXXX", temporary_folder());
+    int copy = mkostemp(name, O_CLOEXEC);
+    if (copy < 0) {
+        error_errno(err, "cannot make a file in %s to hold %s (TMPDIR chooses another folder)",
+                    temporary_folder(), path);
+        return -1;
+    }
+    unlink(name);
+    if (copy_stream(fd, copy, path, err))
+        return copy;
+    close(copy);
+    return -1;
+}
+
+// Takes over `fd`, and returns a regular file with its content, or -1.
+static int as_regular_file(int fd, const char *path, struct error *err)
+{
+    struct stat status;
+    int file = -1;
+    if (fstat(fd, &status) != 0)
+        error_errno(err, "cannot read %s", path);
+    else if (S_ISREG(status.st_mode))
+        return fd;
+    else if (S_ISDIR(status.st_mode))
+        error_set(err, ERR_DATA, "%s is a directory: name a recording, which is one file", path);
+    else if (isatty(fd))
+        error_set(err, ERR_DATA, "%s is a terminal: name a recording, or pipe one in", path);
+    else
+        file = spool(fd, path, err);
+    close(fd);
+    return file;
+}
+
+struct trace *trace_open_fd(int fd, const char *path, const struct trace_open_options *options,
+                            struct error *err)
+{
+    fd = as_regular_file(fd, path, err);
+    if (fd < 0)
+        return NULL;
+    struct trace *trace = trace_new(fd, path);
+    struct stat status;
+    trace->file_size = fstat(fd, &status) == 0 ? (uint64_t)status.st_size : 0;
+    if (!open_source(trace, fd, options, err))
+        trace_close(&trace);
+    return trace;
+}
+
+struct trace *trace_open(const char *path, const struct trace_open_options *options,
+                         struct error *err)
+{
+    bool standard_input = strcmp(path, "-") == 0;
+    int fd = standard_input ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
+                            : open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    if (fd < 0) {
+        error_errno(err, "cannot open %s", path);
+        return NULL;
+    }
+    return trace_open_fd(fd, standard_input ? "standard input" : path, options, err);
+}
