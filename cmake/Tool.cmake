@@ -38,5 +38,4 @@ add_executable(fluoro src/cli/main.c)
 target_link_libraries(fluoro PRIVATE -Wl,--whole-archive fluoro_cli -Wl,--no-whole-archive)
 set_target_properties(fluoro PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
 
-include(cmake/Wrapper.cmake OPTIONAL)
 include(cmake/Viewer.cmake OPTIONAL)

@@ -14,3 +14,12 @@ foreach(part IN ITEMS fluoro_as fluoro_static fluoro_shared fluoro_object)
     add_dependencies(fluoro ${part})
   endif()
 endforeach()
+if(TARGET fluoro)
+  configure_file(cmake/fluoro-cc fluoro-cc COPYONLY)
+endif()
+
+# A project that takes Fluoro by FetchContent or add_subdirectory gets what the package defines.
+if(NOT top_level)
+  include(cmake/FluoroInstrument.cmake)
+  _fluoro_define("${PROJECT_BINARY_DIR}" "${PROJECT_SOURCE_DIR}/include")
+endif()

@@ -3,7 +3,6 @@
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "base/memory.h"
 
@@ -44,21 +43,12 @@ void split_quoted(struct words *words, const char *text)
     }
 }
 
-// Only a regular file can be read here and again by the compiler.
-static char *read_response_file(const char *word)
-{
-    struct stat status;
-    if (word[0] != '@' || stat(word + 1, &status) != 0 || !S_ISREG(status.st_mode))
-        return NULL;
-    return slurp_file(word + 1, NULL);
-}
-
 // NOLINTNEXTLINE(misc-no-recursion): at most MAX_RESPONSE_FILES deep
 static void expand(struct words *words, char *const *arguments, size_t count, unsigned *files)
 {
     for (size_t i = 0; i < count; i++) {
-        SCOPED(free_pointer)
-        char *text = *files < MAX_RESPONSE_FILES ? read_response_file(arguments[i]) : NULL;
+        bool opens = arguments[i][0] == '@' && *files < MAX_RESPONSE_FILES;
+        char *text = opens ? slurp_regular_file(arguments[i] + 1) : NULL;
         if (!text) {
             words_add(words, arguments[i]);
             continue;
@@ -66,7 +56,6 @@ static void expand(struct words *words, char *const *arguments, size_t count, un
         SCOPED(words_free) struct words inner = {0};
         split_quoted(&inner, text);
         free(text);
-        text = NULL;
         ++*files;
         expand(words, inner.items, inner.count, files);
     }

@@ -40,7 +40,7 @@ static char *real_assembler(void)
 
     unsetenv("COMPILER_PATH");
     char *query[] = {getenv("COLLECT_GCC"), "-print-prog-name=as", NULL};
-    if (query[0] && run_command(query, &found, true) == 0) {
+    if (query[0] && run_command(query, &found, ERRORS_DROPPED) == 0) {
         found[strcspn(found, "\n")] = '\0';
         return found;
     }

@@ -5,6 +5,7 @@
 #include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -80,16 +81,24 @@ char *slurp_file(const char *path, size_t *size)
     return fd < 0 ? NULL : slurp_fd(fd, size);
 }
 
-static pid_t start(char *const *argv, int output, bool quiet)
+char *slurp_regular_file(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISREG(status.st_mode) ? slurp_file(path, NULL) : NULL;
+}
+
+static pid_t start(char *const *argv, int output, enum errors errors)
 {
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     if (output >= 0)
         posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
-    if (quiet) {
+    if (errors != ERRORS_SHOWN)
         posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    if (errors == ERRORS_DROPPED)
         posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
-    }
+    else if (errors == ERRORS_WITH_OUTPUT)
+        posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
     pid_t child;
     int failure = posix_spawnp(&child, argv[0], &actions, NULL, argv, environ);
     posix_spawn_file_actions_destroy(&actions);
@@ -97,12 +106,12 @@ static pid_t start(char *const *argv, int output, bool quiet)
     return failure ? -1 : child;
 }
 
-int run_command(char *const *argv, char **output, bool quiet)
+int run_command(char *const *argv, char **output, enum errors errors)
 {
     int ends[2] = {-1, -1};
     if (output && pipe2(ends, O_CLOEXEC) != 0)
         return -1;
-    pid_t child = start(argv, ends[1], quiet);
+    pid_t child = start(argv, ends[1], errors);
     close_fd(&ends[1]);
     if (output && child > 0)
         *output = slurp_fd(ends[0], NULL);

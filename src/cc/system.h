@@ -27,8 +27,12 @@ bool listed(const char *word, const char *list);
 // The whole of a descriptor or a file, with a zero byte after it. NULL, with errno, on failure.
 char *slurp_fd(int fd, size_t *size);
 char *slurp_file(const char *path, size_t *size);
+// NULL too for a pipe or a device, whose bytes another reader would then miss.
+char *slurp_regular_file(const char *path);
+
+// Where a command's standard error goes. Unless it is shown, the command reads nothing either.
+enum errors { ERRORS_SHOWN, ERRORS_DROPPED, ERRORS_WITH_OUTPUT };
 
 // Runs a command to its end and returns its status as a shell would, or -1 with errno if it did
-// not start. Its standard output goes to `*output`, if given. A `quiet` command reads nothing and
-// its standard error is dropped.
-int run_command(char *const *argv, char **output, bool quiet);
+// not start. Its standard output goes to `*output`, if given.
+int run_command(char *const *argv, char **output, enum errors errors);

@@ -40,7 +40,7 @@ bool toolchain_identify(struct toolchain *toolchain, const char *compiler,
     words_add_all(&probe, target->items, target->count);
     WORDS_ADD(&probe, "-dM", "-E", "-x", "c", "/dev/null");
     SCOPED(free_pointer) char *macros = NULL;
-    int status = run_command(probe.items, &macros, true);
+    int status = run_command(probe.items, &macros, ERRORS_DROPPED);
     if (status < 0)
         return error_errno(err, "cannot run %s", compiler);
     if (status != 0 && target->count)

@@ -3,12 +3,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/memory.h"
 #include "base/paths.h"
+#include "base/text.h"
 #include "cc/listing.h"
+#include "cc/rust.h"
 #include "cc/sleds.h"
 #include "cc/toolchain.h"
 
@@ -29,12 +30,6 @@ static void plan_free(struct plan *plan)
     policy_free(&plan->policy);
     words_free(&plan->before);
     words_free(&plan->after);
-}
-
-static const char *base_name(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
 }
 
 // An installation keeps a copy of the headers in a folder of their own: naming PREFIX/include would
@@ -131,13 +126,8 @@ static bool plan_gcc(struct plan *plan, struct error *err)
 
 static bool rewrite_file(const char *path, const struct policy *policy, struct error *err)
 {
-    struct stat status;
-    if (stat(path, &status) != 0 || !S_ISREG(status.st_mode))
-        return true;
-    SCOPED(free_pointer) char *text = slurp_file(path, NULL);
-    if (!text)
-        return error_errno(err, "cannot read %s", path);
-    if (!listing_mentions_hooks(text))
+    SCOPED(free_pointer) char *text = slurp_regular_file(path);
+    if (!text || !listing_mentions_hooks(text))
         return true;
     FILE *out = fopen(path, "we");
     if (!out)
@@ -153,7 +143,7 @@ static int compile_to_assembly(const struct plan *plan, char **command, struct e
     const struct request *request = &plan->request;
     bool to_stdout = request->output && listed(request->output, "- /dev/stdout");
     SCOPED(free_pointer) char *text = NULL;
-    int status = run_command(command, to_stdout ? &text : NULL, false);
+    int status = run_command(command, to_stdout ? &text : NULL, ERRORS_SHOWN);
     if (status < 0)
         return error_errno(err, "cannot run %s", command[0]);
     if (to_stdout) {
@@ -164,7 +154,7 @@ static int compile_to_assembly(const struct plan *plan, char **command, struct e
         rewrite_file(request->output, &plan->policy, err);
     } else if (status == 0) {
         for (size_t i = 0; i < request->inputs.count && !err->kind; i++) {
-            const char *name = base_name(request->inputs.items[i]), *dot = strrchr(name, '.');
+            const char *name = path_base(request->inputs.items[i]), *dot = strrchr(name, '.');
             SCOPED(free_pointer)
             char *path =
                 xasprintf("%.*s.s", (int)(dot ? (size_t)(dot - name) : strlen(name)), name);
@@ -181,27 +171,31 @@ static int become(char **command, struct error *err)
     return error_errno(err, "cannot run %s", command[0]);
 }
 
-int wrapper_run(char **command, size_t count, struct error *err)
+// `head` counts the launchers and the compiler.
+static int run_rustc(char **command, size_t head, size_t count, struct error *err)
 {
-    size_t head = 1; // launchers and the compiler
-    while (head < count && command[head][0] != '-' &&
-           listed(base_name(command[head - 1]), "ccache sccache buildcache distcc icecc"))
-        head++;
-    const char *compiler = command[head - 1];
+    SCOPED(words_free) struct words line = {0};
+    words_add_all(&line, command, count);
+    if (!rust_plan(&line, command[head - 1], command + head, count - head, err))
+        return 0;
+    return become(line.items, err);
+}
 
+static bool make_plan(struct plan *plan, const char *compiler, struct error *err)
+{
+    if (plan->request.product == PRODUCT_NOTHING)
+        return true;
+    if (!toolchain_identify(&plan->toolchain, compiler, &plan->request.target, err))
+        return false;
+    bool gcc = plan->toolchain.family == FAMILY_GCC;
+    return (gcc ? plan_gcc(plan, err) : plan_clang(plan, err)) && plan_link(plan, err);
+}
+
+static int run_c_compiler(char **command, size_t head, size_t count, struct error *err)
+{
     SCOPED(plan_free) struct plan plan = {0};
     request_parse(&plan.request, command + head, count - head);
-    if (plan.request.product == PRODUCT_NOTHING) {
-        // Only a question, which GCC would still refuse over an XRay option.
-        SCOPED(words_free) struct words question = {0};
-        words_add_all(&question, command, head);
-        words_add_all(&question, plan.request.others.items, plan.request.others.count);
-        return become(question.items, err);
-    }
-    if (!toolchain_identify(&plan.toolchain, compiler, &plan.request.target, err))
-        return 0;
-    bool gcc = plan.toolchain.family == FAMILY_GCC;
-    if (!(gcc ? plan_gcc : plan_clang)(&plan, err) || !plan_link(&plan, err))
+    if (!make_plan(&plan, command[head - 1], err))
         return 0;
 
     const struct words *others = &plan.request.others;
@@ -213,8 +207,29 @@ int wrapper_run(char **command, size_t count, struct error *err)
     words_add_all(&line, plan.before.items, plan.before.count);
     words_add_all(&line, others->items, options);
     words_add_all(&line, plan.after.items, plan.after.count);
-    words_add_all(&line, others->items + options, others->count - options);
-    if (gcc && plan.request.product == PRODUCT_ASSEMBLY && !plan.request.dry_run)
+    if (options < others->count)
+        words_add_all(&line, others->items + options, others->count - options);
+    if (plan.request.product == PRODUCT_ASSEMBLY && plan.toolchain.family == FAMILY_GCC &&
+        !plan.request.dry_run)
         return compile_to_assembly(&plan, line.items, err);
     return become(line.items, err);
+}
+
+static bool is_launcher(const char *program)
+{
+    return listed(path_base(program), "ccache sccache buildcache clippy-driver");
+}
+
+int wrapper_run(char **command, size_t count, struct error *err)
+{
+    // A build may apply us twice: as the compiler, and as its launcher.
+    if (strcmp(path_base(command[0]), "fluoro-cc") == 0 ||
+        strcmp(path_base(command[0]), "fluoro") == 0)
+        return become(command, err);
+    size_t head = 1;
+    while (head < count && command[head][0] != '-' && is_launcher(command[head - 1]))
+        head++;
+    if (rust_is_compiler(path_base(command[head - 1])))
+        return run_rustc(command, head, count, err);
+    return run_c_compiler(command, head, count, err);
 }
