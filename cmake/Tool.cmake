@@ -28,7 +28,7 @@ endfunction()
 
 fluoro_layer(base)
 fluoro_layer(cc fluoro_base)
-fluoro_layer(trace fluoro_base PkgConfig::TRACE_LIBS ${IBERTY_LIBRARY})
+fluoro_layer(trace fluoro_base PkgConfig::TRACE_LIBS PkgConfig::ZLIB ${IBERTY_LIBRARY})
 fluoro_layer(record fluoro_trace)
 fluoro_layer(analysis fluoro_trace)
 fluoro_layer(export fluoro_analysis PkgConfig::ZLIB)

@@ -4,19 +4,31 @@
 #include "trace/model.h"
 
 // A C++ or Rust symbol demangled, with a clone's suffix as ` [clone .isra.0]`; a copy of any other.
-// The caller frees it.
+// Suffixes that only keep a symbol unique, such as `.lto_priv.0` and `.llvm.123`, are dropped, and
+// so is Rust's hash. The caller frees it.
 char *name_demangle(const char *symbol);
+// The length of a symbol without such suffixes at its end.
+size_t symbol_stable_size(const char *symbol);
+bool symbol_is_rust(const char *symbol);
+
+// A name escaped as by text_escape, in at most `width` columns. It gives up the return type,
+// template arguments and parameters before any of the name itself. The caller frees it.
+char *name_shorten(const char *name, size_t width);
+// A name without its return type, parameter list, ABI tags and clone suffix. The caller frees it.
+char *name_bare(const char *name);
 
 // Whether a glob matches a demangled name: whole, or without its parameter list, return type, ABI
-// tags and clone suffix. A pattern that equals one of those forms matches, whatever characters it
-// holds, so `operator[]` works.
+// tags, template arguments and clone suffix. A pattern that equals one of those forms matches,
+// whatever characters it holds, so `operator[]` works.
 bool name_matches(const char *pattern, const char *name);
-// Whether a pattern has no wildcard.
+// Whether a pattern has no wildcard. The `*` of `f(char*)` is none.
 bool pattern_is_exact(const char *pattern);
 // As name_matches, and `file:GLOB` matches the source file and `lib:GLOB` the object, each by its
 // whole path or any trailing part. `function->file` is needed only for the first.
 bool function_matches(const char *pattern, const struct trace_function *function,
                       const char *object_path);
+// Whether a pattern is of the `file:` kind.
+bool pattern_needs_file(const char *pattern);
 
 // Collects the names nearest to a pattern that matched nothing.
 struct near_names {

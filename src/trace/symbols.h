@@ -1,6 +1,7 @@
 // An executable or library on disk: its sleds, and the names and source lines of its functions.
 //
-// Names come from the symbol table, a debug link or a build-id directory. Opening reads the sled
+// Names come from the symbol table, a debug link or a build-id directory, under /usr/lib/debug or
+// a folder in FLUORO_DEBUG_DIRS. Opening reads the sled
 // map and the symbols, so the file may be deleted or rewritten afterwards; source lines are read on
 // demand, and are left out if the file has changed by then. One thread at a time.
 #pragma once
@@ -16,7 +17,7 @@ struct binary_sled {
 
 struct binary;
 
-// Takes over `fd`. A file with no sleds opens too.
+// Takes over `fd`. A file with no sleds opens too, and so does an object file, without its lines.
 struct binary *binary_open_fd(int fd, const char *path, struct error *err);
 struct binary *binary_open(const char *path, struct error *err);
 void binary_close(struct binary **binary);
@@ -31,6 +32,28 @@ uint32_t binary_function_count(const struct binary *binary);
 const char *binary_function_name(struct binary *binary, uint32_t id);
 // Everything but `object`, which is the caller's to fill in.
 struct trace_function binary_function(struct binary *binary, uint32_t id);
+// The raw symbol, or NULL if the function has none.
+const char *binary_function_symbol(const struct binary *binary, uint32_t id);
+// The other symbols at the function's address, from 0, then NULL: its aliases, and functions that
+// the linker folded into it.
+const char *binary_function_alias(const struct binary *binary, uint32_t id, size_t index);
+// function_matches for the function and its aliases. It reads source lines only if it needs them.
+bool binary_function_matches(struct binary *binary, uint32_t id, const char *pattern);
+
+// The line table's row for a function's first instruction, which is what XRay's tools show.
+struct binary_location {
+    const char *file; // NULL if unknown
+    uint32_t line, column;
+};
+struct binary_location binary_function_location(struct binary *binary, uint32_t id);
+
+// Whether a full symbol table was found, in the file or in its debug file.
+bool binary_has_symbols(const struct binary *binary);
+// EM_X86_64, EM_AARCH64 or another of <elf.h>.
+uint16_t binary_machine(const struct binary *binary);
+// Gives `visit` each string of the dynamic section that has `tag`, such as DT_NEEDED.
+void binary_dynamic_strings(const struct binary *binary, int64_t tag,
+                            void (*visit)(void *context, const char *text), void *context);
 
 // Whether the file has section `name`. `address`, if not NULL, receives its distance in memory
 // from the file's ELF header.
