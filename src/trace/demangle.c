@@ -1,7 +1,11 @@
 // Turns a symbol into the name that its author would know.
 #include <ctype.h>
-#include <libiberty/demangle.h>
 #include <setjmp.h>
+
+// libiberty declares an xrealloc that is not ours. Its demanglers do not call it.
+#define xrealloc libiberty_xrealloc
+#include <libiberty/demangle.h>
+#undef xrealloc
 
 #include "base/bytes.h"
 #include "trace/names.h"

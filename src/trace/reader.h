@@ -2,7 +2,7 @@
 //
 // Opening reads the tables and indexes the segments; memory does not grow with events. Damage
 // costs only the chunks that it touches, and adds a warning. After trace_open, any number of
-// threads may call trace_read_segment at once, each with its own decoder.
+// threads may call trace_read_segment at once, each with its own decoder, and trace_read_waits.
 #pragma once
 
 #include "base/error.h"

@@ -58,6 +58,7 @@ struct native {
     VECTOR(struct segment) segments;
     VECTOR(struct wait_run) wait_runs; // by thread, then time
     pthread_mutex_t lock;              // held to change `run_start`
+    _Atomic size_t first_read;         // the lowest segment that was asked for
 
     // What opening found.
     struct {

@@ -4,7 +4,7 @@
 
 #include "trace/native/decoder.h"
 
-enum { LEAST_FRAME_SIZE = 2 };
+enum { LEAST_FRAME_SIZE = 2, MOST_IN_FLIGHT = 32 };
 
 struct segment_reader {
     struct chunk_buffers buffers;
@@ -262,15 +262,36 @@ static bool stand_in(struct segment_reader *reader, struct native *native, size_
     return true;
 }
 
+// A segment's stack depends on whether those before it are intact, and other threads may have begun
+// on them without finding out yet. Segments before the first that anyone read do not matter.
+static bool check_earlier(struct segment_reader *reader, struct native *native, size_t index,
+                          struct error *err)
+{
+    size_t first = atomic_load(&native->first_read);
+    while (index < first && !atomic_compare_exchange_weak(&native->first_read, &first, index))
+        continue;
+    for (size_t back = 0; back < MOST_IN_FLIGHT && (!back || index > first); back++) {
+        index = native->segments.items[index].previous;
+        if (index == NO_SEGMENT)
+            break;
+        struct chunk *chunk = &native->chunks.items[native->segments.items[index].chunk];
+        if (atomic_load(&chunk->health) == CHUNK_UNCHECKED &&
+            chunk_read_body(native, chunk, &reader->buffers, err) == READ_FAILED)
+            return false;
+    }
+    return true;
+}
+
 bool native_read_segment(struct trace *trace, size_t segment, struct trace_decoder *decoder,
                          const struct trace_sink *sink, struct error *err)
 {
     struct native *native = native_of(trace);
     struct segment_reader *reader = trace_decoder_state(decoder, sizeof *reader, reader_release);
     enum read_result result = load(reader, native, segment, err);
+    if (result == READ_FAILED || !check_earlier(reader, native, segment, err))
+        return false;
     if (result == READ_DAMAGED)
         return stand_in(reader, native, segment, sink, err);
-    if (result == READ_OK)
-        decode(reader, native, segment, sink);
-    return result == READ_OK;
+    decode(reader, native, segment, sink);
+    return true;
 }

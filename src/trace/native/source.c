@@ -231,6 +231,7 @@ bool native_source_open(struct trace *trace, struct error *err)
     native->source.ops = &native_ops;
     native->trace = trace;
     native->serial = ++files_opened;
+    native->first_read = NO_SEGMENT;
     pthread_mutex_init(&native->lock, NULL);
     trace->source = &native->source;
     trace->format = "fluoro";
