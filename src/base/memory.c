@@ -6,12 +6,16 @@
 #include <string.h>
 #include <unistd.h>
 
+void out_of_memory(void)
+{
+    fputs("fluoro: out of memory\n", stderr);
+    abort();
+}
+
 static void *checked(void *block)
 {
-    if (!block) {
-        fputs("fluoro: out of memory\n", stderr);
-        abort();
-    }
+    if (!block)
+        out_of_memory();
     return block;
 }
 

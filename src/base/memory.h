@@ -11,6 +11,8 @@ __attribute__((returns_nonnull)) void *xcalloc(size_t count, size_t size);
 __attribute__((returns_nonnull)) void *xrealloc(void *block, size_t count, size_t size);
 __attribute__((returns_nonnull)) char *xstrdup(const char *text);
 __attribute__((returns_nonnull, format(printf, 1, 2))) char *xasprintf(const char *format, ...);
+// The same end, for a library's allocation that failed.
+_Noreturn void out_of_memory(void);
 
 // For `SCOPED(free_pointer) char *text = ...` and `SCOPED(close_fd) int fd = ...`.
 void free_pointer(void *address);
