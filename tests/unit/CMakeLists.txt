@@ -7,3 +7,8 @@ foreach(source IN LISTS tests)
   target_link_libraries(${name} PRIVATE fluoro_cli PkgConfig::CMOCKA)
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
+
+# The end-to-end tests look for this beside the tool.
+add_executable(write-recording ../tools/write_recording.c)
+target_link_libraries(write-recording PRIVATE fluoro_trace)
+set_target_properties(write-recording PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
