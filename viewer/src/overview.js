@@ -1,0 +1,71 @@
+// The strip above the timeline: calls over the whole recording, and the part that is in view.
+// Dragging across it picks a range, and a click moves the view there.
+
+import { el, prepareCanvas } from "./dom.js";
+import { clamp } from "./numbers.js";
+
+/** @import { Surface } from "./surface.js" */
+/** @import { Theme } from "./theme.js" */
+/** @import { Timeline } from "./timeline.js" */
+
+const HEIGHT = 34;
+const BINS = 400;
+
+export class Overview {
+  /**
+   * @param {Timeline} timeline
+   * @param {Surface} surface
+   */
+  constructor(timeline, surface) {
+    this.surface = surface;
+    this.element = el("canvas", {
+      class: "overview",
+      "aria-hidden": "true",
+      title: "Calls over time. Drag to pick a range.",
+    });
+    this.bins = new Float64Array(BINS);
+    const scale = BINS / (surface.max - surface.min);
+    for (let span = 0; span < timeline.start.length; span++) {
+      const bin = Math.floor((timeline.start[span] - surface.min) * scale);
+      this.bins[clamp(bin, 0, BINS - 1)] += timeline.calls(span);
+    }
+    this.tallest = Math.max(1, ...this.bins);
+    this.listen();
+  }
+
+  listen() {
+    const { element, surface } = this;
+    /** @param {number} x */
+    const timeAt = (x) =>
+      surface.min + clamp(x / surface.width, 0, 1) * (surface.max - surface.min);
+    let pressedAt = 0;
+    element.addEventListener("pointerdown", (event) => {
+      element.setPointerCapture(event.pointerId);
+      pressedAt = event.offsetX;
+      const half = (surface.to - surface.from) / 2;
+      surface.show(timeAt(pressedAt) - half, timeAt(pressedAt) + half);
+    });
+    element.addEventListener("pointermove", ({ pointerId, offsetX }) => {
+      if (!element.hasPointerCapture(pointerId) || Math.abs(offsetX - pressedAt) < 3) return;
+      surface.show(timeAt(Math.min(pressedAt, offsetX)), timeAt(Math.max(pressedAt, offsetX)));
+    });
+  }
+
+  /** @param {Theme} theme */
+  draw(theme) {
+    const { width, min, max, from, to } = this.surface;
+    this.element.style.width = `${width}px`;
+    const context = prepareCanvas(this.element, width, HEIGHT);
+    const left = ((from - min) / (max - min)) * width;
+    const right = Math.max(left + 2, ((to - min) / (max - min)) * width);
+    this.bins.forEach((calls, bin) => {
+      const [x, next] = [bin, bin + 1].map((edge) => Math.round((edge * width) / BINS));
+      const height = Math.ceil(Math.sqrt(calls / this.tallest) * (HEIGHT - 6));
+      context.fillStyle = next >= left && x <= right ? theme.running : theme.dimmed;
+      context.fillRect(x, HEIGHT - height, next - x, height);
+    });
+    if (from === min && to === max) return;
+    context.strokeStyle = theme.accent;
+    context.strokeRect(Math.round(left) + 0.5, 0.5, Math.round(right - left) - 1, HEIGHT - 1);
+  }
+}

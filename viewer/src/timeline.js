@@ -1,0 +1,272 @@
+// The timeline's data, as src/export/page_timeline.c chose it. A span is one stretch of a call, or a
+// run of short calls merged into a block. Spans lie by thread, then depth, then time, so that what
+// is in view is found by bisection.
+
+import { Groups, lowerBound } from "./numbers.js";
+
+/** @import { Columns } from "./columns.js" */
+
+/**
+ * @typedef {object} ThreadRow
+ * @property {number} number
+ * @property {number} tid
+ * @property {number} pid
+ * @property {string} name
+ * @property {number} start
+ * @property {number} end
+ * @property {number} spans how many rows of that table are its own
+ * @property {number} waits
+ * @property {number} events
+ */
+
+/** @typedef {{ fn: number, thread: number, start: number, end: number }} Trigger */
+/** @typedef {{ first: number, end: number }} Range of indexes */
+
+/**
+ * @typedef {object} Thread
+ * @property {ThreadRow} row
+ * @property {string} label
+ * @property {number} firstLane
+ * @property {number} depth its number of lanes
+ * @property {Range} waits
+ * @property {Range} events
+ * @property {Trigger[]} triggers
+ */
+
+/**
+ * @typedef {object} Detail
+ * @property {number} from
+ * @property {number} to
+ * @property {number} threshold calls shorter than this may have been merged
+ * @property {number} kept_calls
+ * @property {number} merged_calls
+ * @property {number} merged_waits
+ * @property {number} merged_events
+ * @property {string} command makes this page again, given a range
+ */
+
+// As in src/export/page_spans.h and page_marks.h.
+export const SPAN = {
+  MERGED: 1,
+  ARGUMENT: 2,
+  DURATION: 4,
+  RESUMED: 8,
+  SUSPENDED: 16,
+  UNWOUND: 32,
+  UNFINISHED: 64,
+  TAIL: 128,
+};
+export const EVENT = { MARK: 0, CUSTOM: 1, TYPED: 2, STALL: 3, GAP: 4 };
+
+/**
+ * The item of a range that is nearest to a time, if any is within `reach`; or -1.
+ * @param {{ start: Float64Array, end: Float64Array }} items
+ * @param {Range} range
+ * @param {number} time
+ * @param {number} reach
+ */
+export function nearest({ start, end }, range, time, reach) {
+  const next = lowerBound(end, time, range.first, range.end);
+  const before = next > range.first ? time - end[next - 1] : Infinity;
+  const after = next < range.end ? start[next] - time : Infinity;
+  if (Math.min(before, after) > reach || range.first === range.end) return -1;
+  return before < after ? next - 1 : next;
+}
+
+export class Timeline {
+  /**
+   * @param {Columns} columns
+   * @param {number} functionCount
+   */
+  constructor(columns, functionCount) {
+    /** @type {Detail & { threads: ThreadRow[], triggers: Trigger[] }} */
+    const { threads, triggers, ...detail } = columns.json("timeline");
+    this.detail = detail;
+    this.waits = {
+      start: columns.steps("waits.start"),
+      end: columns.numbers("waits.length"),
+      blocked: columns.numbers("waits.blocked"),
+      runnable: columns.numbers("waits.runnable"),
+      count: columns.numbers("waits.count"),
+    };
+    this.waits.start.forEach((start, i) => (this.waits.end[i] += start));
+    this.events = {
+      start: columns.numbers("events.length"),
+      end: columns.steps("events.end"),
+      kind: columns.numbers("events.kind"),
+      count: columns.numbers("events.count"),
+      /** @type {[text: string, value: string][]} */
+      texts: columns.json("events.text"),
+    };
+    this.events.end.forEach((end, i) => (this.events.start[i] = end - this.events.start[i]));
+
+    this.slowest = {
+      byFunction: new Groups(columns.numbers("slowest.function"), functionCount),
+      thread: columns.numbers("slowest.thread"),
+      depth: columns.numbers("slowest.depth"),
+      start: columns.numbers("slowest.start"),
+      length: columns.numbers("slowest.length"),
+      duration: columns.numbers("slowest.duration"),
+    };
+
+    const lanes = columns.numbers("spans.depth");
+    this.threads = threadsOf(threads, lanes);
+    /** @type {Thread[]} by the recording's own number, which triggers and slowest calls use */
+    this.numbered = [];
+    for (const thread of this.threads) this.numbered[thread.row.number] = thread;
+    for (const trigger of triggers) this.numbered[trigger.thread].triggers.push(trigger);
+    const last = this.threads.at(-1);
+    const { offsets, members } = new Groups(lanes, last ? last.firstLane + last.depth : 0);
+    this.laneOffsets = offsets;
+
+    const flags = columns.numbers("spans.flags");
+    this.extras = columns.numbers("spans.extra");
+    this.flags = permute(flags, members, new Uint8Array(members.length));
+    this.extraAt = permute(extraOffsets(flags), members, new Uint32Array(members.length));
+    this.fn = permute(columns.numbers("spans.function"), members, new Uint32Array(members.length));
+    this.end = permute(columns.steps("spans.end"), members, new Float64Array(members.length));
+    this.start = permute(
+      columns.numbers("spans.length"),
+      members,
+      new Float64Array(members.length),
+    );
+    for (let i = 0; i < members.length; i++) this.start[i] = this.end[i] - this.start[i];
+  }
+
+  /**
+   * The spans at one depth of a thread.
+   * @param {Thread} thread
+   * @param {number} depth
+   * @returns {Range}
+   */
+  lane(thread, depth) {
+    if (depth < 0 || depth >= thread.depth) return { first: 0, end: 0 };
+    const lane = thread.firstLane + depth;
+    return { first: this.laneOffsets[lane], end: this.laneOffsets[lane + 1] };
+  }
+
+  /**
+   * What few spans have. `calls` and `busy` are 1 and the length, unless the span is merged.
+   * @param {number} span
+   */
+  extra(span) {
+    const flags = this.flags[span];
+    const length = this.end[span] - this.start[span];
+    let at = this.extraAt[span];
+    const next = () => this.extras[at++];
+    const [calls, busy] = flags & SPAN.MERGED ? [next(), next()] : [1, length];
+    const argument = flags & SPAN.ARGUMENT ? (BigInt(next()) << 32n) | BigInt(next()) : null;
+    return { calls, busy, argument, duration: flags & SPAN.DURATION ? next() : length };
+  }
+
+  /**
+   * The calls that a span stands for.
+   * @param {number} span
+   */
+  calls(span) {
+    return this.flags[span] & SPAN.MERGED ? this.extras[this.extraAt[span]] : 1;
+  }
+
+  /**
+   * The calls, merged or not, that touch a range of time.
+   * @param {number} from
+   * @param {number} to
+   */
+  callsIn(from, to) {
+    let calls = 0;
+    for (let lane = 0; lane + 1 < this.laneOffsets.length; lane++) {
+      const end = this.laneOffsets[lane + 1];
+      let span = lowerBound(this.end, from, this.laneOffsets[lane], end);
+      for (; span < end && this.start[span] <= to; span++) calls += this.calls(span);
+    }
+    return calls;
+  }
+
+  /**
+   * The time in a span's direct callees.
+   * @param {Thread} thread
+   * @param {number} depth
+   * @param {number} span
+   */
+  calleeTime(thread, depth, span) {
+    const { first, end } = this.lane(thread, depth + 1);
+    let time = 0;
+    let child = lowerBound(this.start, this.start[span], first, end);
+    for (; child < end && this.end[child] <= this.end[span]; child++) {
+      const merged = this.flags[child] & SPAN.MERGED;
+      time += merged ? this.extras[this.extraAt[child] + 1] : this.end[child] - this.start[child];
+    }
+    return time;
+  }
+
+  /**
+   * A thread's time off the processor within a range. A merged wait counts in proportion.
+   * @param {Thread} thread
+   * @param {number} from
+   * @param {number} to
+   */
+  waitsIn(thread, from, to) {
+    const { waits } = this;
+    const sums = { blocked: 0, runnable: 0 };
+    let wait = lowerBound(waits.end, from, thread.waits.first, thread.waits.end);
+    for (; wait < thread.waits.end && waits.start[wait] < to; wait++) {
+      const inside = Math.min(to, waits.end[wait]) - Math.max(from, waits.start[wait]);
+      const share = inside / Math.max(1, waits.end[wait] - waits.start[wait]);
+      sums.blocked += waits.blocked[wait] * share;
+      sums.runnable += waits.runnable[wait] * share;
+    }
+    return sums;
+  }
+}
+
+/**
+ * Gives each thread its share of every table, and turns each span's depth into a lane's number.
+ * @param {ThreadRow[]} rows
+ * @param {Float64Array} depths
+ * @returns {Thread[]}
+ */
+function threadsOf(rows, depths) {
+  let [span, lane, wait, event] = [0, 0, 0, 0];
+  return rows.map((row) => {
+    const firstLane = lane;
+    for (const end = span + row.spans; span < end; span++) {
+      depths[span] += firstLane;
+      lane = Math.max(lane, depths[span] + 1);
+    }
+    return {
+      row,
+      label: row.name || "thread",
+      firstLane,
+      depth: lane - firstLane,
+      waits: { first: wait, end: (wait += row.waits) },
+      events: { first: event, end: (event += row.events) },
+      triggers: [],
+    };
+  });
+}
+
+/**
+ * Where each span's numbers begin in "spans.extra".
+ * @param {Float64Array} flags
+ */
+function extraOffsets(flags) {
+  const offsets = new Uint32Array(flags.length);
+  for (let i = 0, at = 0; i < flags.length; i++) {
+    offsets[i] = at;
+    if (flags[i] & SPAN.MERGED) at += 2;
+    if (flags[i] & SPAN.ARGUMENT) at += 2;
+    if (flags[i] & SPAN.DURATION) at += 1;
+  }
+  return offsets;
+}
+
+/**
+ * @template {Uint8Array | Uint32Array | Float64Array} Target
+ * @param {ArrayLike<number>} values
+ * @param {Uint32Array} order
+ * @param {Target} target
+ */
+function permute(values, order, target) {
+  for (let i = 0; i < order.length; i++) target[i] = values[order[i]];
+  return target;
+}

@@ -1,0 +1,372 @@
+// Draws the part of the timeline that is in view. The work grows with the pixels, not the calls: a
+// lane is painted into a strip one pixel high, skipping by bisection all but one span to a pixel.
+
+import { contextOf, el } from "./dom.js";
+import { counted, duration, moment } from "./format.js";
+import { NARROWEST_LABEL, drawLabel } from "./labels.js";
+import { clamp, lowerBound } from "./numbers.js";
+import { pixel } from "./theme.js";
+import { EVENT, SPAN } from "./timeline.js";
+import { HEADING, LANE, RULER, headingTop } from "./tracks.js";
+
+/** @import { App } from "./app.js" */
+/** @import { Surface } from "./surface.js" */
+/** @import { Range, Timeline } from "./timeline.js" */
+/** @import { Track, Tracks } from "./tracks.js" */
+
+const TICK_SPACING = 130;
+const FAINT = 0.5;
+
+/**
+ * Diagonal stripes.
+ * @param {string} colour
+ */
+function hatching(colour) {
+  const tile = el("canvas", { width: "6", height: "6" });
+  const context = contextOf(tile);
+  context.fillStyle = colour;
+  for (let i = 0; i < 6; i++) context.fillRect(i, 5 - i, 1, 1);
+  return context.createPattern(tile, "repeat") ?? colour;
+}
+
+/**
+ * The least of 1, 2, 5, 10, 20... that is at least `least`.
+ * @param {number} least
+ */
+function roundStep(least) {
+  const power = 10 ** Math.floor(Math.log10(Math.max(least, 1)));
+  return power * ([1, 2, 5].find((factor) => factor * power >= least) ?? 10);
+}
+
+export class TimelinePainter {
+  /**
+   * A painter serves one theme.
+   * @param {App} app
+   * @param {Timeline} timeline
+   * @param {Surface} surface
+   */
+  constructor(app, timeline, surface) {
+    this.app = app;
+    this.timeline = timeline;
+    this.surface = surface;
+    const theme = (this.theme = app.theme);
+    const colours = [...theme.hues, theme.dimmed];
+    this.solid = Uint32Array.from(colours, (colour) => pixel(colour));
+    this.faint = Uint32Array.from(colours, (colour) => pixel(colour, FAINT));
+    this.blocked = [pixel(theme.blocked), pixel(theme.blocked, FAINT)];
+    this.runnable = [pixel(theme.runnable), pixel(theme.runnable, FAINT)];
+    this.mergedStripes = hatching(theme.background);
+    this.gapStripes = hatching(theme.gap);
+    this.strips = contextOf(el("canvas"));
+  }
+
+  /**
+   * @param {CanvasRenderingContext2D} context
+   * @param {Tracks} tracks
+   * @param {Uint8Array | null} matches the functions to keep in colour
+   */
+  draw(context, tracks, matches) {
+    const { surface } = this;
+    const bottom = surface.top + surface.height - RULER;
+    const inView = tracks.all.slice(tracks.indexAt(surface.top), tracks.indexAt(bottom) + 1);
+    context.font = this.theme.font;
+    context.fillStyle = this.theme.line;
+    context.globalAlpha = FAINT;
+    for (const { x } of this.ticks()) context.fillRect(x, RULER, 1, surface.height);
+    context.globalAlpha = 1;
+    for (const track of inView) this.drawRunning(context, track);
+    this.drawLanes(context, inView, matches);
+    for (const track of inView) this.drawEvents(context, track);
+    return inView;
+  }
+
+  /** @param {number} top in the tracks */
+  yOf(top) {
+    return top - this.surface.top + RULER;
+  }
+
+  /**
+   * A range of time as a box on the canvas, at least a pixel wide.
+   * @param {number} start
+   * @param {number} end
+   */
+  extent(start, end) {
+    const { surface } = this;
+    const left = Math.floor(clamp(surface.xOf(start), -4, surface.width + 4));
+    const right = Math.floor(clamp(surface.xOf(end), -4, surface.width + 4));
+    return { left, width: Math.max(1, right - left) };
+  }
+
+  ticks() {
+    const { from, to, scale } = this.surface;
+    const step = roundStep(TICK_SPACING / scale);
+    const ticks = [];
+    for (let time = Math.ceil(from / step) * step; time <= to; time += step) {
+      ticks.push({ x: Math.floor(this.surface.xOf(time)), label: moment(time, step, to) });
+    }
+    return ticks;
+  }
+
+  /**
+   * The ruler and the headings, which lie over all else.
+   * @param {CanvasRenderingContext2D} context
+   * @param {Track[]} tracks
+   */
+  drawFrame(context, tracks) {
+    const { theme, surface } = this;
+    for (const track of tracks) this.drawHeading(context, track);
+    context.fillStyle = theme.background;
+    context.fillRect(0, 0, surface.width, RULER);
+    for (const { x, label } of this.ticks()) {
+      context.fillStyle = theme.line;
+      context.fillRect(x, 0, 1, RULER);
+      context.fillStyle = theme.muted;
+      context.fillText(label, x + 5, RULER / 2);
+    }
+  }
+
+  /**
+   * @param {CanvasRenderingContext2D} context
+   * @param {Track} track
+   */
+  drawHeading(context, track) {
+    const { theme, surface } = this;
+    const { label, row } = track.thread;
+    const y = this.yOf(headingTop(track, surface.top));
+    const middle = y + HEADING / 2 + 1;
+    context.fillStyle = theme.panel;
+    context.fillRect(0, y, surface.width, HEADING);
+    context.fillStyle = theme.line;
+    context.fillRect(0, y, surface.width, 1);
+    context.fillStyle = theme.muted;
+    context.fill(
+      new Path2D(track.collapsed ? `M14 ${middle - 4}l5 4-5 4z` : `M12 ${middle - 3}h8l-4 5z`),
+    );
+    context.font = theme.boldFont;
+    context.fillStyle = theme.text;
+    context.fillText(label, 28, middle);
+    const left = 38 + context.measureText(label).width;
+    context.font = theme.font;
+    context.fillStyle = theme.muted;
+    context.fillText(`tid ${row.tid} · pid ${row.pid}`, left, middle);
+  }
+
+  /**
+   * @param {CanvasRenderingContext2D} context
+   * @param {Track} track
+   */
+  drawRunning(context, { stateTop, thread }) {
+    if (stateTop < 0) return;
+    const { left, width } = this.extent(thread.row.start, thread.row.end);
+    context.fillStyle = this.theme.running;
+    context.fillRect(left, this.yOf(stateTop) + LANE / 2 - 2, width, 3);
+  }
+
+  /**
+   * @param {CanvasRenderingContext2D} context
+   * @param {Track[]} tracks
+   * @param {Uint8Array | null} matches
+   */
+  drawLanes(context, tracks, matches) {
+    const { surface, timeline, strips } = this;
+    /** @type {{ y: number, range: Range, waits: boolean }[]} */
+    const lanes = [];
+    for (const { thread, stateTop, callsTop, depth: depths } of tracks) {
+      if (stateTop >= 0) lanes.push({ y: this.yOf(stateTop), range: thread.waits, waits: true });
+      let depth = Math.max(0, Math.floor((surface.top - callsTop) / LANE));
+      for (let y; depth < depths && (y = this.yOf(callsTop + depth * LANE)) < surface.height;) {
+        lanes.push({ y, range: timeline.lane(thread, depth++), waits: false });
+      }
+    }
+    if (!lanes.length) return;
+
+    const image = new ImageData(surface.width, lanes.length);
+    const pixels = new Uint32Array(image.data.buffer);
+    const [callColour, waitColour] = [this.callColours(matches), this.waitColours()];
+    const wide = lanes.map(({ range, waits }, i) => {
+      const strip = pixels.subarray(i * surface.width, (i + 1) * surface.width);
+      return waits
+        ? this.paintStrip(strip, timeline.waits, range, waitColour)
+        : this.paintStrip(strip, timeline, range, callColour);
+    });
+    if (strips.canvas.width !== image.width) strips.canvas.width = image.width;
+    if (strips.canvas.height < image.height) strips.canvas.height = image.height;
+    strips.putImageData(image, 0, 0);
+    lanes.forEach(({ y, waits }, i) => {
+      context.drawImage(strips.canvas, 0, i, image.width, 1, 0, y, image.width, LANE - 1);
+      for (const index of wide[i]) {
+        if (waits) this.labelWait(context, index, y);
+        else this.labelSpan(context, index, y);
+      }
+    });
+  }
+
+  /**
+   * @param {Uint8Array | null} matches
+   * @returns {(span: number, faint: boolean) => number}
+   */
+  callColours(matches) {
+    const { fn, flags } = this.timeline;
+    const { hues } = this.app;
+    const dimmed = this.solid.length - 1;
+    return (span, faint) => {
+      const hue = matches && !matches[fn[span]] ? dimmed : hues[fn[span]];
+      return faint || flags[span] & SPAN.MERGED ? this.faint[hue] : this.solid[hue];
+    };
+  }
+
+  /** @returns {(wait: number, faint: boolean) => number} */
+  waitColours() {
+    const { blocked, runnable, count } = this.timeline.waits;
+    return (wait, faint) =>
+      (blocked[wait] >= runnable[wait] ? this.blocked : this.runnable)[+(faint || count[wait] > 1)];
+  }
+
+  /**
+   * Gives each pixel the colour of what covers its left edge; or, faintly, of something inside it.
+   * @param {Uint32Array} strip
+   * @param {{ start: Float64Array, end: Float64Array }} items
+   * @param {Range} range
+   * @param {(index: number, faint: boolean) => number} colourOf
+   * @returns {number[]} the items that are wide enough for a label
+   */
+  paintStrip(strip, { start, end }, range, colourOf) {
+    const { scale } = this.surface;
+    // Pixels keep to a grid in time, or their colours would flicker while the view pans.
+    const origin = Math.round(this.surface.from * scale);
+    const wide = [];
+    let index = lowerBound(end, origin / scale, range.first, range.end);
+    while (index < range.end) {
+      const left = Math.max(0, Math.ceil(start[index] * scale - origin));
+      const right = Math.min(strip.length + 1, Math.ceil(end[index] * scale - origin));
+      if (left > strip.length) break;
+      if (right > left) {
+        strip.fill(colourOf(index, false), left, right - left > 3 ? right - 1 : right);
+        if (right - left >= NARROWEST_LABEL) wide.push(index);
+        index++;
+        continue;
+      }
+      if (left > 0 && !strip[left - 1]) strip[left - 1] = colourOf(index, true);
+      let reach = 1; // most neighbours are near, so the search starts small
+      const edge = (origin + left) / scale;
+      while (index + reach < range.end && end[index + reach] < edge) reach *= 4;
+      index = lowerBound(end, edge, index + 1, Math.min(range.end, index + reach));
+    }
+    return wide;
+  }
+
+  /**
+   * @param {CanvasRenderingContext2D} context
+   * @param {{ start: number, end: number, y: number, striped: boolean }} box
+   * @param {string} text
+   * @param {string} figure
+   */
+  label(context, { start, end, y, striped }, text, figure) {
+    const { left, width } = this.extent(Math.max(start, this.surface.from), end);
+    if (striped) {
+      context.fillStyle = this.mergedStripes;
+      context.fillRect(left, y, width, LANE - 1);
+    }
+    context.fillStyle = this.theme.label;
+    drawLabel(context, text, left + 1, y + LANE / 2, width - 1, figure);
+  }
+
+  /**
+   * @param {CanvasRenderingContext2D} context
+   * @param {number} span
+   * @param {number} y
+   */
+  labelSpan(context, span, y) {
+    const { timeline } = this;
+    const striped = Boolean(timeline.flags[span] & SPAN.MERGED);
+    const box = { start: timeline.start[span], end: timeline.end[span], y, striped };
+    const name = this.app.recording.names[timeline.fn[span]];
+    if (striped) this.label(context, box, counted(timeline.calls(span), "call"), name);
+    else this.label(context, box, name, duration(box.end - box.start));
+  }
+
+  /**
+   * @param {CanvasRenderingContext2D} context
+   * @param {number} wait
+   * @param {number} y
+   */
+  labelWait(context, wait, y) {
+    const { start, end, blocked, runnable, count } = this.timeline.waits;
+    const box = { start: start[wait], end: end[wait], y, striped: count[wait] > 1 };
+    const state = blocked[wait] ? "blocked" : "preempted";
+    const text = box.striped ? counted(count[wait], "wait") : state;
+    this.label(context, box, text, duration(blocked[wait] + runnable[wait]));
+  }
+
+  /**
+   * @param {CanvasRenderingContext2D} context
+   * @param {Track} track
+   */
+  drawEvents(context, track) {
+    if (track.eventsTop < 0) return;
+    const { surface, theme } = this;
+    const { end: time, kind, count, texts } = this.timeline.events;
+    const { first, end } = track.thread.events;
+    const y = this.yOf(track.eventsTop);
+    for (const { start, end: stop, fn } of track.thread.triggers) {
+      if (stop < surface.from || start > surface.to) continue;
+      const { left, width } = this.extent(start, stop);
+      context.fillStyle = theme.trigger;
+      context.fillRect(left, y, Math.max(width, 3), LANE - 1);
+      const box = { start, end: stop, y, striped: false };
+      this.label(context, box, `trigger: ${this.app.recording.names[fn]}`, duration(stop - start));
+    }
+    // The first stall or gap that ends past the view may still reach into it.
+    let event = lowerBound(time, surface.valueAt(-6), first, end);
+    for (let drawn = -Infinity, x = 0; event < end && x < surface.width + 6; event++) {
+      x = surface.xOf(time[event]);
+      if (kind[event] >= EVENT.STALL) {
+        if (x - drawn < 1) continue;
+        this.drawHole(context, track, event);
+        drawn = x;
+      } else if (x - drawn >= 3) {
+        const room = (event + 1 < end ? surface.xOf(time[event + 1]) : surface.width) - x - 10;
+        context.fillStyle = theme.event;
+        context.fill(new Path2D(`M${x} ${y + 3}l5 5.5-5 5.5-5-5.5z`));
+        context.fillStyle = theme.muted;
+        const more = count[event] > 1 ? `and ${count[event] - 1} more` : "";
+        if (room >= NARROWEST_LABEL) drawLabel(context, texts[event][0], x + 4, y + 9, room, more);
+        drawn = x;
+      }
+    }
+  }
+
+  /**
+   * A stretch in which the thread stalled or its events are missing, across the whole track.
+   * @param {CanvasRenderingContext2D} context
+   * @param {Track} track
+   * @param {number} event
+   */
+  drawHole(context, track, event) {
+    const { events } = this.timeline;
+    const [start, end] = [events.start[event], events.end[event]];
+    const { left, width } = this.extent(start, end);
+    const y = this.yOf(track.eventsTop);
+    const top = Math.max(y, 0);
+    const height = Math.min(this.yOf(track.bottom), this.surface.height) - top;
+    context.fillStyle = this.gapStripes;
+    context.fillRect(left, top, width, height);
+    context.fillStyle = this.theme.trigger;
+    context.fillRect(left, y, Math.max(width, 2), LANE - 1);
+    const text = events.kind[event] === EVENT.GAP ? "events missing" : "stalled";
+    this.label(context, { start, end, y, striped: false }, text, duration(end - start));
+  }
+
+  /**
+   * @param {CanvasRenderingContext2D} context
+   * @param {number} start
+   * @param {number} end
+   * @param {number} top in the tracks
+   */
+  drawOutline(context, start, end, top) {
+    const { left, width } = this.extent(start, end);
+    context.strokeStyle = this.theme.text;
+    context.lineWidth = 2;
+    context.strokeRect(left, this.yOf(top), width, LANE - 1);
+  }
+}
