@@ -34,3 +34,35 @@ static inline uint32_t word_id(uint64_t word)
 {
     return (uint32_t)(word >> 32) & WORD_ID_MASK;
 }
+
+// A WORD_RECORD is followed by as many payload words as its size says, so unknown types can be
+// skipped. Every buffer opens with RECORD_TIME.
+enum record_type {
+    RECORD_TIME,     // no payload; its lower half is the upper half of the times that follow
+    RECORD_STACK,    // the depth; then, for the innermost frames from outer to inner, id and start
+    RECORD_GAP,      // events were lost before this; RECORD_STACK follows
+    RECORD_RESUME,   // id, ticks already run or 0: a frame opens and counts no call
+    RECORD_ARGUMENT, // the first integer argument of the call just entered
+    RECORD_STALL,    // ticks that the thread just spent in the runtime's own waits
+    RECORD_MARK,     // value, size in bytes, then the bytes; so are the next two
+    RECORD_CUSTOM,
+    RECORD_TYPED,
+    RECORD_CPU, // the processor that the events after it ran on
+};
+
+enum { RECORD_TYPE_SHIFT = 24, RECORD_MAX_WORDS = (1 << RECORD_TYPE_SHIFT) - 1 };
+
+static inline uint64_t record_make(enum record_type type, uint32_t words, uint64_t time)
+{
+    return word_make(WORD_RECORD, (uint32_t)type << RECORD_TYPE_SHIFT | words, time);
+}
+
+static inline enum record_type record_type(uint64_t word)
+{
+    return (enum record_type)(word_id(word) >> RECORD_TYPE_SHIFT);
+}
+
+static inline uint32_t record_words(uint64_t word)
+{
+    return word_id(word) & RECORD_MAX_WORDS;
+}

@@ -1,0 +1,58 @@
+// All that the runtime asks of an architecture, apart from format/sled.h and format/counter.h.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "format/sled_map.h"
+
+// Where the landing blocks send each kind of sled.
+struct arch_targets {
+    void (*entry)(void), (*exit)(void), (*tail)(void), (*custom)(void), (*typed)(void);
+};
+
+// What a trampoline saved. The architecture's header defines it, with these inline functions:
+//   uint32_t  arch_id_word(registers)         from the sled
+//   uintptr_t arch_sp(registers)              the same at a function's entry and exit sleds
+//   uintptr_t arch_return_address(registers)
+//   uint64_t  arch_argument(registers, n)
+//   bool      arch_frame_intact(sp, return_address)   may read the stack at `sp`
+// and ARCH_VDSO_CLOCK, ARCH_MAX_PAGE_SIZE and ARCH_SIGNAL_FRAME, the least that a signal puts on
+// the stack.
+struct registers;
+
+#if defined(__x86_64__)
+#include "runtime/arch/x86_64/registers.h"
+#endif
+
+// Fast paths. A thread has a gate for each, so that none runs on the state of another.
+enum fast_path { FAST_PROFILE, FAST_COUNT, FAST_EVENTS, FAST_PATHS, FAST_NONE = FAST_PATHS };
+
+void arch_start(void);
+// The trampolines of a fast path, or for FAST_NONE those that always call probe_dispatch.
+struct arch_targets arch_trampolines(enum fast_path path);
+// The runtime's own landing block, and the targets that it jumps through.
+uintptr_t arch_landing(struct arch_targets **targets);
+// Writes another block at `code`, which jumps through `targets`.
+void arch_write_landing(uint8_t *code, const struct arch_targets *targets);
+// Makes changed code visible to every processor.
+void arch_code_changed(const uint8_t *from, const uint8_t *to);
+// Calls a function that may use any register, and keeps those that the trampolines do not.
+void arch_call_preserving(void (*function)(void *), void *argument);
+// Where a function that makecontext started returns to.
+uintptr_t arch_fiber_return(void);
+
+enum tail_outcome {
+    TAIL_NOT_TAKEN, // a conditional jump that falls through
+    TAIL_TRACED,    // to a function whose entry sled is on
+    TAIL_UNTRACED,
+    TAIL_UNBOUND, // to the lazy binder; `*slot` will hold the target afterwards
+};
+
+// Where the jump after a tail sled is about to go.
+enum tail_outcome arch_tail_target(const struct registers *registers, const uintptr_t **slot);
+// The id of the function at `address`, if its entry sled is on; otherwise 0.
+uint32_t arch_traced_function(uintptr_t address);
+// The id of the nearest traced function before `address`, which most likely holds it; or 0.
+uint32_t arch_function_around(uintptr_t address);

@@ -1,0 +1,143 @@
+// The C side of trampolines.S.
+#include "runtime/arch/arch.h"
+
+#include <cpuid.h>
+#include <ucontext.h>
+
+#include "format/sled.h"
+#include "runtime/arch/x86_64/offsets.h"
+#include "runtime/thread.h"
+#include "runtime/trie.h"
+
+#define PIN(type, field, offset) _Static_assert(offsetof(type, field) == (offset), #field)
+PIN(struct thread, guard, THREAD_GUARD);
+PIN(struct thread, gates[FAST_PROFILE], THREAD_GATE_PROFILE);
+PIN(struct thread, gates[FAST_COUNT], THREAD_GATE_COUNT);
+PIN(struct thread, gates[FAST_EVENTS], THREAD_GATE_EVENTS);
+PIN(struct thread, lanes[0].top, LANE_TOP);
+PIN(struct thread, lanes[0].limit, LANE_LIMIT);
+PIN(struct thread, lanes[0].reach, LANE_REACH);
+PIN(struct thread, lanes[0].fiber_return, LANE_FIBER_RETURN);
+PIN(struct thread, lanes[0].buffer, LANE_BUFFER);
+PIN(struct thread, lanes[0].filled, LANE_FILLED);
+PIN(struct thread, lanes[0].room, LANE_ROOM);
+PIN(struct thread, lanes[0].time_high, LANE_TIME_HIGH);
+PIN(struct thread, lanes[0].histogram_limit, LANE_HISTOGRAM_LIMIT);
+PIN(struct thread, lanes[0].table, LANE_TABLE);
+PIN(struct thread, lanes[0].table_mask, LANE_TABLE_MASK);
+PIN(struct thread, lanes[0].arena, LANE_ARENA);
+PIN(struct frame, sp, FRAME_SP);
+PIN(struct frame, return_address, FRAME_RETURN);
+PIN(struct frame, node, FRAME_PLACE);
+PIN(struct frame, id, FRAME_ID);
+PIN(struct trie_node, histogram, NODE_HISTOGRAM);
+PIN(struct trie_node, calls, NODE_CALLS);
+PIN(struct trie_node, total, NODE_TOTAL);
+PIN(struct trie_node, max, NODE_MAX);
+PIN(struct trie_node, start, NODE_START);
+PIN(struct process_page, shared.gate, 0);
+PIN(struct arena_buffer, filled, 0);
+PIN(struct registers, sled, 128);
+_Static_assert(sizeof(struct frame) == FRAME_SIZE && sizeof(struct trie_entry) == 16, "sizes");
+_Static_assert(ID_MASK == WORD_ID_MASK && EXIT_WORD == WORD_EXIT << WORD_ID_BITS, "words");
+_Static_assert(KEY_SHIFT == TRIE_KEY_SHIFT && KEY_MULTIPLIER == TRIE_KEY_MULTIPLIER &&
+                   SHORT_TICKS == TRIE_SHORT_TICKS,
+               "the trie");
+
+#pragma GCC visibility push(hidden)
+void landing_block(void);
+void slow_entry(void), slow_exit(void), slow_tail(void), slow_custom(void), slow_typed(void);
+void count_entry(void), count_exit(void), profile_entry(void), profile_exit(void);
+void events_entry(void), events_exit(void);
+void save_and_call(void (*function)(void *), void *argument, uint64_t components, size_t size);
+uint64_t enabled_components(void);
+#pragma GCC visibility pop
+
+struct arch_targets landing_targets = {slow_entry, slow_exit, slow_tail, slow_custom, slow_typed};
+
+enum {
+    SAVED_COMPONENTS = 0xe7, // x87, SSE, AVX and the three of AVX-512
+    LEGACY_AREA = 576,
+    XSAVE_LEAF = 0xd,
+};
+
+static uintptr_t fiber_return;
+
+static void never_run(void)
+{
+}
+
+void arch_start(void)
+{
+    uintptr_t stack[32];
+    ucontext_t context = {.uc_stack = {.ss_sp = stack, .ss_size = sizeof stack}};
+    makecontext(&context, never_run, 0);
+    fiber_return = *(const uintptr_t *)context.uc_mcontext.gregs[REG_RSP];
+}
+
+uintptr_t arch_fiber_return(void)
+{
+    return fiber_return;
+}
+
+// The XSAVE components to keep, in the upper half, and the bytes that they need. CPUID is slow in
+// a virtual machine, so a dormant program never asks.
+static uint64_t measure_state(void)
+{
+    unsigned a, b, c, d;
+    __cpuid(1, a, b, c, d);
+    uint64_t components = c & bit_OSXSAVE ? enabled_components() & SAVED_COMPONENTS : 0;
+    if (components <= 3)
+        return components << 32 | LEGACY_AREA;
+    __cpuid_count(XSAVE_LEAF, 63 - __builtin_clzll(components), a, b, c, d);
+    return components << 32 | (a + b);
+}
+
+void arch_call_preserving(void (*function)(void *), void *argument)
+{
+    static _Atomic uint64_t known;
+    uint64_t state = atomic_load_explicit(&known, memory_order_relaxed);
+    if (unlikely(!state))
+        atomic_store(&known, state = measure_state());
+    save_and_call(function, argument, state >> 32, (uint32_t)state);
+}
+
+struct arch_targets arch_trampolines(enum fast_path path)
+{
+    static void (*const pairs[][2])(void) = {
+        [FAST_PROFILE] = {profile_entry, profile_exit},
+        [FAST_COUNT] = {count_entry, count_exit},
+        [FAST_EVENTS] = {events_entry, events_exit},
+        [FAST_NONE] = {slow_entry, slow_exit},
+    };
+    return (struct arch_targets){pairs[path][0], pairs[path][1], slow_tail, slow_custom,
+                                 slow_typed};
+}
+
+uintptr_t arch_landing(struct arch_targets **targets)
+{
+    *targets = &landing_targets;
+    return (uintptr_t)landing_block;
+}
+
+void arch_write_landing(uint8_t *code, const struct arch_targets *targets)
+{
+    for (size_t at = 0; at < LANDING_SIZE; at += LANDING_STUB_SIZE) {
+        const void *target = at < LANDING_TAIL      ? &targets->entry
+                             : at < LANDING_EXIT    ? &targets->tail
+                             : at == LANDING_EXIT   ? &targets->exit
+                             : at == LANDING_CUSTOM ? &targets->custom
+                                                    : &targets->typed;
+        sled_store(code + at, 0x25ff, 2); // jmp *rel32(%rip)
+        sled_store(code + at + 2, (uintptr_t)target - (uintptr_t)(code + at + LANDING_STUB_SIZE),
+                   4);
+    }
+}
+
+void arch_code_changed(const uint8_t *from, const uint8_t *to)
+{
+    // Instruction fetch is coherent, and sees stores in their order.
+    (void)from;
+    (void)to;
+    atomic_thread_fence(memory_order_release);
+}

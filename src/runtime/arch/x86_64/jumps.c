@@ -1,0 +1,143 @@
+// Decodes just enough x86-64 to say where a jump goes. Code is read only inside objects with sleds.
+#include "format/sled.h"
+#include "runtime/arch/arch.h"
+#include "runtime/objects.h"
+
+enum {
+    ENDBR64 = (int)0xfa1e0ff3,
+    MAX_STUB_HOPS = 3,
+    LONGEST_SEARCH = 8192,
+    LONGEST_PROLOGUE = 16, // endbr64, a byte of alignment and the sled
+};
+
+static intptr_t displacement32(const uint8_t *code)
+{
+    return (int32_t)sled_load32(code);
+}
+
+static const uint8_t *past_landing_pad(uintptr_t address)
+{
+    const uint8_t *code = (const uint8_t *)address;
+    return displacement32(code) == ENDBR64 ? code + 4 : code;
+}
+
+// `flags` is what SETO and LAHF left in AX.
+static bool condition_holds(uint8_t condition, uint64_t flags)
+{
+    bool overflow = flags & 1, carry = flags >> 8 & 1, parity = flags >> 10 & 1;
+    bool zero = flags >> 14 & 1, sign = flags >> 15 & 1;
+    const bool tests[] = {overflow,
+                          carry,
+                          zero,
+                          carry || zero,
+                          sign,
+                          parity,
+                          sign != overflow,
+                          zero || sign != overflow};
+    return tests[condition >> 1 & 7] != (condition & 1);
+}
+
+static uintptr_t general(const struct registers *registers, unsigned number)
+{
+    return number == RSP ? arch_sp(registers) : registers->general[number];
+}
+
+// The value of the operand that starts at a ModRM byte. The jump is about to read the same memory.
+static uintptr_t operand(const struct registers *registers, const uint8_t *code, uint8_t rex,
+                         const uintptr_t **slot)
+{
+    unsigned mod = *code >> 6, base = *code & 7;
+    code++;
+    if (mod == 3)
+        return general(registers, base | (rex & 1) << 3);
+    uintptr_t address = 0;
+    bool indexed = base == RSP;
+    if (indexed) {
+        unsigned index = (*code >> 3 & 7) | (rex & 2) << 2;
+        address = index == RSP ? 0 : general(registers, index) << (*code >> 6);
+        base = *code++ & 7;
+    }
+    if (mod == 0 && base == RBP)
+        address += displacement32(code) + (indexed ? 0 : (uintptr_t)code + 4);
+    else
+        address += general(registers, base | (rex & 1) << 3);
+    address += mod == 1 ? (int8_t)*code : mod == 2 ? displacement32(code) : 0;
+    *slot = (const uintptr_t *)address;
+    return **slot;
+}
+
+// Steps over prefixes that change nothing for a jump: segment, notrack and bnd.
+static const uint8_t *past_prefixes(const uint8_t *code)
+{
+    while (*code == 0x2e || *code == 0x3e || *code == 0xf2)
+        code++;
+    return code;
+}
+
+// Returns false for a conditional jump that falls through. An unknown instruction has target 0.
+static bool decode_jump(const struct registers *registers, const uint8_t *code, uintptr_t *target,
+                        const uintptr_t **slot)
+{
+    code = past_prefixes(code);
+    uint8_t rex = (*code & 0xf0) == 0x40 ? *code++ : 0;
+    *target = 0;
+    if (code[0] == 0xe9) {
+        *target = (uintptr_t)code + 5 + displacement32(code + 1);
+    } else if (code[0] == OPCODE_JUMP_SHORT || (code[0] & 0xf0) == 0x70) {
+        *target = (uintptr_t)code + 2 + (int8_t)code[1];
+        return code[0] == OPCODE_JUMP_SHORT || condition_holds(code[0], registers->general[RSP]);
+    } else if (code[0] == 0x0f && (code[1] & 0xf0) == 0x80) {
+        *target = (uintptr_t)code + 6 + displacement32(code + 2);
+        return condition_holds(code[1], registers->general[RSP]);
+    } else if (code[0] == 0xff && (code[1] >> 3 & 7) == 4) {
+        *target = operand(registers, code + 1, rex, slot);
+    }
+    return true;
+}
+
+static uint32_t entry_id(const uint8_t *code)
+{
+    code += (uintptr_t)code % 2;
+    return code[0] == OPCODE_CALL ? sled_id_word(code, SLED_ENTRY) & WORD_ID_MASK : 0;
+}
+
+uint32_t arch_traced_function(uintptr_t address)
+{
+    return objects_hold(address, LONGEST_PROLOGUE) ? entry_id(past_landing_pad(address)) : 0;
+}
+
+enum tail_outcome arch_tail_target(const struct registers *registers, const uintptr_t **slot)
+{
+    uintptr_t target;
+    *slot = NULL;
+    if (!decode_jump(registers, registers->sled + 6, &target, slot))
+        return TAIL_NOT_TAKEN;
+    for (int hops = 0; hops < MAX_STUB_HOPS && objects_hold(target, LONGEST_PROLOGUE); hops++) {
+        const uint8_t *code = past_landing_pad(target);
+        if (entry_id(code))
+            return TAIL_TRACED;
+        // The binder's stubs start by pushing a number: an immediate, or with mold r11.
+        if (*slot && (code[0] == 0x68 || (code[0] == 0x41 && code[1] == 0x53)))
+            return TAIL_UNBOUND;
+        // A PLT entry is `jmp *slot(%rip)`, which mold precedes with `mov $number, %r11d`.
+        code = past_prefixes(code[0] == 0x41 && code[1] == 0xbb ? code + 6 : code);
+        if (code[0] != 0xff || code[1] != 0x25)
+            break;
+        target = operand(registers, code + 1, 0, slot);
+    }
+    return TAIL_UNTRACED;
+}
+
+uint32_t arch_function_around(uintptr_t address)
+{
+    const struct object *object = objects_hold(address, LONGEST_PROLOGUE);
+    if (!object)
+        return 0;
+    uintptr_t lowest = address - MIN(address - object->shared.code, (uintptr_t)LONGEST_SEARCH);
+    for (uintptr_t at = address - address % 2; at >= lowest; at -= 2) {
+        const uint8_t *code = (const uint8_t *)at;
+        if (code[1] == 9 && entry_id(code))
+            return entry_id(code);
+    }
+    return 0;
+}

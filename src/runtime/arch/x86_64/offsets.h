@@ -1,0 +1,39 @@
+// The offsets that trampolines.S relies on. arch.c holds each against its struct.
+#pragma once
+
+#define THREAD_GUARD 0
+#define THREAD_GATE_PROFILE 8
+#define THREAD_GATE_COUNT 16
+#define THREAD_GATE_EVENTS 24
+
+// The first lane, from the start of its thread.
+#define LANE_TOP 32
+#define LANE_LIMIT 40
+#define LANE_REACH 48
+#define LANE_FIBER_RETURN 56
+#define LANE_BUFFER 64
+#define LANE_FILLED 72
+#define LANE_ROOM 76
+#define LANE_TIME_HIGH 80
+#define LANE_HISTOGRAM_LIMIT 84
+#define LANE_TABLE 88
+#define LANE_TABLE_MASK 96
+#define LANE_ARENA 104
+
+#define FRAME_SP 0
+#define FRAME_RETURN 8
+#define FRAME_PLACE 16
+#define FRAME_ID 24
+#define FRAME_SIZE 40
+
+#define NODE_HISTOGRAM 12
+#define NODE_CALLS 16
+#define NODE_TOTAL 24
+#define NODE_MAX 32
+#define NODE_START 40
+
+#define ID_MASK 0x0fffffff
+#define EXIT_WORD 0x10000000
+#define KEY_SHIFT 28
+#define KEY_MULTIPLIER 0x9e3779b97f4a7c15
+#define SHORT_TICKS 4096

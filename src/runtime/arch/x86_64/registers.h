@@ -1,0 +1,43 @@
+// The frame that the slow trampolines build. See arch.h.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define ARCH_VDSO_CLOCK "__vdso_clock_gettime"
+#define ARCH_SIGNAL_FRAME 1024
+#define ARCH_MAX_PAGE_SIZE 4096
+
+enum { RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI };
+
+struct registers {
+    uint64_t general[16]; // by their number in an instruction; the flags stand in for rsp
+    const uint8_t *sled;  // where the trampoline returns to
+    uintptr_t return_address;
+};
+
+static inline uint32_t arch_id_word(const struct registers *registers)
+{
+    typedef uint32_t __attribute__((may_alias, aligned(1))) loose;
+    return *(const loose *)(registers->sled + 2);
+}
+
+static inline uintptr_t arch_sp(const struct registers *registers)
+{
+    return (uintptr_t)&registers->return_address;
+}
+
+static inline uintptr_t arch_return_address(const struct registers *registers)
+{
+    return registers->return_address;
+}
+
+static inline uint64_t arch_argument(const struct registers *registers, int n)
+{
+    return registers->general[n == 0 ? RDI : n == 1 ? RSI : RDX];
+}
+
+static inline bool arch_frame_intact(uintptr_t sp, uintptr_t return_address)
+{
+    return *(const uintptr_t *)sp == return_address;
+}

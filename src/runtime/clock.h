@@ -1,0 +1,18 @@
+// Time. Everything here is safe in a probe.
+#pragma once
+
+#include "format/arena.h"
+#include "format/compiler.h"
+#include "format/counter.h"
+
+// Finds the kernel's clock_gettime in the vDSO at `image`, which may be NULL.
+void clock_start(const void *image);
+uint64_t clock_monotonic(void);
+// Fills in the clock and its frequency, for a session with no recorder. The first call takes a
+// millisecond.
+void clock_choose(struct arena_config *config);
+
+static inline uint64_t clock_read(uint32_t clock)
+{
+    return likely(clock == ARENA_CLOCK_COUNTER) ? counter_read() : clock_monotonic();
+}

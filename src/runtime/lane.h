@@ -1,0 +1,151 @@
+// A lane is one thread's share of one session: its shadow stack, and the buffer that it fills.
+// Only its thread uses it, with the guard held. Which buffers it holds changes only under the
+// lock, so that another thread can hand them in once this one is dead.
+//
+// A signal handler can leave by siglongjmp from between any two instructions outside the lock, so
+// every change is made in an order that leaves the lane usable if it stops halfway.
+#pragma once
+
+#include "runtime/session.h"
+
+// Set in a frame's id when `flags`, `links` and `earlier` mean something. No sled's id has it, so
+// the frame's exit takes the slow path.
+#define FRAME_MARKED 0x10000000U
+
+enum frame_flags {
+    FRAME_TAIL = 1,       // has jumped to a traced function, whose entry comes next
+    FRAME_LINKED = 2,     // its end is its parent's too
+    FRAME_FILTERED = 4,   // too deep to be logged
+    FRAME_LOST = 8,       // there was no room for its node
+    FRAME_SIGNAL = 16,    // the first on an alternate signal stack
+    FRAME_RESUMED = 32,   // `earlier` is how long it ran before
+    FRAME_INHERITED = 64, // it began in the parent process
+    FRAME_ARGUMENT = 128, // its entry has an argument
+    FRAME_TRIGGER = 256,
+    FRAME_REPLAYED = 512, // its machine frame is already gone
+    FRAME_HIDDEN = FRAME_FILTERED | FRAME_LOST,
+};
+
+struct frame {
+    uintptr_t sp, return_address;
+    union {
+        struct trie_node *node;
+        uint64_t start;
+    };
+    uint32_t id;
+    uint16_t flags;
+    uint16_t links; // tail calls that led to it
+    union {
+        uint64_t earlier;
+        uint64_t position; // under a minimum time: where its entry ends in the thread's events
+    };
+};
+
+struct signal_stack {
+    uintptr_t low, high;
+};
+
+// The shadow of one machine stack. frames[0] is no call: it stands just above the last root.
+struct stack {
+    struct frame *frames;
+    uint32_t capacity;
+    uint32_t depth;        // while it is suspended
+    uint32_t signal_depth; // of its FRAME_SIGNAL, or 0
+    bool announced;        // makecontext started it
+    struct signal_stack signal;
+    struct stack *left, *right; // see fibers.c
+};
+
+struct trie_entry {
+    uint64_t key; // 0: free
+    union {
+        struct trie_node *node;
+        uint64_t value;
+    };
+};
+
+struct lane {
+    // The trampolines use these, down to `arena`.
+    struct frame *top;
+    struct frame *limit;    // the fast path pushes nothing on this frame
+    uintptr_t reach;        // a call this near to the top frame is on the same stack
+    uintptr_t fiber_return; // see arch_fiber_return()
+    struct arena_buffer *buffer;
+    uint32_t filled; // our own copy, since the arena is not trusted
+    uint32_t room;   // a word may start below this; 0 with no buffer
+    uint32_t time_high;
+    uint32_t histogram_limit;
+    struct trie_entry *table;
+    uint64_t table_mask; // in bytes
+    char *arena;
+
+    struct session *session; // valid only while the thread has seen the current gate
+    uint64_t session_serial;
+    uint32_t pid;
+    struct thread *thread;
+    uint64_t serial; // the thread's number in the arena
+
+    struct stack *stack, native;
+    uintptr_t embedded_low, embedded_high; // around the fibers that lie in the native stack
+    const uintptr_t *unbound;              // see TAIL_UNBOUND
+    uint64_t unbound_time;
+
+    uint32_t current;  // the index of `buffer`
+    uint32_t previous; // a trie's earlier buffers, or the one that a flight lane keeps back
+    uint32_t sequence; // of the next buffer
+    uint32_t patience; // events to lose before asking again for a buffer
+    uint32_t table_count;
+    bool gap;                  // events have been lost since the last one written
+    bool unsure;               // an event may have been written without its frame moving
+    uint64_t stall;            // ticks spent waiting, not yet accounted for
+    _Atomic uint64_t deferred; // our share of arena_process.deferred
+};
+
+static inline uint32_t frame_id(const struct frame *frame)
+{
+    return frame->id & ~FRAME_MARKED;
+}
+
+static inline uint16_t frame_flags(const struct frame *frame)
+{
+    return frame->id & FRAME_MARKED ? frame->flags : 0;
+}
+
+static inline void frame_mark(struct frame *frame, uint16_t flags)
+{
+    if (!(frame->id & FRAME_MARKED))
+        frame->flags = frame->links = 0;
+    frame->flags |= flags;
+    signal_fence();
+    frame->id |= FRAME_MARKED;
+}
+
+// Lock held. Binds the lane to `session`, which may be NULL, and forgets any other without
+// touching its memory. Returns true if the lane keeps its frames from before a fork.
+bool lane_bind(struct lane *lane, struct thread *thread, struct session *session);
+// Lock held. Gives up the lane's buffers: for good if its thread is `dead`.
+void lane_hand_in(struct lane *lane, bool dead);
+// Moves on to another buffer, waiting if the recorder is about to free one. On failure an event
+// lane is left with no buffer, and a trie with the one that it had.
+bool lane_refill(struct lane *lane);
+
+static inline void lane_commit(struct lane *lane, uint32_t filled)
+{
+    signal_fence();
+    lane->filled = filled;
+    // Release: pairs with a reader's acquire, which therefore copies only whole records.
+    atomic_store_explicit(&lane->buffer->filled, filled, memory_order_release);
+}
+
+static inline void lane_lose(struct lane *lane, uint64_t events)
+{
+    atomic_fetch_add_explicit(&lane->session->row->lost_events, events, memory_order_relaxed);
+}
+
+static inline void lane_count_filtered(struct lane *lane)
+{
+    if (lane->buffer)
+        lane->buffer->filtered_calls++;
+    else
+        atomic_fetch_add(&lane->session->row->filtered_calls, 1);
+}

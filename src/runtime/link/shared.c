@@ -1,0 +1,46 @@
+// The runtime as a library, linked or preloaded. One runtime owns a process: if the executable has
+// its own, this one stays inert.
+#include <link.h>
+
+#include "format/registration.h"
+#include "runtime/elf_file.h"
+#include "runtime/start.h"
+
+extern const char __ehdr_start[] __attribute__((visibility("hidden")));
+extern const char _etext[] __attribute__((visibility("hidden")));
+
+static int first_bias(struct dl_phdr_info *info, size_t size, void *bias)
+{
+    (void)size;
+    *(uintptr_t *)bias = info->dlpi_addr;
+    return 1;
+}
+
+// A preloaded library cannot see the executable's __start_xray_instr_map.
+bool program_sled_map(const void **map, const void **map_end)
+{
+    struct elf_file file;
+    Elf64_Shdr section;
+    if (!elf_file_open(&file, "/proc/self/exe"))
+        return false;
+    bool found = elf_file_find(&file, "xray_instr_map", &section);
+    elf_file_close(&file);
+    uintptr_t bias = 0;
+    if (!found || !dl_iterate_phdr(first_bias, &bias))
+        return false;
+    *map = (const void *)(bias + section.sh_addr);
+    *map_end = (const char *)*map + section.sh_size;
+    return true;
+}
+
+static void start(int count, char **arguments, char **environment)
+{
+    (void)count;
+    // The loader binds this name to the first runtime in the process.
+    const char *volatile owner = (const char *)(uintptr_t)__fluoro_register;
+    if (owner >= __ehdr_start && owner < _etext)
+        runtime_start(arguments, environment);
+}
+
+__attribute__((section(".init_array.00000"), used)) static void (*const at_start)(int, char **,
+                                                                                  char **) = start;

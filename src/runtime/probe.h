@@ -1,0 +1,46 @@
+// The slow path: everything that a trampoline does not settle by itself.
+#pragma once
+
+#include "format/event.h"
+#include "runtime/arch/arch.h"
+
+struct thread;
+
+// One event, with all that is needed to act on it later.
+struct probe {
+    uint8_t kind;     // enum sled_kind, but never SLED_ENTRY_WITH_ARGUMENT
+    uint8_t tail;     // enum tail_outcome
+    uint8_t record;   // the enum record_type of an event with a payload
+    uint32_t id_word; // as in the sled
+    uintptr_t sp, return_address;
+    uint64_t value; // an entry's first argument, or an event's type
+    uint64_t time;
+    union {
+        const uintptr_t *slot; // see TAIL_UNBOUND
+        const void *data;
+    };
+    size_t size;
+};
+
+static inline uint32_t probe_id(const struct probe *probe)
+{
+    return probe->id_word & WORD_ID_MASK;
+}
+
+// Called by the slow trampolines.
+void probe_dispatch(const struct registers *registers, enum sled_kind kind);
+// Gives an event to the running sessions.
+void probe_submit(struct probe *probe);
+
+// Lock held. Points the sleds at the right trampolines, after the sessions have changed.
+void probes_reconfigure(void);
+// Lock held. While there is an observer, every event takes the slow path.
+void probes_observe(void (*observer)(const struct probe *));
+
+// Whether the caller is a signal handler that interrupted a probe.
+bool probe_interrupted(void);
+// Accounts for a stall of the calling thread now, and not at its next slow event.
+void probe_settle(void);
+// The calling thread is ending, or is ending the process.
+void probe_thread_ends(void *thread);
+void probe_process_ends(void);

@@ -1,0 +1,13 @@
+// The session that belongs to `fluoro record`, whether that started the program or attached to it.
+#pragma once
+
+#include "runtime/objects.h"
+
+// Joins the arena that the environment names, if any.
+void recording_start(void);
+// Announces an object that has just been loaded, and patches what the recorder wants of it.
+void recording_add_object(struct object *object);
+// Lock held. Acts on control.request, and returns whether there was a new one.
+bool recording_take_request(void);
+// Notes the time and the threads' names as the process exits.
+void recording_process_ends(void);

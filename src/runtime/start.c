@@ -1,0 +1,98 @@
+#include "runtime/start.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+
+#include "format/registration.h"
+#include "runtime/clock.h"
+#include "runtime/probe.h"
+#include "runtime/recording.h"
+#include "runtime/text.h"
+#include "runtime/thread.h"
+
+#define LARGEST_STACK (UINT64_C(64) << 30)
+
+// For kernels and emulators without MADV_WIPEONFORK.
+static void wipe_page(void)
+{
+    if (page.pid && page.pid != sys(SYS_getpid))
+        memset(&page, 0, sizeof page);
+}
+
+static void learn_about_process(char **arguments, char **environment)
+{
+    struct rlimit limit = {0};
+    sys(SYS_prlimit64, 0, RLIMIT_STACK, 0, &limit);
+    process.arguments = arguments;
+    process.environment = environment;
+    process.secure = getauxval(AT_SECURE);
+    process.page_size = getauxval(AT_PAGESZ);
+    process.main_stack_high = getauxval(AT_RANDOM);
+    process.main_stack_low =
+        process.main_stack_high - MIN(MIN(limit.rlim_cur, LARGEST_STACK), process.main_stack_high);
+    process.fast_path = FAST_NONE;
+}
+
+static void add_object(const void *map, const void *map_end)
+{
+    struct object *object = objects_add(map, map_end);
+    if (object)
+        recording_add_object(object);
+}
+
+void runtime_start(char **arguments, char **environment)
+{
+    if (process.started)
+        return;
+    process.started = true;
+    int saved_errno = errno;
+    learn_about_process(arguments, environment);
+    clock_start((const void *)getauxval(AT_SYSINFO_EHDR));
+    arch_start();
+    threads_start(probe_thread_ends);
+    sys(SYS_madvise, &page, sizeof page, MADV_WIPEONFORK);
+    pthread_atfork(NULL, NULL, wipe_page);
+    page.pid = (uint32_t)sys(SYS_getpid);
+    page.shared.gate = ++control.generation;
+    recording_start();
+    control.page = (uintptr_t)&page;
+
+    const void *map, *map_end;
+    if (program_sled_map(&map, &map_end))
+        add_object(map, map_end);
+    errno = saved_errno;
+}
+
+static void runtime_end(void)
+{
+    if (!process.started)
+        return;
+    probe_process_ends();
+    recording_process_ends();
+}
+
+// Priority 0: after the program's own destructors.
+__attribute__((section(".fini_array.00000"), used)) static void (*const at_end)(void) = runtime_end;
+
+EXPORT void __fluoro_register(const struct registration *registration)
+{
+    runtime_start(registration->arguments, registration->environment);
+    add_object(registration->map, registration->map_end);
+}
+
+EXPORT void __fluoro_unregister(const struct registration *registration)
+{
+    objects_remove(registration->map);
+}
+
+// Event sleds name these, so they must link. Patching points the sleds elsewhere.
+EXPORT void __xray_CustomEvent(void)
+{
+}
+
+EXPORT void __xray_TypedEvent(void)
+{
+}

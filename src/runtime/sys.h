@@ -1,0 +1,35 @@
+// The system, as a guest may use it. Calls go straight to the kernel, so they leave errno and the
+// vector registers alone, are no cancellation points, and cannot be interposed by the program.
+// They return -errno on failure.
+#pragma once
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/syscall.h>
+
+#include "format/compiler.h"
+
+#define EXPORT __attribute__((visibility("default")))
+// Keeps the compiler from moving accesses across it, for a signal handler's sake.
+#define signal_fence() atomic_signal_fence(memory_order_seq_cst)
+
+long arch_syscall(long number, long a, long b, long c, long d, long e, long f);
+
+#define SYS_PADDED(number, a, b, c, d, e, f, ...) \
+    arch_syscall(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
+#define sys(...) SYS_PADDED(__VA_ARGS__, 0, 0, 0, 0, 0, 0)
+
+// Private, zeroed memory that is committed as it is touched; NULL on failure.
+void *sys_map(size_t size);
+// Backs a range with pages now, so that touching it cannot raise SIGBUS.
+bool sys_commit(void *address, size_t size);
+size_t sys_page_size(void);
+
+// These work across processes.
+void sys_wait(_Atomic uint32_t *word, uint32_t value, uint64_t timeout_ns);
+void sys_wake(_Atomic uint32_t *word);
+
+// Reads the start of a file as a string. Returns its length or -errno.
+long sys_read_file(const char *path, char *text, size_t size);

@@ -1,0 +1,215 @@
+#include "runtime/trie.h"
+
+#include "runtime/clock.h"
+#include "runtime/heap.h"
+#include "runtime/text.h"
+
+#define NO_HISTOGRAM UINT32_MAX
+
+enum {
+    FIRST_ENTRIES = 64,
+    SAMPLES = 32, // calls of a function that are kept singly, before it gets a histogram
+};
+
+uint8_t short_buckets[TRIE_SHORT_TICKS];
+static uint64_t ns_per_tick; // times 2^32
+
+static uint32_t bucket_of(uint64_t ticks)
+{
+    return histogram_bucket((uint64_t)((unsigned __int128)ticks * ns_per_tick >> 32));
+}
+
+void trie_set_frequency(uint64_t ticks_per_second)
+{
+    ns_per_tick = (NS_PER_SECOND << 32) / ticks_per_second;
+    for (uint32_t ticks = 0; ticks < TRIE_SHORT_TICKS; ticks++)
+        short_buckets[ticks] = (uint8_t)MIN(bucket_of(ticks), (uint32_t)UINT8_MAX);
+}
+
+static size_t table_size(const struct lane *lane)
+{
+    return lane->table_mask + sizeof(struct trie_entry);
+}
+
+static bool new_table(struct lane *lane, size_t size)
+{
+    struct trie_entry *table = heap_take(size);
+    if (table) {
+        lane->table = table;
+        lane->table_mask = size - sizeof *table;
+    }
+    return table;
+}
+
+bool trie_reset(struct lane *lane, const struct session *session)
+{
+    heap_give(lane->table, table_size(lane));
+    lane->table = NULL;
+    lane->table_count = lane->histogram_limit = 0;
+    return !session_builds_trie(session) || new_table(lane, FIRST_ENTRIES * sizeof *lane->table);
+}
+
+// Nodes are aligned to 16 bytes in an arena of at most 64 GB, so this is unique.
+static uint64_t key_of(const void *parent, uint32_t id)
+{
+    return (uintptr_t)parent << TRIE_KEY_SHIFT | id;
+}
+
+// The entry that holds `key`, or the free one where it would go.
+static struct trie_entry *find(const struct lane *lane, uint64_t key)
+{
+    for (uint64_t at = __builtin_bswap64(key * TRIE_KEY_MULTIPLIER);; at += sizeof *lane->table) {
+        struct trie_entry *entry =
+            (struct trie_entry *)((char *)lane->table + (at & lane->table_mask));
+        if (entry->key == key || !entry->key)
+            return entry;
+    }
+}
+
+// Keeps the table a quarter full at most, so that the first probe nearly always hits.
+static COLD bool make_room(struct lane *lane)
+{
+    size_t size = table_size(lane), count = size / sizeof *lane->table;
+    if (lane->table_count < count / 4)
+        return true;
+    uint64_t began = clock_read(lane->session->config.clock);
+    HOLD_LOCK();
+    struct trie_entry *old = lane->table;
+    if (!new_table(lane, size * 2))
+        return lane->table_count < count / 2;
+    for (size_t i = 0; i < count; i++)
+        if (old[i].key)
+            *find(lane, old[i].key) = old[i];
+    heap_give(old, size);
+    lane->stall += clock_read(lane->session->config.clock) - began;
+    return true;
+}
+
+static struct trie_entry *insert(struct lane *lane, uint64_t key, uint64_t value)
+{
+    struct trie_entry *entry = find(lane, key);
+    lane->table_count++;
+    entry->value = value;
+    signal_fence();
+    entry->key = key;
+    return entry;
+}
+
+// Room for a record, which the caller fills in and commits.
+static void *reserve(struct lane *lane, uint32_t size)
+{
+    if (lane->filled + size > lane->room &&
+        (!lane_refill(lane) || lane->filled + size > lane->room))
+        return NULL;
+    return (char *)lane->buffer + lane->filled;
+}
+
+static COLD struct trie_node *add_node(struct lane *lane, const struct trie_node *parent,
+                                       uint32_t id)
+{
+    struct trie_node *node = parent ? reserve(lane, sizeof *node) : NULL;
+    if (!node || !make_room(lane))
+        return NULL;
+    *node = (struct trie_node){.tag = TRIE_NODE,
+                               .id = id,
+                               .parent = (uint32_t)(((const char *)parent - lane->arena) / 16),
+                               .histogram = NO_HISTOGRAM};
+    lane_commit(lane, lane->filled + sizeof *node);
+    return insert(lane, key_of(parent, id), (uintptr_t)node)->node;
+}
+
+bool trie_resume(struct lane *lane, struct frame *frame, uint64_t now)
+{
+    const struct trie_node *parent = lane->top->node;
+    const struct trie_entry *entry = find(lane, key_of(parent, frame_id(frame)));
+    frame->node = entry->key ? entry->node : add_node(lane, parent, frame_id(frame));
+    if (frame->node && lane->session->config.mode == ARENA_PROFILE)
+        frame->node->start = now;
+    return frame->node;
+}
+
+bool trie_enter(struct lane *lane, struct frame *frame, uint64_t now)
+{
+    if (!trie_resume(lane, frame, now)) {
+        lane_lose(lane, 2);
+        return false;
+    }
+    frame->node->calls++;
+    return true;
+}
+
+// A function's own entry holds the number of its samples, and then the offset of its histogram,
+// which is always larger.
+static COLD void add_sample(struct lane *lane, struct trie_node *node, uint32_t id, uint32_t bucket)
+{
+    uint64_t key = key_of(trie_root(lane->session) + 1, id);
+    struct trie_entry *entry = find(lane, key);
+    if (!entry->key && !make_room(lane))
+        return;
+    if (!find(lane, key)->key)
+        entry = insert(lane, key, 0);
+    if (entry->value < SAMPLES) {
+        struct trie_sample *sample = reserve(lane, sizeof *sample);
+        if (sample) {
+            *sample = (struct trie_sample){TRIE_SAMPLE, id, bucket};
+            lane_commit(lane, lane->filled + sizeof *sample);
+            entry->value++;
+        }
+        return;
+    }
+    if (entry->value == SAMPLES) {
+        struct trie_histogram *histogram = reserve(lane, sizeof *histogram);
+        if (!histogram)
+            return;
+        memset(histogram, 0, sizeof *histogram);
+        histogram->tag = TRIE_HISTOGRAM;
+        histogram->id = id;
+        lane_commit(lane, lane->filled + sizeof *histogram);
+        entry->value = (uint64_t)((char *)histogram->counts - lane->arena) / 8;
+        lane->histogram_limit = MAX(lane->histogram_limit, (uint32_t)entry->value + 1);
+    }
+    node->histogram = (uint32_t)entry->value;
+    ((uint64_t *)lane->arena)[entry->value + bucket]++;
+}
+
+static uint64_t stop_clock(struct trie_node *node, uint64_t now)
+{
+    uint64_t start = node->start;
+    node->start = 0;
+    signal_fence();
+    return start && start < now ? now - start : 0;
+}
+
+uint64_t trie_suspend(struct lane *lane, const struct frame *frame, uint64_t now)
+{
+    if (lane->session->config.mode == ARENA_COUNT)
+        return 0;
+    uint64_t elapsed = stop_clock(frame->node, now);
+    frame->node->total += elapsed;
+    return elapsed;
+}
+
+void trie_exit(struct lane *lane, const struct frame *frame, uint64_t now)
+{
+    const struct arena_config *config = &lane->session->config;
+    if (config->mode == ARENA_COUNT)
+        return;
+    struct trie_node *node = frame->node;
+    uint16_t flags = frame_flags(frame);
+    uint64_t elapsed = stop_clock(node, now);
+    if (elapsed < config->min_ticks && !(flags & FRAME_RESUMED)) {
+        node->calls--;
+        lane_count_filtered(lane);
+        return;
+    }
+    node->total += elapsed;
+    if (flags & FRAME_INHERITED)
+        return;
+    elapsed += flags & FRAME_RESUMED ? frame->earlier : 0;
+    node->max = MAX(node->max, elapsed);
+    uint32_t histogram = node->histogram;
+    if (likely(histogram < lane->histogram_limit))
+        ((uint64_t *)lane->arena)[histogram + bucket_of(elapsed)]++;
+    else if (!lane->session->traits->xray_conventions)
+        add_sample(lane, node, frame_id(frame), bucket_of(elapsed));
+}
