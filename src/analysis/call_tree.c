@@ -38,6 +38,7 @@ void node_add(struct profile_node *node, const struct profile_node *other)
     accumulate(&node->raw_total, other->raw_total);
     accumulate(&node->raw_self, other->raw_self);
     accumulate(&node->waiting, other->waiting);
+    accumulate(&node->preempted, other->preempted);
     node->max = MAX(node->max, other->max);
     node->raw_max = MAX(node->raw_max, other->raw_max);
 }

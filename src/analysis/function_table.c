@@ -46,6 +46,7 @@ static void add_nodes(struct rows *rows, const struct profile *profile)
         accumulate(&row->sum, node->total);
         accumulate(&row->raw_sum, node->raw_total);
         accumulate(&row->waiting, node->waiting);
+        accumulate(&row->preempted, MIN(node->preempted, node->waiting));
         row->max = MAX(row->max, node->max);
         row->raw_max = MAX(row->raw_max, node->raw_max);
     }

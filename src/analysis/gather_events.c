@@ -113,8 +113,11 @@ static void settle_waits(struct worker *worker, uint64_t until, uint64_t resume)
         const struct trace_wait *wait = &worker->waits.items[worker->next_wait];
         uint64_t overlap =
             saturating_sub(MIN(wait->end, until), MAX(wait->start, worker->waits_settled));
-        if (worker->stack.count > 1)
-            accumulate(&node_at(worker, top_frame(worker)->place)->waiting, overlap);
+        if (worker->stack.count > 1) {
+            struct profile_node *node = node_at(worker, top_frame(worker)->place);
+            accumulate(&node->waiting, overlap);
+            accumulate(&node->preempted, wait->runnable ? overlap : 0);
+        }
         if (wait->end > resume)
             break;
     }

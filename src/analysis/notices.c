@@ -2,10 +2,11 @@
 
 #include <stdlib.h>
 
+#include "analysis/lookup.h"
 #include "base/map.h"
 #include "base/memory.h"
-#include "base/text.h"
 #include "base/units.h"
+#include "trace/names.h"
 
 enum { MUTES_NAMED = 5, MUTED_NAME_WIDTH = 60 };
 
@@ -36,9 +37,9 @@ static void add_mutes(struct notices *notices, const struct trace *trace)
         map_put(&seen, mute->function, 1);
         if (seen.count > MUTES_NAMED)
             continue;
-        SCOPED(free_pointer) char *name = text_escape(trace->functions[mute->function].name);
+        SCOPED(free_pointer)
+        char *name = name_shorten(trace->functions[mute->function].name, MUTED_NAME_WIDTH);
         SCOPED(free_pointer) char *before = list;
-        text_elide(name, MUTED_NAME_WIDTH);
         list = xasprintf("%s%s%s at %s", before, *before ? ", " : "", name,
                          format_duration(mute->time).text);
     }
@@ -96,11 +97,10 @@ void notices_json(struct json *json, const struct trace *trace, const struct pro
     json_begin_array(json, "muted_functions");
     for (size_t i = 0; i < trace->mute_count; i++) {
         const struct trace_mute *mute = &trace->mutes[i];
-        bool has_process = mute->process < trace->process_count;
+        uint32_t pid = process_id(trace, mute->process);
         json_begin_object(json, NULL);
         json_string(json, "name", trace->functions[mute->function].name);
-        json_uint_if(json, "pid", has_process,
-                     has_process ? trace->processes[mute->process].pid : 0);
+        json_uint_if(json, "pid", pid, pid);
         json_uint(json, "time_ns", mute->time);
         json_end_object(json);
     }

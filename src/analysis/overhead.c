@@ -11,8 +11,7 @@ static double interpolate(double x, double x0, double y0, double x1, double y1)
     return x1 > x0 ? y0 + (y1 - y0) * (x - x0) / (x1 - x0) : y1;
 }
 
-// The curve is flat beyond its ends.
-static struct trace_cost cost_at(const struct trace_calibration *calibration, double measured)
+struct trace_cost overhead_cost_at(const struct trace_calibration *calibration, double measured)
 {
     if (!calibration->count)
         return (struct trace_cost){0};
@@ -53,7 +52,7 @@ void overhead_subtract(const struct trace_calibration *calibration, struct profi
         struct profile_node *node = &nodes[i];
         uint64_t running = node->raw_self - node->waiting;
         double calls = (double)node->calls;
-        struct trace_cost cost = cost_at(calibration, (double)running / fmax(calls, 1));
+        struct trace_cost cost = overhead_cost_at(calibration, (double)running / fmax(calls, 1));
         uint64_t probes = saturating_round(calls * cost.inside_ns + callees_cost[i]);
         node->self = node->raw_self - MIN(probes, running);
         accumulate(&node->total, node->self);
@@ -77,7 +76,7 @@ uint64_t overhead_duration(const struct trace_calibration *calibration,
     double calls = fmax((double)function->calls, 1);
     double raw_mean = fmin((double)function->raw_sum / calls, (double)function->raw_max);
     double mean = fmin((double)function->sum / calls, (double)function->max);
-    double probe = fmin(cost_at(calibration, raw_mean).inside_ns, raw_mean - mean);
+    double probe = fmin(overhead_cost_at(calibration, raw_mean).inside_ns, raw_mean - mean);
     double corrected = (double)raw < raw_mean
                            ? interpolate((double)raw, probe, 0, raw_mean, mean)
                            : interpolate((double)raw, raw_mean, mean, (double)function->raw_max,

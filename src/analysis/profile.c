@@ -78,6 +78,7 @@ static void select_paths(struct gathering *all, const struct filter *filter, boo
             node_add(&kept.nodes.items[moved[i]], node);
         } else if (!(moved[i] & PLACE_TOP)) {
             accumulate(&kept.nodes.items[moved[i]].waiting, node->waiting);
+            accumulate(&kept.nodes.items[moved[i]].preempted, node->preempted);
         }
     }
     settle(kept.nodes.items, kept.nodes.count);

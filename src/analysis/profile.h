@@ -16,7 +16,8 @@ struct profile_node {
     uint64_t calls, unfinished;
     uint64_t total, self, max;
     uint64_t raw_total, raw_self, raw_max; // as measured
-    uint64_t waiting; // the part of `self` spent off the processor, if the profile has waits
+    uint64_t waiting;   // the part of `self` spent off the processor, if the profile has waits
+    uint64_t preempted; // the part of `waiting` during which it could have run
 };
 
 struct profile_function {
@@ -26,7 +27,7 @@ struct profile_function {
     uint64_t total, self, max;
     uint64_t raw_total, raw_self, raw_max;
     uint64_t sum, raw_sum; // of every call's duration: as `total`, but with recursive calls too
-    uint64_t waiting;
+    uint64_t waiting, preempted;
     struct trace_bucket *buckets; // durations as measured: the buckets in use, in rising order
     size_t bucket_count;
     uint64_t muted_at; // when it was first muted

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "analysis/lookup.h"
 #include "base/memory.h"
 #include "trace/names.h"
 
@@ -28,9 +29,8 @@ bool *match_functions(const struct trace *trace, const char *const *patterns, si
         bool found = false;
         for (size_t i = 0; i < trace->function_count; i++) {
             const struct trace_function *function = &trace->functions[i];
-            bool has_object = function->object < trace->object_count;
-            if (function_matches(patterns[p], function,
-                                 has_object ? trace->objects[function->object].path : ""))
+            const char *object = object_path(trace, function);
+            if (function_matches(patterns[p], function, object ? object : ""))
                 found = matches[i] = true;
         }
         if (!found) {
@@ -74,6 +74,7 @@ bool filter_init(struct filter *filter, const struct trace *trace,
         .to = selection->to ? selection->to : UINT64_MAX,
         .max_depth = selection->max_depth ? selection->max_depth : UINT32_MAX,
         .min_time = selection->min_time,
+        .last_events = selection->last_events,
     };
     if (selection->thread_count)
         filter->threads = xcalloc(trace->thread_count, sizeof *filter->threads);
@@ -113,6 +114,25 @@ static size_t *segments_by_thread(const struct trace *trace)
     return order;
 }
 
+// Returns how many steps are left.
+static size_t keep_last_events(const struct trace *trace, struct segment_step *steps, size_t count,
+                               uint64_t wanted)
+{
+    size_t first = count;
+    uint32_t thread = TRACE_NONE;
+    uint64_t missing = 0;
+    for (size_t i = count; i--;) {
+        const struct trace_segment *segment = &trace->segments[steps[i].segment];
+        missing = segment->thread == thread ? missing : wanted;
+        thread = segment->thread;
+        if (missing)
+            steps[--first] = steps[i];
+        missing -= MIN(missing, segment->events);
+    }
+    memmove(steps, steps + first, (count - first) * sizeof *steps);
+    return count - first;
+}
+
 struct segment_step *filter_segments(const struct filter *filter, const struct trace *trace,
                                      size_t *count)
 {
@@ -129,5 +149,7 @@ struct segment_step *filter_segments(const struct filter *filter, const struct t
             segment->end >= filter->from && since < filter->to)
             steps[(*count)++] = (struct segment_step){order[i], since};
     }
+    if (filter->last_events)
+        *count = keep_last_events(trace, steps, *count, filter->last_events);
     return steps;
 }

@@ -11,6 +11,8 @@ struct selection {
     uint64_t from, to;  // nanoseconds; `to` 0 is the end. Calls that straddle a bound are cut.
     uint32_t max_depth; // 1 keeps the roots alone; 0 is no limit
     uint64_t min_time;  // leaves out shorter calls
+    // For calls_walk: skips each thread's early segments, but keeps at least this many events.
+    uint64_t last_events;
 };
 
 // A selection with its patterns looked up in one trace.
@@ -18,7 +20,7 @@ struct filter {
     bool *threads, *functions; // by number; NULL selects all
     uint64_t from, to;         // `to` is the first time that is left out
     uint32_t max_depth;
-    uint64_t min_time;
+    uint64_t min_time, last_events;
 };
 
 // `selection` may be NULL. A pattern that matches nothing is an error that offers what there is.

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "base/units.h"
 
 enum { LEVELS_WITH_LINES = 2 };
 
@@ -134,12 +135,7 @@ void json_string(struct json *json, const char *key, const char *text)
 
 void json_uint(struct json *json, const char *key, uint64_t value)
 {
-    char digits[24] = "";
-    char *first = digits + sizeof digits - 1;
-    do
-        *--first = (char)('0' + value % 10);
-    while (value /= 10);
-    json_raw(json, key, first);
+    json_raw(json, key, format_digits(value).text);
 }
 
 void json_uint_if(struct json *json, const char *key, bool known, uint64_t value)

@@ -1,6 +1,5 @@
 #include "base/units.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
@@ -115,19 +114,29 @@ bool parse_percent(const char *text, double *percent, struct error *err)
     return true;
 }
 
+static struct number_text format_whole(uint64_t value, bool grouped)
+{
+    char reversed[sizeof(struct number_text)];
+    size_t length = 0;
+    do {
+        if (grouped && length % 4 == 3)
+            reversed[length++] = ',';
+        reversed[length++] = (char)('0' + value % 10);
+    } while (value /= 10);
+    struct number_text out = {""};
+    for (size_t i = 0; i < length; i++)
+        out.text[i] = reversed[length - 1 - i];
+    return out;
+}
+
+struct number_text format_digits(uint64_t value)
+{
+    return format_whole(value, false);
+}
+
 struct number_text format_count(uint64_t count)
 {
-    struct number_text out;
-    char digits[24];
-    int length = snprintf(digits, sizeof digits, "%" PRIu64, count);
-    char *at = out.text;
-    for (int i = 0; i < length; i++) {
-        if (i && (length - i) % 3 == 0)
-            *at++ = ',';
-        *at++ = digits[i];
-    }
-    *at = '\0';
-    return out;
+    return format_whole(count, true);
 }
 
 // Three significant digits, in the first unit that needs no more. The smallest has no fractions.

@@ -16,6 +16,7 @@ struct number_text {
     char text[32];
 };
 
+struct number_text format_digits(uint64_t value);           // 1234567
 struct number_text format_count(uint64_t count);            // 1,234,567
 struct number_text format_size(uint64_t bytes);             // 512 B, 1.50 MiB
 struct number_text format_duration(uint64_t ns);            // 42 ns, 1.23 us, 45.6 ms, 789 s

@@ -1,0 +1,16 @@
+// The mean of several recordings' probe costs, weighted by their calls, so that subtracting it from
+// their sum takes away what each would have. Zero is empty.
+#pragma once
+
+#include "trace/model.h"
+
+struct cost_mean {
+    struct trace_calibration first;
+    bool mixed; // not all equal `first`
+    double calls;
+    double inside[TRACE_MAX_COSTS], outside[TRACE_MAX_COSTS]; // sums, in whole quanta
+};
+
+void cost_mean_add(struct cost_mean *mean, const struct trace_calibration *calibration,
+                   uint64_t calls);
+struct trace_calibration cost_mean_result(const struct cost_mean *mean);

@@ -1,0 +1,24 @@
+// Finds the same function in two recordings, which may be of different builds.
+//
+// Functions match by name. Namesakes are told apart by address within one build, and otherwise by
+// object, translation unit and source file, of which only the ends of the paths need agree. So a
+// match survives moved lines, another build folder, a renamed program and a compiler's cloning.
+#pragma once
+
+#include "trace/reader.h"
+
+struct catalog {
+    const struct trace_function *functions;
+    const struct trace_object *objects;
+    size_t function_count, object_count;
+};
+
+static inline struct catalog catalog_of(const struct trace *trace)
+{
+    return (struct catalog){trace->functions, trace->objects, trace->function_count,
+                            trace->object_count};
+}
+
+// For each function of `to`, its number in `from` or TRACE_NONE. No number is given twice. The
+// caller frees the array.
+uint32_t *identity_match(const struct catalog *from, const struct catalog *to);

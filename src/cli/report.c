@@ -1,0 +1,325 @@
+// fluoro report: a table with a row for each function.
+#include <stdlib.h>
+#include <string.h>
+
+#include "analysis/saturate.h"
+#include "base/units.h"
+#include "cli/profile_text.h"
+#include "cli/sheet.h"
+
+enum sort_key {
+    SORT_SHARE,
+    SORT_SELF,
+    SORT_TOTAL,
+    SORT_CALLS,
+    SORT_MEDIAN,
+    SORT_P99,
+    SORT_MAX,
+    SORT_WAITING,
+    SORT_NAME
+};
+static const char *const sort_keys[] = {"share", "self", "total",   "calls", "median",
+                                        "p99",   "max",  "waiting", "name",  NULL};
+
+enum { TERMINAL_ROWS = 30, NUMBERS_WIDTH = 84 };
+#define LIMIT_UNSET UINT64_MAX
+
+struct settings {
+    struct input_settings input;
+    struct selection_settings selection;
+    struct text_list only, skip;
+    int format, sort;
+    uint64_t limit;
+    bool per_thread, raw, full_names;
+};
+
+struct row {
+    const struct profile_function *function;
+    const char *name;
+    uint64_t median, p99;
+    bool has_quantiles;
+    uint64_t rank; // larger comes first
+};
+
+struct report {
+    const struct settings *settings;
+    const struct profile *profile;
+    VECTOR(struct row) rows;
+    size_t over_limit;
+};
+
+static void report_free(struct report *report)
+{
+    free(report->rows.items);
+}
+
+static struct row make_row(const struct report *report, const struct profile_function *function)
+{
+    const struct profile *profile = report->profile;
+    struct row row = {function, .name = profile->trace->functions[function->function].name};
+    row.has_quantiles = profile_quantile(profile, function, 0.5, &row.median) &&
+                        profile_quantile(profile, function, 0.99, &row.p99);
+    const uint64_t ranks[] = {
+        [SORT_SHARE] = function_weight(profile, function),
+        [SORT_SELF] = function->self,
+        [SORT_TOTAL] = function->total,
+        [SORT_CALLS] = function->calls,
+        [SORT_MEDIAN] = row.median,
+        [SORT_P99] = row.p99,
+        [SORT_MAX] = function->max,
+        [SORT_WAITING] = function->waiting,
+        [SORT_NAME] = 0,
+    };
+    row.rank = ranks[report->settings->sort];
+    return row;
+}
+
+static int compare_rows(const void *left, const void *right)
+{
+    const struct row *a = left;
+    const struct row *b = right;
+    if (a->function->thread != b->function->thread)
+        return COMPARE(a->function->thread, b->function->thread);
+    int order = a->rank != b->rank ? COMPARE(b->rank, a->rank) : strcmp(a->name, b->name);
+    return order ? order : COMPARE(a->function->function, b->function->function);
+}
+
+// Keeps each thread's first rows.
+static void apply_limit(struct report *report)
+{
+    uint64_t limit = report->settings->limit;
+    if (limit == LIMIT_UNSET)
+        limit =
+            report->settings->format == FORMAT_TEXT && terminal_width(stdout) ? TERMINAL_ROWS : 0;
+    size_t kept = 0;
+    struct row *rows = report->rows.items;
+    for (size_t i = 0; i < report->rows.count; i++)
+        if (!limit || kept < limit ||
+            rows[kept - limit].function->thread != rows[i].function->thread)
+            rows[kept++] = rows[i];
+    report->over_limit = report->rows.count - kept;
+    report->rows.count = kept;
+}
+
+static bool choose_rows(struct report *report, struct error *err)
+{
+    const struct settings *settings = report->settings;
+    const struct profile *profile = report->profile;
+    SCOPED(free_pointer)
+    bool *only = match_functions(profile->trace, settings->only.items, settings->only.count, err);
+    if (!only)
+        return false;
+    SCOPED(free_pointer)
+    bool *skip = match_functions(profile->trace, settings->skip.items, settings->skip.count, err);
+    if (!skip)
+        return false;
+    vector_reserve(&report->rows, profile->function_count + 1);
+    for (size_t i = 0; i < profile->function_count; i++) {
+        const struct profile_function *function = &profile->functions[i];
+        if ((!settings->only.count || only[function->function]) && !skip[function->function])
+            vector_push(&report->rows, make_row(report, function));
+    }
+    qsort(report->rows.items, report->rows.count, sizeof(struct row), compare_rows);
+    apply_limit(report);
+    return true;
+}
+
+static void write_row(struct sheet *sheet, const struct report *report, const struct row *row)
+{
+    const struct profile *profile = report->profile;
+    const struct profile_function *function = row->function;
+    bool timed = profile->has_times;
+    uint64_t whole = profile_weight(profile);
+    sheet_function(sheet, profile->trace, function->function);
+    if (report->settings->per_thread)
+        sheet_thread(sheet, profile->trace, function->thread);
+    sheet_number(sheet, "calls", true, function->calls);
+    sheet_number(sheet, "total_ns", timed, function->total);
+    sheet_number(sheet, "self_ns", timed, function->self);
+    sheet_number(sheet, "waiting_ns", profile->has_waits, function->waiting);
+    sheet_real(sheet, "share", true,
+               whole ? (double)function_weight(profile, function) / (double)whole : 0);
+    sheet_number(sheet, "median_ns", row->has_quantiles, row->median);
+    sheet_number(sheet, "p99_ns", row->has_quantiles, row->p99);
+    sheet_number(sheet, "max_ns", function->has_max, function->max);
+    sheet_number(sheet, "unfinished", true, function->unfinished);
+    sheet_flag(sheet, "uncertain", function->uncertain);
+    sheet_flag(sheet, "muted", function->muted);
+    sheet_number(sheet, "muted_at_ns", function->muted, function->muted_at);
+    sheet_end_row(sheet);
+}
+
+static void write_sheet(const struct report *report)
+{
+    static const struct profile_function blank = {.function = TRACE_NONE, .thread = TRACE_NONE};
+    const struct profile *profile = report->profile;
+    struct sheet sheet;
+    sheet_begin(&sheet, report->settings->format, "functions");
+    write_row(&sheet, report, &(struct row){.function = &blank});
+    for (size_t i = 0; i < report->rows.count; i++)
+        write_row(&sheet, report, &report->rows.items[i]);
+    sheet_end(&sheet);
+    if (sheet.format == FORMAT_JSON) {
+        json_uint(&sheet.json, "calls", profile->calls);
+        json_uint_if(&sheet.json, "total_ns", profile->has_times, profile->total);
+        json_uint_if(&sheet.json, "waiting_ns", profile->has_waits, profile->waiting);
+    }
+    sheet_finish(&sheet, profile);
+}
+
+static void add_columns(struct table *table, const struct profile *profile)
+{
+    static const char *const timed[] = {"Self", "Total", "Calls", "Median", "p99", "Max"};
+    table_column(table, "Share", ALIGN_RIGHT);
+    if (profile->waiting) {
+        table_column(table, "Running", ALIGN_RIGHT);
+        table_column(table, "Waiting", ALIGN_RIGHT);
+    }
+    for (size_t i = 0; profile->has_times && i < COUNT_OF(timed); i++)
+        table_column(table, timed[i], ALIGN_RIGHT);
+    if (!profile->has_times)
+        table_column(table, "Calls", ALIGN_RIGHT);
+    table_column(table, "Function", ALIGN_LEFT);
+    table_column(table, "Location", ALIGN_LEFT);
+}
+
+static void add_duration_if(struct table *table, bool known, uint64_t ns)
+{
+    table_text(table, known ? format_duration(ns).text : "-");
+}
+
+static void add_numbers(struct table *table, const struct profile *profile, const struct row *row,
+                        struct marks *marks)
+{
+    const struct profile_function *function = row->function;
+    uint64_t weight = function_weight(profile, function);
+    table_text(table, format_share((double)weight, (double)profile_weight(profile)).text);
+    if (profile->waiting) {
+        table_duration(table, weight);
+        table_duration(table, function->waiting);
+    }
+    if (profile->has_times) {
+        table_self_time(table, function->self, function->uncertain, marks);
+        table_duration(table, function->total);
+    }
+    table_calls(table, function->calls, function->unfinished, marks);
+    if (profile->has_times) {
+        add_duration_if(table, row->has_quantiles, row->median);
+        add_duration_if(table, row->has_quantiles, row->p99);
+        add_duration_if(table, function->has_max, function->max);
+    }
+}
+
+// Prints the rows of one thread, from `first`, and returns the next thread's first.
+static size_t print_section(const struct report *report, size_t first, size_t width,
+                            struct marks *marks)
+{
+    const struct profile *profile = report->profile;
+    uint32_t thread = report->rows.items[first].function->thread;
+    SCOPED(table_free) struct table table = {0};
+    add_columns(&table, profile);
+    size_t at = first;
+    for (; at < report->rows.count && report->rows.items[at].function->thread == thread; at++) {
+        const struct row *row = &report->rows.items[at];
+        add_numbers(&table, profile, row, marks);
+        table_function(&table, profile->trace, row->function, width);
+        table_location(&table, profile->trace, row->function->function);
+    }
+    print_thread_heading(stdout, profile->trace, thread);
+    table_print(&table, stdout);
+    return at;
+}
+
+static void print_text(const struct report *report)
+{
+    size_t width = name_width(stdout, NUMBERS_WIDTH, report->settings->full_names);
+    struct marks marks = {0};
+    print_headline(stdout, report->profile);
+    putchar('\n');
+    for (size_t at = 0; at < report->rows.count;)
+        at = print_section(report, at, width, &marks);
+    if (!report->rows.count)
+        print_no_calls(report->profile->trace);
+    if (report->over_limit)
+        printf("... and %s more; --limit 0 shows all\n", format_count(report->over_limit).text);
+    print_marks_key(stdout, &marks);
+}
+
+static bool can_sort(const struct trace *trace, enum sort_key key, struct error *err)
+{
+    if (trace->mode == MODE_COUNT && key != SORT_SHARE && key != SORT_CALLS && key != SORT_NAME)
+        return error_set(
+            err, ERR_DATA,
+            "--sort %s needs times, and %s was recorded in count mode; sort by calls or name",
+            sort_keys[key], trace->path);
+    if (key == SORT_WAITING && !(trace->has_waits && trace_has_events(trace)))
+        return error_set(err, ERR_DATA,
+                         "--sort waiting needs context switches, and %s has none; record with "
+                         "--mode trace or --mode flight",
+                         trace->path);
+    return true;
+}
+
+static int run(void *context, int count, char **operands, struct error *err)
+{
+    const struct settings *settings = context;
+    struct profile_options options = {.raw = settings->raw, .per_thread = settings->per_thread};
+    if (!selection_from_settings(&settings->selection, &options.selection, err))
+        return STATUS_USAGE;
+    SCOPED(trace_close) struct trace *trace = input_open(&settings->input, count, operands, err);
+    if (!trace || !can_sort(trace, settings->sort, err))
+        return STATUS_FAILED;
+    SCOPED(profile_free) struct profile *profile = profile_build(trace, &options, err);
+    SCOPED(report_free) struct report report = {.settings = settings, .profile = profile};
+    if (!profile || !choose_rows(&report, err))
+        return STATUS_FAILED;
+    if (settings->format == FORMAT_TEXT)
+        print_text(&report);
+    else
+        write_sheet(&report);
+    notices_print(notices_stream(settings->format), trace, profile);
+    return STATUS_OK;
+}
+
+#define AT(field) offsetof(struct settings, field)
+static const struct option options[] = {
+    {"sort", 's', OPTION_CHOICE, AT(sort), "KEY", "order the rows, by share unless told",
+     .choices = sort_keys},
+    {"limit", 'n', OPTION_COUNT, AT(limit), "N",
+     .help = "show the first N rows, or all for 0 (default: 30 on a terminal, otherwise all)"},
+    {"only", 0, OPTION_LIST, AT(only), "GLOB",
+     .help = "show only the rows of these functions, or of file:GLOB or lib:GLOB; repeatable"},
+    {"skip", 0, OPTION_LIST, AT(skip), "GLOB",
+     .help = "hide the rows of these functions; repeatable"},
+    {"per-thread", 0, OPTION_FLAG, AT(per_thread), .help = "a table for each thread"},
+    GROUP_ROW(struct settings, selection, selection_options),
+    RAW_ROW(AT(raw)),
+    FULL_NAMES_ROW(AT(full_names)),
+    FORMAT_ROW(AT(format)),
+    GROUP_ROW(struct settings, input, input_options),
+    {0},
+};
+
+const struct command report_command = {
+    .name = "report",
+    .summary = "show each function's calls, time and latency",
+    .usage = "[OPTIONS] [FILE]",
+    .description =
+        "Shows a row for each function in a recording (default: fluoro.data).\n\n"
+        "Self is the time in the function itself, and Total includes its callees. Median, p99 and "
+        "Max describe single calls. Where the recording has context switches, Self is split into "
+        "Running and Waiting, and Share is the share of running time. The probes' own cost is "
+        "subtracted.",
+    .examples = "# Where did the time go?\n"
+                "fluoro report\n"
+                "# The ten functions with the worst tail latency\n"
+                "fluoro report --sort p99 --limit 10\n"
+                "# Only what happens inside handle_request, on worker threads\n"
+                "fluoro report --function handle_request --thread 'worker*'\n"
+                "# An XRay log, for a script\n"
+                "fluoro report --exe ./app --format json xray-log.app.Zx81Qa\n",
+    .options = options,
+    .settings_size = sizeof(struct settings),
+    .defaults = &(const struct settings){.limit = LIMIT_UNSET},
+    .run = run,
+};

@@ -1,0 +1,98 @@
+#include "cli/summary.h"
+
+#include <string.h>
+
+#include "base/units.h"
+#include "cli/input.h"
+#include "cli/profile_text.h"
+
+enum { TOP_FUNCTIONS = 5, NUMBERS_WIDTH = 40, NOTICEABLE_OVERHEAD_NS = 1000000 };
+
+// Fills `top` with the heaviest rows, and returns how many.
+static size_t find_top(const struct profile *profile, const struct profile_function **top)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < profile->function_count; i++) {
+        const struct profile_function *row = &profile->functions[i];
+        size_t at = count;
+        for (; at && function_weight(profile, top[at - 1]) < function_weight(profile, row); at--)
+            if (at < TOP_FUNCTIONS)
+                top[at] = top[at - 1];
+        if (at < TOP_FUNCTIONS)
+            top[at] = row;
+        count += count < TOP_FUNCTIONS;
+    }
+    return count;
+}
+
+static void print_top(const struct profile *profile)
+{
+    const struct profile_function *top[TOP_FUNCTIONS];
+    size_t count = find_top(profile, top);
+    SCOPED(table_free) struct table table = {.indent = "  "};
+    table_column(&table, "Share", ALIGN_RIGHT);
+    if (profile->has_times)
+        table_column(&table, profile->waiting ? "Running" : "Self", ALIGN_RIGHT);
+    table_column(&table, "Calls", ALIGN_RIGHT);
+    table_column(&table, "Function", ALIGN_LEFT);
+    struct marks marks = {0};
+    for (size_t i = 0; i < count; i++) {
+        uint64_t weight = function_weight(profile, top[i]);
+        table_text(&table, format_share((double)weight, (double)profile_weight(profile)).text);
+        if (profile->has_times)
+            table_self_time(&table, weight, top[i]->uncertain, &marks);
+        table_count(&table, top[i]->calls);
+        table_function(&table, profile->trace, top[i], name_width(stderr, NUMBERS_WIDTH, false));
+    }
+    if (count)
+        table_print(&table, stderr);
+}
+
+static bool was_mostly_overhead(const struct profile *profile)
+{
+    bool budgeted = profile->trace->mute_count || strstr(profile->trace->options, "--budget");
+    return !budgeted && profile->subtracted > profile_weight(profile) &&
+           profile->subtracted > NOTICEABLE_OVERHEAD_NS;
+}
+
+// A path as it would be typed after a command, with its leading space. The caller frees it.
+static char *as_operand(const char *path)
+{
+    static const char plain[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+./,:@%=";
+    if (strcmp(path, DEFAULT_RECORDING) == 0)
+        return xstrdup("");
+    const char *dashes = *path == '-' ? " --" : "";
+    if (!path[strspn(path, plain)])
+        return xasprintf("%s %s", dashes, path);
+    char *operand = xcalloc(strlen(path) + 2, strlen("'\\''"));
+    char *end = stpcpy(stpcpy(operand, dashes), " '");
+    for (; *path; path++)
+        end = *path == '\'' ? stpcpy(end, "'\\''") : mempcpy(end, path, 1);
+    *end = '\'';
+    return operand;
+}
+
+void summary_print(struct trace *trace)
+{
+    struct error err;
+    terminal_show_progress(true);
+    SCOPED(profile_free) struct profile *profile = profile_build(trace, NULL, &err);
+    if (!profile) {
+        print_warning("%s", err.message);
+        return;
+    }
+    fputs("fluoro: ", stderr);
+    print_headline(stderr, profile);
+    fputc('\n', stderr);
+    print_top(profile);
+    notices_print(stderr, trace, profile);
+    if (was_mostly_overhead(profile))
+        print_message("Most of this run was tracing overhead. --budget 5%% mutes the short, "
+                      "frequent functions that cause it.");
+    SCOPED(free_pointer) char *operand = as_operand(trace->path);
+    print_message(
+        "Wrote %s (%s), %s events lost.%s%s", trace->path, format_size(trace->file_size).text,
+        trace->losses.lost_events ? format_count(trace->losses.lost_events).text : "no",
+        profile->node_count ? " Next: fluoro report" : "", profile->node_count ? operand : "");
+}
