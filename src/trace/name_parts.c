@@ -99,7 +99,7 @@ struct name_parts name_split(const char *name)
     bool in_operator = false; // whose name may have spaces: `operator unsigned int`
     for (size_t at = 0, next; at < end; at = next) {
         next = skip_token(name, at, end);
-        if (name[at] == '(' && is_declarator(name, at)) {
+        if (name[at] == '(' && !in_operator && is_declarator(name, at)) {
             // A function that returns a pointer to a function sits inside its return type.
             next = at + 1 + strspn(name + at + 1, "*&");
             parts.base = parts.last = next;
@@ -110,10 +110,13 @@ struct name_parts name_split(const char *name)
                 parts.qualifiers = next;
                 return parts;
             }
-            in_operator = false;
+            in_operator &= !starts_with(name + after, "::");
             next = after;
         } else if (starts_with(name + at, "operator") && !is_word_character(name[at + 8])) {
             in_operator = true;
+        } else if (starts_with(name + at, "thunk to ")) {
+            parts.base = 0; // a thunk is not the function that it leads to
+            next = at + strlen("thunk to ");
         } else if (name[at] == ' ' && !in_operator) {
             parts.base = parts.last = next;
         } else if (starts_with(name + at, "::") && !in_operator && name[next] != '<') {

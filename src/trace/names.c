@@ -79,7 +79,7 @@ bool pattern_is_exact(const char *pattern)
         bool literal = *at == '*' ? is_pointer_star(pattern, at)
                                   : !strncmp(at, "[]", 2) || !strncmp(at, "[abi:", 5) ||
                                         !strncmp(at, "[clone ", 7);
-        if (!literal)
+        if (!literal && (at == pattern || at[-1] != '\\'))
             return false;
     }
     return true;
