@@ -9,6 +9,7 @@
 #include "base/map.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "trace/names.h"
 
 enum rule_flags {
     BY_ADDRESS = 1,
@@ -90,7 +91,7 @@ static uint64_t key_of(const struct side *side, size_t index, const struct rule 
     if (rule->flags & BY_OBJECT)
         key = hash_text(key, path_base(object->path));
     if (rule->flags & BY_SYMBOL)
-        key = hash_text(key, function->symbol);
+        key = XXH3_64bits_withSeed(function->symbol, symbol_stable_size(function->symbol), key);
     if (rule->flags & BY_LINE)
         key += function->line;
     if (rule->path_parts) {

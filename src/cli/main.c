@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "cli/generate.h"
 #include "cli/help.h"
 #include "cli/options.h"
 #include "cli/terminal.h"
@@ -83,6 +84,21 @@ static void show_help(const char *topic, struct error *err)
         help_print_command(stdout, command);
 }
 
+// For packagers, so --help does not mention it.
+static void generate(int count, char **words, struct error *err)
+{
+    if (count == 2 && strcmp(words[0], "man") == 0)
+        generate_man_pages(words[1], err);
+    else if (count == 1 && strcmp(words[0], "bash") == 0)
+        generate_bash(stdout);
+    else if (count == 1 && strcmp(words[0], "zsh") == 0)
+        generate_zsh(stdout);
+    else if (count == 1 && strcmp(words[0], "fish") == 0)
+        generate_fish(stdout);
+    else
+        error_set(err, ERR_USAGE, "--generate takes 'man FOLDER', 'bash', 'zsh' or 'fish'");
+}
+
 int main(int argc, char **argv)
 {
     if (argc > 0 && &xray_command && is_llvm_xray(argv[0]))
@@ -96,6 +112,8 @@ int main(int argc, char **argv)
         show_help(argv[2], &err);
     } else if (strcmp(argv[1], "--version") == 0 || strcmp(argv[1], "-V") == 0) {
         puts("fluoro " FLUORO_VERSION);
+    } else if (strcmp(argv[1], "--generate") == 0) {
+        generate(argc - 2, argv + 2, &err);
     } else {
         const struct command *command = command_find(argv[1], &err);
         if (command)
