@@ -1,0 +1,125 @@
+// fluoro export: a recording in another tool's format.
+#include "export/export.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/output.h"
+#include "cli/input.h"
+#include "cli/options.h"
+#include "cli/terminal.h"
+
+enum { NO_FORMAT = -1, WRITE_SIZE = 256 << 10 };
+enum weight { WEIGHT_TIME, WEIGHT_CALLS };
+
+struct settings {
+    struct input_settings input;
+    struct selection_settings selection;
+    const char *output;
+    int format, weight;
+    bool per_thread, raw;
+};
+
+#define AT(field) offsetof(struct settings, field)
+static const struct option options[] = {
+    {"format", 0, OPTION_CHOICE, AT(format), "FORMAT", "what to write",
+     .choices = export_format_names},
+    {"output", 'o', OPTION_FILE, AT(output), "FILE",
+     .help = "where to write it (default: standard output)"},
+    {"weight", 0, OPTION_CHOICE, AT(weight), "WEIGHT",
+     "weigh folded, flamegraph and speedscope stacks by self time (the default) or by calls",
+     .choices = (const char *const[]){"time", "calls", NULL}},
+    {"per-thread", 0, OPTION_FLAG, AT(per_thread),
+     .help = "start folded and flamegraph stacks with their thread"},
+    {"raw", 0, OPTION_FLAG, AT(raw), .help = "keep the probes' cost in the times, as timelines do"},
+    GROUP_ROW(struct settings, selection, selection_options),
+    GROUP_ROW(struct settings, input, input_options),
+    {0},
+};
+
+static bool check_usage(const struct settings *settings, struct error *err)
+{
+    if (settings->format == NO_FORMAT) {
+        SCOPED(free_pointer) char *choices = options_choices(&options[0]);
+        return error_set(err, ERR_USAGE, "export needs --format with %s", choices);
+    }
+    const struct export_format *format = export_formats[settings->format];
+    if (settings->weight == WEIGHT_CALLS && !format->one_weight)
+        return error_set(err, ERR_USAGE,
+                         "--weight is for folded, flamegraph and speedscope; %s has both calls and "
+                         "times",
+                         format->name);
+    if (settings->per_thread && format->threads == THREADS_MERGED)
+        return error_set(err, ERR_USAGE,
+                         "%s cannot keep threads apart; export one at a time with --thread",
+                         format->name);
+    if (format->binary && strcmp(settings->output, "-") == 0 && isatty(STDOUT_FILENO))
+        return error_set(err, ERR_USAGE, "%s is a binary format; name a file with -o",
+                         format->name);
+    return true;
+}
+
+static bool open_output(struct output *out, const struct settings *settings, const char *recording,
+                        struct error *err)
+{
+    static char buffer[WRITE_SIZE];
+    const struct text_list *programs = &settings->input.executables;
+    SCOPED(free_pointer) const char **inputs = xcalloc(programs->count + 1, sizeof *inputs);
+    inputs[0] = strcmp(recording, "-") == 0 ? "/dev/stdin" : recording;
+    for (size_t i = 0; i < programs->count; i++)
+        inputs[i + 1] = programs->items[i];
+    if (!output_open(out, settings->output, inputs, programs->count + 1, err))
+        return false;
+    setvbuf(out->file, buffer, _IOFBF, sizeof buffer);
+    if (out->file == stdout && isatty(STDOUT_FILENO))
+        terminal_show_progress(false);
+    return true;
+}
+
+static int run(void *context, int count, char **operands, struct error *err)
+{
+    const struct settings *settings = context;
+    struct export_options wanted = {.by_calls = settings->weight == WEIGHT_CALLS,
+                                    .per_thread = settings->per_thread,
+                                    .raw = settings->raw};
+    if (!check_usage(settings, err) ||
+        !selection_from_settings(&settings->selection, &wanted.selection, err))
+        return STATUS_USAGE;
+    SCOPED(trace_close) struct trace *trace = input_open(&settings->input, count, operands, err);
+    SCOPED(export_free) struct export_job job = {.trace = trace, .options = wanted};
+    SCOPED(output_discard) struct output out = {0};
+    if (!trace || !export_prepare(&job, export_formats[settings->format], err) ||
+        !open_output(&out, settings, count ? operands[0] : DEFAULT_RECORDING, err) ||
+        !export_write(&job, out.file, err) || !output_commit(&out, err))
+        return STATUS_FAILED;
+
+    for (size_t i = 0; i < job.remarks.count; i++)
+        print_message("%s", job.remarks.items[i]);
+    notices_print(stderr, trace, job.profile);
+    if (!job.has_calls)
+        print_warning("no calls were selected, so the export is empty");
+    return STATUS_OK;
+}
+
+const struct command export_command = {
+    .name = "export",
+    .summary = "write a recording for Perfetto, pprof, speedscope and other tools",
+    .usage = "--format FORMAT [OPTIONS] [FILE] -o FILE",
+    .description = "perfetto, chrome and xray are timelines: they hold every call, with times as "
+                   "measured, and "
+                   "need a recording made with --mode trace or --mode flight.\n\n"
+                   "pprof, callgrind, folded, flamegraph (SVG) and dot hold the call tree or "
+                   "graph, and take a "
+                   "recording of any mode. speedscope is a timeline where the recording has one.",
+    .examples = "# A timeline for ui.perfetto.dev\n"
+                "fluoro export --format perfetto -o trace.pftrace\n"
+                "# A flame graph of one function and its callees\n"
+                "fluoro export --format flamegraph --function handle_request -o request.svg\n"
+                "# A call graph\n"
+                "fluoro export --format dot | dot -Tsvg -o calls.svg\n",
+    .options = options,
+    .settings_size = sizeof(struct settings),
+    .defaults = &(const struct settings){.output = "-", .format = NO_FORMAT},
+    .run = run,
+};

@@ -1,0 +1,72 @@
+// Writes a recording in another tool's format. Each format is one file here, and one row of
+// EXPORT_FORMATS.
+//
+// Timelines stream, and have times as measured. The other formats are made from the call tree.
+// Write errors stay in the FILE, and end a timeline early.
+#pragma once
+
+#include <stdio.h>
+
+#include "analysis/calls.h"
+#include "analysis/labels.h"
+#include "analysis/notices.h"
+
+// Each is `const struct export_format NAME_format`, in NAME.c.
+#define EXPORT_FORMATS(X) \
+    X(perfetto) X(chrome) X(pprof) X(speedscope) X(callgrind) X(folded) X(flamegraph) X(dot) X(xray)
+
+struct export_options {
+    struct selection selection;
+    bool by_calls;   // where a stack has one weight, its calls and not its self time
+    bool per_thread; // where stacks have no thread, start each with its thread's name
+    bool raw;
+};
+
+// Fill in the first two, and leave the rest zero.
+struct export_job {
+    struct trace *trace;
+    struct export_options options;
+
+    const struct export_format *format;
+    FILE *out;
+    struct profile *profile; // NULL for a timeline
+    struct labels labels;
+    struct notices remarks; // what this export leaves out or changes
+    bool has_calls;         // the selection was not empty
+};
+
+enum export_threads { THREADS_APART, THREADS_ON_REQUEST, THREADS_MERGED };
+
+struct export_format {
+    const char *name;
+    bool binary;
+    bool one_weight; // it takes `by_calls`
+    enum export_threads threads;
+    // One or both. With both, a recording that has single calls gives a timeline.
+    bool (*write_timeline)(struct export_job *job, struct error *err);
+    void (*write_profile)(struct export_job *job);
+};
+
+extern const struct export_format *const export_formats[];
+extern const char *const export_format_names[]; // in the same order, ending with NULL
+
+// Does all that can find fault with the request before anything is written.
+bool export_prepare(struct export_job *job, const struct export_format *format, struct error *err);
+bool export_write(struct export_job *job, FILE *out, struct error *err);
+void export_free(struct export_job *job);
+
+// The rest is for the formats.
+
+// Takes over `sentence`.
+void export_remark(struct export_job *job, char *sentence);
+// All that the file should say about itself so far: notices, warnings and remarks, escaped.
+struct notices export_notes(const struct export_job *job);
+// The same as an object, with the keys of notices_json too.
+void export_notes_json(const struct export_job *job, struct json *json, const char *key);
+// The recorded command, or else the recording's name; escaped. The caller frees it.
+char *export_title(const struct export_job *job);
+
+// As calls_walk, with the job's selection. Calls deeper than `max_depth`, unless that is 0, are
+// left out with a remark, and so are events if the visitor has no `instant`.
+bool export_walk(struct export_job *job, const struct call_visitor *visitor, uint32_t max_depth,
+                 struct error *err);

@@ -1,0 +1,53 @@
+#include "export/graph.h"
+
+#include <stdlib.h>
+
+#include "base/map.h"
+#include "base/memory.h"
+#include "export/stacks.h"
+
+static uint64_t key_of(const struct edge *edge)
+{
+    return (uint64_t)edge->caller << 32 | edge->callee;
+}
+
+static int compare_edges(const void *a, const void *b)
+{
+    return (key_of(a) > key_of(b)) - (key_of(a) < key_of(b));
+}
+
+struct edges edges_build(struct export_job *job)
+{
+    SCOPED(stacks_free) struct stacks stacks = stacks_build(job, 0);
+    SCOPED(free_pointer) uint32_t *path = xcalloc(stacks.levels, sizeof *path);
+    SCOPED(free_pointer) uint32_t *open = xcalloc(job->trace->function_count, sizeof *open);
+    SCOPED(map_free) struct map places = {0};
+    struct edges edges = {0};
+    uint32_t depth = 0;
+    for (size_t i = 0; i < stacks.count; i++) {
+        const struct stack *stack = &stacks.items[i];
+        while (depth > stack->depth)
+            open[path[--depth]]--;
+        struct edge empty = {depth ? path[depth - 1] : TRACE_NONE, .callee = stack->function};
+        if (!map_get(&places, key_of(&empty))) {
+            vector_push(&edges, empty);
+            map_put(&places, key_of(&empty), edges.count);
+        }
+        struct edge *edge = &edges.items[map_get(&places, key_of(&empty)) - 1];
+        edge->calls += stack->calls;
+        if (open[stack->function]++ == 0) {
+            edge->all_calls += stack->all_calls;
+            edge->total += stack->total;
+        }
+        path[depth++] = stack->function;
+    }
+    if (edges.count)
+        qsort(edges.items, edges.count, sizeof *edges.items, compare_edges);
+    return edges;
+}
+
+void edges_free(struct edges *edges)
+{
+    free(edges->items);
+    *edges = (struct edges){0};
+}

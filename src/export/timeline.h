@@ -1,0 +1,23 @@
+// What the timeline formats share: text that is put together in memory, since they write two
+// records for every call and stdio would take most of their time.
+#pragma once
+
+#include <stdint.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/memory.h"
+
+// Perfetto drops a slice below this depth, and then takes its end for that of the one above.
+enum { PERFETTO_MAX_DEPTH = 254 };
+
+// Any bytes as a string that is escaped as base/text.h does. The caller frees it.
+char *timeline_text(const void *bytes, size_t size);
+// Escaped text as a JSON string, with its quotes. The caller frees it.
+char *timeline_quote(const char *escaped);
+
+// Each returns the end of what it wrote, which has no NUL.
+#define PUT_LITERAL(at, literal) ((char *)mempcpy((at), "" literal, sizeof(literal) - 1))
+
+enum { DECIMAL_MAX_SIZE = 20 };
+char *put_decimal(char *at, uint64_t value);

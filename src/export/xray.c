@@ -1,0 +1,94 @@
+// An XRay basic log, version 3, with times in nanoseconds. Every entry has its exit, since
+// llvm-xray gives up on a log where one is missing.
+#include "base/map.h"
+#include "base/memory.h"
+#include "base/units.h"
+#include "export/export.h"
+#include "format/xray_files.h"
+
+enum { NS_PER_SECOND = 1000000000 };
+
+struct xray {
+    struct export_job *job;
+    const int32_t *ids; // by function
+    uint32_t tid, pid;
+    uint64_t resumed;
+};
+
+// A function that has no id in a sled map, such as a named span, counts down from the program's
+// highest possible one.
+static int32_t *choose_ids(const struct trace *trace)
+{
+    int32_t *ids = xcalloc(trace->function_count, sizeof *ids);
+    SCOPED(map_free) struct map taken = {0};
+    uint32_t spare = XRAY_FUNCTION_MASK;
+    for (size_t i = 0; i < trace->function_count; i++) {
+        const struct trace_function *function = &trace->functions[i];
+        uint64_t id = (uint64_t)function->object << XRAY_OBJECT_SHIFT | function->xray_id;
+        while (!(id & XRAY_FUNCTION_MASK) || id > INT32_MAX || map_get(&taken, id))
+            id = spare--;
+        map_put(&taken, id, 1);
+        ids[i] = (int32_t)id;
+    }
+    return ids;
+}
+
+static bool begin_thread(void *context, uint32_t thread)
+{
+    struct xray *x = context;
+    const struct trace *trace = x->job->trace;
+    x->tid = trace->threads[thread].tid;
+    x->pid = trace->processes[trace->threads[thread].process].pid;
+    return true;
+}
+
+static void put_record(const struct xray *x, enum xray_kind kind, uint32_t function, uint64_t time)
+{
+    const struct xray_basic_function record = {
+        .kind = kind, .function = x->ids[function], .time = time, .tid = x->tid, .pid = x->pid};
+    fwrite_unlocked(&record, sizeof record, 1, x->job->out);
+}
+
+static bool enter(void *context, const struct call *call)
+{
+    struct xray *x = context;
+    x->resumed += call->resumed;
+    put_record(x, call->has_argument ? XRAY_ENTER_ARG : XRAY_ENTER, call->function, call->start);
+    if (call->has_argument) {
+        const struct xray_basic_argument record = {.type = XRAY_BASIC_ARGUMENT,
+                                                   .function = x->ids[call->function],
+                                                   .tid = x->tid,
+                                                   .pid = x->pid,
+                                                   .value = call->argument};
+        fwrite_unlocked(&record, sizeof record, 1, x->job->out);
+    }
+    return true;
+}
+
+static bool leave(void *context, const struct call *call)
+{
+    put_record(context, call->exit_flags & EXIT_TAIL ? XRAY_TAIL_EXIT : XRAY_EXIT, call->function,
+               call->end);
+    return true;
+}
+
+static bool write_xray(struct export_job *job, struct error *err)
+{
+    const struct xray_file_header header = {XRAY_BASIC_VERSION, XRAY_FILE_BASIC,
+                                            XRAY_CONSTANT_TSC | XRAY_NONSTOP_TSC,
+                                            .ticks_per_second = NS_PER_SECOND};
+    fwrite_unlocked(&header, sizeof header, 1, job->out);
+    SCOPED(free_pointer) int32_t *ids = choose_ids(job->trace);
+    struct xray x = {job, .ids = ids};
+    const struct call_visitor visitor = {begin_thread, enter, leave, .context = &x};
+    if (!export_walk(job, &visitor, 0, err))
+        return false;
+    if (x.resumed)
+        export_remark(job,
+                      xasprintf("The log has an entry for %s frame%s whose call began earlier. "
+                                "XRay's tools count each as a call.",
+                                format_count(x.resumed).text, plural(x.resumed)));
+    return true;
+}
+
+const struct export_format xray_format = {"xray", .binary = true, .write_timeline = write_xray};
