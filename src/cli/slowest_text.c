@@ -1,0 +1,300 @@
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "analysis/instants.h"
+#include "analysis/notices.h"
+#include "analysis/saturate.h"
+#include "base/text.h"
+#include "cli/call_text.h"
+#include "cli/slowest_output.h"
+#include "cli/table.h"
+#include "format/histogram.h"
+
+enum {
+    BAR_WIDTH = 40,
+    CALLERS_AT_EACH_END = 4,
+    LEVELS_AT_EACH_END = 8,
+    NAME_WIDTH = 100,
+    OCTAVES = HISTOGRAM_BUCKETS >> HISTOGRAM_SUB_BITS,
+};
+#define INDENT "   "
+
+static void print_styled(const char *text, enum style style)
+{
+    printf("%s%s%s", terminal_style(stdout, style), text, terminal_style(stdout, STYLE_PLAIN));
+}
+
+static char *short_name(const struct slowest_findings *f, uint32_t function)
+{
+    char *name = xstrdup(f->labels.items[function]);
+    text_elide(name, NAME_WIDTH);
+    return name;
+}
+
+static void print_name(const struct slowest_findings *f, uint32_t function, enum style style)
+{
+    SCOPED(free_pointer) char *name = short_name(f, function);
+    print_styled(name, style);
+}
+
+static void print_summary(const struct slowest_findings *f, const struct slow_function *function)
+{
+    static const unsigned percents[] = {90, 99};
+    const struct profile_function *row = &function->durations;
+    print_name(f, row->function, STYLE_BOLD);
+    printf(": %s call%s", format_count(row->calls).text, plural(row->calls));
+    if (function->has_typical)
+        printf(", typically %s", format_duration(function->typical).text);
+    else if (f->profile->has_times && !row->has_max && row->calls)
+        printf(", %s on average", format_duration(row->sum / row->calls).text);
+    uint64_t ns;
+    for (size_t i = 0; i < COUNT_OF(percents); i++)
+        if (row->calls >= 100 / (100 - percents[i]) &&
+            profile_quantile(f->profile, row, percents[i] / 100.0, &ns))
+            printf(", %u%% within %s", percents[i], format_duration(ns).text);
+    if (row->has_max && row->calls > 1)
+        printf(", slowest %s", format_duration(row->max).text);
+    putchar('\n');
+}
+
+// A bar for each doubling of the duration.
+static void print_distribution(const struct profile_function *row)
+{
+    if (!row->bucket_count)
+        return;
+    uint64_t counts[OCTAVES] = {0}, most = 0, all = 0;
+    for (size_t i = 0; i < row->bucket_count; i++) {
+        uint64_t *count = &counts[row->buckets[i].bucket >> HISTOGRAM_SUB_BITS];
+        accumulate(count, row->buckets[i].count);
+        accumulate(&all, row->buckets[i].count);
+        most = MAX(most, *count);
+    }
+    SCOPED(table_free) struct table table = {.indent = INDENT};
+    table_column(&table, "From", ALIGN_RIGHT);
+    table_column(&table, "To", ALIGN_RIGHT);
+    table_column(&table, "Calls", ALIGN_RIGHT);
+    table_column(&table, "Share", ALIGN_RIGHT);
+    table_column(&table, "", ALIGN_LEFT);
+    uint32_t last = row->buckets[row->bucket_count - 1].bucket >> HISTOGRAM_SUB_BITS;
+    for (uint32_t i = row->buckets[0].bucket >> HISTOGRAM_SUB_BITS; i <= last; i++) {
+        uint32_t first = i;
+        while (!counts[first] && i < last && !counts[i + 1])
+            i++;
+        char bar[BAR_WIDTH + 1] = "";
+        memset(bar, '#', counts[i] ? 1 + share_of(BAR_WIDTH - 1, counts[i], most) : 0);
+        table_duration(&table, histogram_floor(first << HISTOGRAM_SUB_BITS));
+        table_duration(&table, histogram_floor((i + 1) << HISTOGRAM_SUB_BITS));
+        table_count(&table, counts[i]);
+        table_text(&table, format_share((double)counts[i], (double)all).text);
+        table_text(&table, bar);
+    }
+    putchar('\n');
+    table_print(&table, stdout);
+}
+
+static void print_heading(const struct slowest_findings *f, const struct slow_call *call,
+                          size_t rank)
+{
+    SCOPED(free_pointer) char *thread = thread_label(f->profile->trace, call->thread);
+    bool open_ended = call->partial || call->exit_flags & EXIT_UNFINISHED;
+    printf("\n%zu. %s", rank, open_ended ? "At least " : "");
+    print_styled(format_duration(call->duration).text, STYLE_BOLD);
+    fputs("  ", stdout);
+    print_name(f, call->function, STYLE_PLAIN);
+    if (call->has_argument)
+        printf("  arg=%s", format_argument(call->argument).text);
+    printf("  %s %s in %s", call->knows_start ? "at" : "until",
+           format_moment(call->knows_start ? call->start : call->end).text, thread);
+    const char *ending = ending_name(call->exit_flags, false);
+    if (ending)
+        printf("  [%s]", ending);
+    puts(call->triggered ? "  [trigger]" : "");
+}
+
+static void print_callers(const struct slowest_findings *f, uint32_t innermost)
+{
+    const struct slow_caller *callers = f->slowest.callers.items;
+    size_t count = 0, index = 0;
+    for (uint32_t at = innermost; at != TRACE_NONE; at = callers[at].parent)
+        count++;
+    for (uint32_t at = innermost; at != TRACE_NONE; at = callers[at].parent, index++) {
+        if (index < CALLERS_AT_EACH_END || index + CALLERS_AT_EACH_END >= count) {
+            fputs(index ? " < " : INDENT "Called from ", stdout);
+            print_name(f, callers[at].function, STYLE_PLAIN);
+        } else if (index == CALLERS_AT_EACH_END) {
+            printf(" < (%s more)", format_count(count - 2 * CALLERS_AT_EACH_END).text);
+        }
+    }
+    if (count)
+        putchar('\n');
+}
+
+static uint64_t running_time(uint64_t total, struct off_processor off)
+{
+    return saturating_sub(saturating_sub(total, off.runnable), off.blocked);
+}
+
+static void print_limits(const struct slow_call *call)
+{
+    if (call->partial)
+        puts(INDENT "It began before the events that the recording has.");
+    else if (!call->has_events)
+        puts(INDENT "Its events were overwritten. A larger --memory keeps more.");
+    else if (call->unseen && call->knows_start)
+        printf(INDENT "The events of its first %s are missing. A larger --memory keeps more.\n",
+               format_duration(call->unseen).text);
+    else if (call->unseen)
+        printf(INDENT "Its first %s, before its fiber was last resumed, are not broken down.\n",
+               format_duration(call->unseen).text);
+}
+
+static void print_verdict(const struct slowest_findings *f, const struct slow_call *call)
+{
+    const struct slow_callee *itself = &f->slowest.callees.items[call->first_callee];
+    const struct slow_callee *culprit = slowest_culprit(&f->slowest, call);
+    uint64_t excess = saturating_sub(itself->total, itself->typical_total);
+    uint64_t own = MIN(saturating_sub(culprit->self, culprit->typical_self), excess);
+    if (!excess || !call->has_events) {
+        if (!excess && call->has_typical && !call->partial)
+            puts(INDENT "It was no slower than a typical call.");
+        return;
+    }
+    if (own < excess / 4) {
+        printf(INDENT "The %s%s is spread over many callees.\n", call->has_typical ? "extra " : "",
+               format_duration(excess).text);
+        return;
+    }
+    printf(INDENT "%.0f%% of the %stime is in ", floor(100 * (double)own / (double)excess),
+           call->has_typical ? "extra " : "");
+    print_name(f, culprit->function, STYLE_YELLOW);
+    if (call->unseen > excess / 2) {
+        puts(" or its callees.");
+        return;
+    }
+    struct off_processor off = culprit->self_off;
+    uint64_t running = saturating_sub(running_time(culprit->self, off), culprit->typical_self);
+    fputs(culprit == itself ? " itself" : "", stdout);
+    if (!call->has_off)
+        puts(".");
+    else if (off.blocked > MAX(running, off.runnable))
+        puts(", blocked: it slept, or waited for a lock or I/O.");
+    else if (off.runnable > running)
+        puts(", runnable: it was preempted and waited for a processor.");
+    else
+        puts(", running.");
+}
+
+static void add_callee(struct table *table, const struct slowest_findings *f,
+                       const struct slow_call *call, const struct slow_callee *callee, int indent)
+{
+    SCOPED(free_pointer) char *name = short_name(f, callee->function);
+    if (call->has_typical)
+        table_format(table, "+%s", format_duration(callee->total - callee->typical_total).text);
+    table_duration(table, callee->total);
+    if (call->has_typical)
+        table_text(table,
+                   callee->typical_calls ? format_duration(callee->typical_total).text : "-");
+    table_count(table, callee->calls);
+    uint64_t usual = saturating_round(callee->typical_calls);
+    SCOPED(free_pointer) char *remark = NULL;
+    if (call->has_typical && !callee->typical_calls)
+        remark = xstrdup("  (not in a typical call)");
+    else if (call->has_typical && usual != callee->calls)
+        remark = xasprintf("  (typically %s call%s)", format_count(usual).text, plural(usual));
+    table_format(table, "%*s%s%s", 2 * indent, "", name, remark ? remark : "");
+    if (callee == slowest_culprit(&f->slowest, call))
+        table_style(table, STYLE_YELLOW);
+}
+
+// The middle levels of a very deep tree are left out.
+static void print_callees(const struct slowest_findings *f, const struct slow_call *call)
+{
+    const struct slow_callee *callees = f->slowest.callees.items + call->first_callee;
+    uint32_t levels = 0;
+    for (size_t i = 1; i < call->callee_count; i++)
+        levels = MAX(levels, callees[i].depth);
+    if (!levels)
+        return;
+    SCOPED(table_free) struct table table = {.indent = INDENT "  "};
+    if (call->has_typical)
+        table_column(&table, "Extra", ALIGN_RIGHT);
+    table_column(&table, "Time", ALIGN_RIGHT);
+    if (call->has_typical)
+        table_column(&table, "Typical", ALIGN_RIGHT);
+    table_column(&table, "Calls", ALIGN_RIGHT);
+    table_column(&table, "Callee", ALIGN_LEFT);
+    uint32_t hidden = (uint32_t)saturating_sub(levels, 2 * LEVELS_AT_EACH_END);
+    for (size_t i = 1; i < call->callee_count; i++) {
+        uint32_t level = callees[i].depth - 1;
+        if (level < LEVELS_AT_EACH_END || level >= LEVELS_AT_EACH_END + hidden) {
+            level -= level < LEVELS_AT_EACH_END ? 0 : hidden;
+            add_callee(&table, f, call, &callees[i], (int)level);
+        } else if (level == LEVELS_AT_EACH_END) {
+            for (size_t column = 1; column < table.columns.count; column++)
+                table_text(&table, "");
+            table_format(&table, "%*s(levels %u to %s are left out)", 2 * (int)level, "", level + 1,
+                         format_count(level + hidden).text);
+        }
+    }
+    table_print(&table, stdout);
+}
+
+static void print_call(const struct slowest_findings *f, const struct slow_call *call, size_t rank)
+{
+    print_heading(f, call, rank);
+    print_callers(f, call->caller);
+    if (call->has_off)
+        printf(INDENT "Running %s, runnable %s, blocked %s\n",
+               format_duration(running_time(call->duration, call->off)).text,
+               format_duration(call->off.runnable).text, format_duration(call->off.blocked).text);
+    print_limits(call);
+    print_verdict(f, call);
+    print_callees(f, call);
+}
+
+static void print_closing(const struct slowest_findings *f)
+{
+    const struct slowest *slowest = &f->slowest;
+    const struct slow_call *worst = slowest->calls.items;
+    putchar('\n');
+    if (slowest->found > slowest->calls.count)
+        printf("These are the slowest %s of %s calls; -n shows more.\n",
+               format_count(slowest->calls.count).text, format_count(slowest->found).text);
+    if (slowest->nested)
+        printf("%s nested call%s counted as part of the outermost.\n",
+               format_count(slowest->nested).text, slowest->nested == 1 ? " is" : "s are");
+    if (!f->profile->trace->has_waits)
+        puts("The recording has no context switches, so running and blocked time are unknown.");
+    if (worst->has_events)
+        printf("To see the first in full: fluoro replay --thread %u --from %s --to %s\n",
+               f->profile->trace->threads[worst->thread].tid, format_moment(worst->start).text,
+               format_moment(worst->end + 1).text);
+}
+
+void slowest_print_text(const struct slowest_findings *f)
+{
+    const struct trace *trace = f->profile->trace;
+    const struct slowest *slowest = &f->slowest;
+    bool single_calls = trace_has_events(trace);
+    for (size_t i = 0; i < slowest->functions.count; i++) {
+        if (i && !single_calls)
+            putchar('\n');
+        print_summary(f, &slowest->functions.items[i]);
+        if (!single_calls)
+            print_distribution(&slowest->functions.items[i].durations);
+    }
+    for (size_t i = 0; i < slowest->calls.count; i++)
+        print_call(f, &slowest->calls.items[i], i + 1);
+
+    SCOPED(free_pointer) char *pattern = text_escape(f->pattern);
+    if (slowest->calls.count)
+        print_closing(f);
+    else if (single_calls || !slowest->functions.count)
+        printf("No call of %s was selected.\n", pattern);
+    if (!single_calls)
+        printf(
+            "\nThis recording's mode, %s, keeps no single calls. To see which were slow and why, "
+            "record with\n--mode trace, or with --mode flight --trigger '%s>DURATION'.\n",
+            mode_name(trace->mode), pattern);
+}
