@@ -51,13 +51,23 @@ static void list_units(struct line_index *index)
         qsort(index->ranges.items, index->ranges.count, sizeof *index->ranges.items, by_start);
 }
 
+// Some releases of libdw read past a table of strings whose last has no end.
+static bool strings_end(const struct elf_file *file, const char *name)
+{
+    GElf_Shdr header;
+    Elf_Scn *section = section_named(file, NULL, name, &header);
+    const Elf_Data *data = section ? elf_getdata(section, NULL) : NULL;
+    return !data || !data->d_buf || !data->d_size || !((const char *)data->d_buf)[data->d_size - 1];
+}
+
 // libdw reads all of the debug sections here, so later changes to the file do not matter.
 static Dwarf *open_dwarf(const struct elf_file *file)
 {
     if (!file->elf || file->header.e_type == ET_REL || elf_file_changed(file))
         return NULL;
     Dwarf *dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
-    if (!dwarf || !elf_file_changed(file))
+    if (dwarf && !elf_file_changed(file) && strings_end(file, ".debug_str") &&
+        strings_end(file, ".debug_line_str"))
         return dwarf;
     dwarf_end(dwarf);
     return NULL;
