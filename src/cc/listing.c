@@ -132,7 +132,8 @@ void listing_parse(struct listing *listing, char *text)
         vector_push(listing, line);
     }
     for (size_t i = 0; i < listing->count; i++) {
-        if (listing->items[i].kind == LINE_INSTRUCTION && listing->items[i].text[0] == '1')
+        if (listing->items[i].kind == LINE_INSTRUCTION &&
+            after_prefix(listing->items[i].text, "1:"))
             mark_entry(listing, i);
     }
 }
