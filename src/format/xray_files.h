@@ -126,7 +126,7 @@ struct __attribute__((packed)) xray_fdr_metadata {
         struct __attribute__((packed)) {
             int32_t size;
             uint64_t time;
-            uint16_t cpu; // version 4 only
+            uint16_t cpu; // padding before version 4
         } old_event;      // CUSTOM_EVENT before version 5
     };
 };

@@ -10,10 +10,7 @@
 
 #include "base/memory.h"
 #include "trace/native/source.h"
-
-__attribute__((weak)) bool xray_source_detect(const uint8_t *head, size_t size);
-__attribute__((weak)) bool xray_source_open(struct trace *, int fd,
-                                            const struct trace_open_options *, struct error *);
+#include "trace/xray/source.h"
 
 enum { SPOOL_BUFFER_SIZE = 64 << 10 };
 
@@ -48,11 +45,6 @@ static const char *other_kind(const uint8_t *head, size_t size)
     return NULL;
 }
 
-static bool is_xray(const uint8_t *head, size_t size)
-{
-    return xray_source_detect && xray_source_detect(head, size);
-}
-
 static bool refuse(const char *path, const uint8_t *head, size_t size, struct error *err)
 {
     if (!size)
@@ -76,7 +68,7 @@ static bool open_source(struct trace *trace, int fd, const struct trace_open_opt
     size_t size = (size_t)got;
     if (size && native_source_detect(head, size))
         return native_source_open(trace, err);
-    if (size && is_xray(head, size))
+    if (size && xray_source_detect(head, size))
         return xray_source_open(trace, fd, options ? options : &(struct trace_open_options){0},
                                 err);
     if (!other_kind(head, size) && native_source_salvageable(trace))
@@ -126,7 +118,7 @@ static bool copy_stream(int from, int to, const char *path, struct error *err)
             return error_errno(err, "cannot read %s", path);
         size_t size = (size_t)got, head = MIN(size, (size_t)SOURCE_HEAD_SIZE);
         if (first && size == SPOOL_BUFFER_SIZE && !native_source_detect(buffer, head) &&
-            !is_xray(buffer, head))
+            !xray_source_detect(buffer, head))
             return refuse(path, buffer, head, err);
         if (!write_fully(to, buffer, size))
             return error_errno(err, "cannot copy %s to %s (TMPDIR chooses another folder)", path,
