@@ -74,12 +74,13 @@ static void open_frame(struct worker *worker, const struct trace_frame *frame)
     uint32_t place = gathering_child(&worker->gathering, worker->filter, top_frame(worker)->place,
                                      frame->function);
     bool cut = frame->start < worker->filter->from;
-    vector_push(&worker->stack, (struct frame){
-                                    .place = place,
-                                    .plain = !cut && !frame->resumed,
-                                    .start = clock_at(worker, frame->start) + frame->stalled,
-                                    .earlier = cut ? 0 : frame->earlier,
-                                });
+    vector_push(&worker->stack,
+                (struct frame){
+                    .place = place,
+                    .plain = !cut && !frame->resumed,
+                    .start = clock_at(worker, frame->start) + (cut ? 0 : frame->stalled),
+                    .earlier = cut ? 0 : frame->earlier,
+                });
 }
 
 static void close_frame(struct worker *worker, uint64_t time, bool ends_call, uint8_t flags)

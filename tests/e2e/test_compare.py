@@ -1,0 +1,135 @@
+"""diff and merge, on recordings with exact times and simulated noise."""
+
+import random
+
+import pytest
+from scripted import Call, Script, counted
+
+COSTS = {"parse": 40_000, "plan": 90_000, "scan": 150_000, "sort": 60_000, "send": 20_000}
+
+
+def run(project, path, seed, *, factors=None, drift=1.0, load=0.0, extra=()):
+    """A run on a machine that is `drift` times slower and takes `load` of the time away."""
+    chance = random.Random(seed)
+
+    def call(name, cost, callees=()):
+        cost *= drift * (factors or {}).get(name, 1) * chance.uniform(0.97, 1.05)
+        if chance.random() < load * cost / 4e6:
+            cost += chance.uniform(1e6, 7e6)
+        return Call(name, int(cost), list(callees))
+
+    rounds = [call("serve", 10_000, [call(*item) for item in COSTS.items()]) for _ in range(200)]
+    main = call("main", 300_000, [*rounds, *extra])
+    return Script().add("cost", 10 + seed, 15).thread(100, "main", main).write(project, path)
+
+
+def changes(project, *arguments):
+    rows = project.json("diff", *arguments)["functions"]
+    return [(row["name"], row["verdict"]) for row in rows if row["verdict"] != "same"]
+
+
+@pytest.mark.parametrize(("drift", "load"), [(1, 0), (1.15, 0.1), (0.9, 1), (1.05, 3)])
+def test_noise_is_quiet_and_a_planted_slowdown_comes_first(project, drift, load):
+    for seed in range(1, 4):
+        before = run(project, "before", 0, load=load / 2)
+        again = run(project, "again", seed, drift=drift, load=load)
+        for pair in [(before, again), (again, before)]:
+            assert (
+                "No change beyond noise" in project.fluoro("diff", "--fail-above=1", *pair).stdout
+            )
+        slow = run(project, "slow", seed, drift=drift, load=load, factors={"sort": 1.2})
+        assert changes(project, before, slow) == [("sort", "slower")]
+        assert changes(project, slow, before) == [("sort", "faster")]
+        assert (
+            "sort" in project.fluoro("diff", "--fail-above", "10%", before, slow, status=3).stderr
+        )
+        project.fluoro("diff", "--fail-above", "40", before, slow)
+
+
+def test_a_slowdown_of_everything_is_no_drift(project):
+    before = run(project, "before", 0)
+    project.fluoro("diff", "--fail-above=25", before, run(project, "after", 1, drift=2), status=3)
+    slightly = run(project, "after", 1, drift=1.15)
+    assert "--keep-drift" in project.fluoro("diff", "--fail-above=10", before, slightly).stdout
+    project.fluoro("diff", "--fail-above=10", "--keep-drift", before, slightly, status=3)
+
+
+def test_a_rare_stall_is_a_change(project):
+    after = run(project, "after", 1, extra=[Call("send", 100_000_000)])
+    assert changes(project, run(project, "before", 0), after) == [("send", "slower")]
+
+
+def test_calls_and_cost_are_told_apart(project):
+    before = run(project, "before", 0, extra=[Call("old", 10)])
+    extra = [Call("scan", 150_000)] * 200 + [Call("added", 20_000_000)]
+    after = run(project, "after", 1, extra=extra)
+    assert changes(project, before, after) == [
+        ("scan", "slower"),
+        ("added", "new"),
+        ("old", "vanished"),
+    ]
+    row = project.json("diff", before, after)["functions"][0]
+    assert (row["before_calls"], row["after_calls"]) == (200, 400)
+    assert row["from_calls_ns"] + row["from_cost_ns"] == row["change_ns"]
+    assert row["from_calls_ns"] == pytest.approx(row["change_ns"], rel=0.05)
+
+
+def test_count_recordings_compare_calls(project):
+    before = counted({"step": 100, "other": 5000}).write(project, "before")
+    after = counted({"other": 5000, "step": 110}).write(project, "after")
+    assert changes(project, before, after) == [("step", "more calls")]
+    project.fluoro("diff", "--fail-above=9", before, after, status=3)
+    project.fluoro("diff", "--fail-above=10", before, after)
+    project.fluoro("diff", "--fail-above=0", after, before)
+    assert "only calls" in project.fluoro("diff", before, run(project, "timed", 0)).stderr
+    empty = Script().write(project, "empty")
+    assert "no calls" in project.fluoro("diff", "--fail-above=5", before, empty, status=1).stderr
+
+
+def test_merge_adds_up_and_is_associative(project):
+    parts = [run(project, name, seed, load=seed) for seed, name in enumerate("abc")]
+    for inputs, output in [
+        ("abc", "all"),
+        ("ab", "d"),
+        ("dc", "left"),
+        ("bc", "e"),
+        ("ae", "right"),
+    ]:
+        project.fluoro("merge", *inputs, "-o", output)
+    assert project.json("report", "all") == project.json("report", "left")
+    assert project.json("report", "all") == project.json("report", "right")
+    merged = project.functions("all", "--raw")["scan"]
+    rows = [project.functions(part, "--raw")["scan"] for part in parts]
+    for key, join in [("calls", sum), ("self_ns", sum), ("total_ns", sum), ("max_ns", max)]:
+        assert merged[key] == join(row[key] for row in rows)
+    assert merged["median_ns"] == pytest.approx(COSTS["scan"], rel=0.07)
+    subtracted = sum(project.json("report", part)["subtracted_ns"] for part in parts)
+    assert project.json("report", "all")["subtracted_ns"] == pytest.approx(subtracted, rel=0.01)
+    assert project.json("info", "left")["runs"] == 3
+
+
+def test_merge_keeps_losses_and_mutes(project):
+    script = counted({"step": 3}).add("lost", 5).add("mute", 0, 70)
+    project.fluoro("merge", script.write(project, "a"), "a", "-o", "sum")
+    report = project.json("report", "sum")
+    row = report["functions"][0]
+    assert (report["mode"], report["lost_events"], row["calls"], row["muted"]) == (
+        "count",
+        10,
+        6,
+        True,
+    )
+
+
+def test_a_failed_merge_loses_nothing(project):
+    timed, counts = run(project, "timed", 0), counted({"main": 4}).write(project, "counts")
+    output = project.write("out", "precious")
+    assert "--counts" in project.fluoro("merge", timed, counts, "-o", output, status=1).stderr
+    project.fluoro("merge", timed, "missing", "-o", output, status=1)
+    assert "also an input" in project.fluoro("merge", timed, "-o", "./timed", status=2).stderr
+    assert "No space" in project.fluoro("merge", timed, "-o", "/dev/full", status=1).stderr
+    assert output.read_text() == "precious"
+    project.fluoro("merge", "--counts", timed, counts, "-o", output)
+    assert project.functions(output)["main"]["calls"] == 5
+    assert output.stat().st_mode & 0o777 == 0o600
+    assert sorted(path.name for path in project.folder.iterdir()) == ["counts", "out", "timed"]

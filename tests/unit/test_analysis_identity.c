@@ -1,0 +1,93 @@
+#include "recording.h"
+
+#include "analysis/cost_mean.h"
+#include "analysis/identity.h"
+
+#define LOCAL(text, path, source, at)                                                       \
+    {                                                                                       \
+        .name = (text), .symbol = (text), .file = (path), .unit = (source), .address = (at) \
+    }
+#define GLOBAL(text, path) LOCAL(text, path, NULL, 0)
+#define CATALOG(build, ...)                                    \
+    (&(struct catalog){(struct trace_function[]){__VA_ARGS__}, \
+                       &(struct trace_object){build, build},   \
+                       COUNT_OF(((struct trace_function[]){__VA_ARGS__})), 1})
+
+// `expected` has a digit for each function of `to`, or '-' for no match.
+static void check(const struct catalog *from, const struct catalog *to, const char *expected)
+{
+    SCOPED(free_pointer) uint32_t *matches = identity_match(from, to);
+    char found[8] = "";
+    for (size_t i = 0; i < to->function_count; i++)
+        found[i] = (char)(matches[i] == TRACE_NONE ? '-' : '0' + matches[i]);
+    assert_string_equal(found, expected);
+}
+
+static void namesakes_match_across_build_folders(void **state)
+{
+    (void)state;
+    check(CATALOG("old", LOCAL("step", "/1/net/util.c", "util.c", 1),
+                  LOCAL("step", "/1/disk/util.c", "util.c", 2), LOCAL("step", "/1/a.c", "a.c", 3)),
+          CATALOG("new", LOCAL("step", "/2/x/a.c", "a.c", 1),
+                  LOCAL("step", "/2/x/disk/util.c", "util.c", 3),
+                  LOCAL("step", "/2/x/net/util.c", "util.c", 9)),
+          "210");
+    check(CATALOG("old", LOCAL("min", "/1/h.h", "a.c", 1), LOCAL("min", "/1/h.h", "b.c", 2)),
+          CATALOG("new", LOCAL("min", "/2/h.h", "b.c", 1), LOCAL("min", "/2/h.h", "a.c", 2)), "10");
+    check(CATALOG("old", LOCAL("step", NULL, "a.c", 1), LOCAL("step", NULL, "b.c", 2)),
+          CATALOG("new", LOCAL("step", NULL, "b.c", 1)), "1");
+}
+
+static void a_lone_name_survives_renaming_and_cloning(void **state)
+{
+    (void)state;
+    check(CATALOG("old", GLOBAL("main", "v1.c"), LOCAL("step", "v1.c", "v1.c", 1),
+                  GLOBAL("gone", "v1.c")),
+          CATALOG("new", LOCAL("step [clone .isra.0]", "v2.c", "v2.c", 2), GLOBAL("main", "v2.c"),
+                  GLOBAL("added", "v2.c")),
+          "10-");
+    check(CATALOG("old", GLOBAL("f", "a.c")),
+          CATALOG("new", LOCAL("f [clone .part.0]", "a.c", "a.c", 1), GLOBAL("f", "a.c")), "-0");
+}
+
+static void namesakes_that_ran_in_different_recordings_stay_apart(void **state)
+{
+    (void)state;
+    check(CATALOG("same", LOCAL("step", NULL, "u.c", 1)),
+          CATALOG("same", LOCAL("step", NULL, "u.c", 2)), "-");
+    check(CATALOG("old", LOCAL("step", "/1/a.c", "a.c", 1)),
+          CATALOG("new", GLOBAL("other", "/2/a.c"), LOCAL("step", "/2/b.c", "b.c", 1)), "--");
+}
+
+static struct trace_calibration mean_of(struct trace_calibration a, uint64_t a_calls,
+                                        struct trace_calibration b, uint64_t b_calls)
+{
+    struct cost_mean mean = {0};
+    cost_mean_add(&mean, &a, a_calls);
+    cost_mean_add(&mean, &b, b_calls);
+    return cost_mean_result(&mean);
+}
+
+static void probe_costs_average_associatively(void **state)
+{
+    (void)state;
+    const struct trace_calibration a = {2, {{11.3, 9.7, 13.1}, {77.7, 3.3, 0.1}}};
+    const struct trace_calibration b = {1, {{14.9, 12.1, 10.9}}};
+    const struct trace_calibration none = {0};
+    struct trace_calibration left = mean_of(mean_of(a, 7, b, 1000003), 1000010, none, 333);
+    struct trace_calibration right = mean_of(a, 7, mean_of(b, 1000003, none, 333), 1000336);
+    assert_memory_equal(left.points, right.points, sizeof left.points);
+    assert_memory_equal(mean_of(a, 1, a, 2).points, a.points, sizeof a.points);
+    assert_float_equal(mean_of(b, 3, none, 1).points[5].inside_ns, 12.1 * 0.75, 0.01);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(namesakes_match_across_build_folders),
+        cmocka_unit_test(a_lone_name_survives_renaming_and_cloning),
+        cmocka_unit_test(namesakes_that_ran_in_different_recordings_stay_apart),
+        cmocka_unit_test(probe_costs_average_associatively),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
