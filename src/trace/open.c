@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/memory.h"
+#include "base/scratch.h"
 #include "trace/native/source.h"
 #include "trace/xray/source.h"
 
@@ -102,12 +103,6 @@ static bool write_fully(int fd, const uint8_t *bytes, size_t size)
     return true;
 }
 
-static const char *temporary_folder(void)
-{
-    const char *folder = secure_getenv("TMPDIR");
-    return folder && *folder ? folder : "/tmp";
-}
-
 // The first bytes decide whether to go on, so that an endless source of something else ends.
 static bool copy_stream(int from, int to, const char *path, struct error *err)
 {
@@ -121,8 +116,7 @@ static bool copy_stream(int from, int to, const char *path, struct error *err)
             !xray_source_detect(buffer, head))
             return refuse(path, buffer, head, err);
         if (!write_fully(to, buffer, size))
-            return error_errno(err, "cannot copy %s to %s (TMPDIR chooses another folder)", path,
-                               temporary_folder());
+            return error_errno(err, "cannot keep a copy of %s (TMPDIR chooses the folder)", path);
         if (size < SPOOL_BUFFER_SIZE)
             return true;
     }
@@ -131,15 +125,8 @@ static bool copy_stream(int from, int to, const char *path, struct error *err)
 // Readers seek, so a pipe is copied to a file that has no name. Returns that, or -1.
 static int spool(int fd, const char *path, struct error *err)
 {
-    SCOPED(free_pointer) char *name = xasprintf("%s/fluoro-XXXXXX", temporary_folder());
-    int copy = mkostemp(name, O_CLOEXEC);
-    if (copy < 0) {
-        error_errno(err, "cannot make a file in %s to hold %s (TMPDIR chooses another folder)",
-                    temporary_folder(), path);
-        return -1;
-    }
-    unlink(name);
-    if (copy_stream(fd, copy, path, err))
+    int copy = scratch_open(err);
+    if (copy < 0 || copy_stream(fd, copy, path, err))
         return copy;
     close(copy);
     return -1;

@@ -229,12 +229,6 @@ void *trace_decoder_state(struct trace_decoder *decoder, size_t size, void (*rel
     return decoder->state;
 }
 
-bool trace_verify(struct trace *trace, struct error *err)
-{
-    const struct trace_source_ops *ops = trace->source->ops;
-    return !ops->verify || ops->verify(trace, err);
-}
-
 bool trace_read_segment(struct trace *trace, size_t segment, struct trace_decoder *decoder,
                         const struct trace_sink *sink, struct error *err)
 {

@@ -75,10 +75,6 @@ struct trace *trace_open_fd(int fd, const char *path, const struct trace_open_op
 // Takes the pointer's address, for SCOPED. NULL is fine.
 void trace_close(struct trace **trace);
 
-// Checks the parts that opening did not read, and adds a warning for each damaged one. Fails only
-// when the file cannot be read.
-bool trace_verify(struct trace *trace, struct error *err);
-
 static inline bool trace_has_events(const struct trace *trace)
 {
     return trace->mode == MODE_TRACE || trace->mode == MODE_FLIGHT;

@@ -32,6 +32,8 @@ uint32_t binary_function_count(const struct binary *binary);
 const char *binary_function_name(struct binary *binary, uint32_t id);
 // Everything but `object`, which is the caller's to fill in.
 struct trace_function binary_function(struct binary *binary, uint32_t id);
+// The lowest id with the same address. A linker that folds functions may give one several ids.
+uint32_t binary_function_first_id(const struct binary *binary, uint32_t id);
 // The raw symbol, or NULL if the function has none.
 const char *binary_function_symbol(const struct binary *binary, uint32_t id);
 // The other symbols at the function's address, from 0, then NULL: its aliases, and functions that
@@ -51,9 +53,6 @@ struct binary_location binary_function_location(struct binary *binary, uint32_t 
 bool binary_has_symbols(const struct binary *binary);
 // EM_X86_64, EM_AARCH64 or another of <elf.h>.
 uint16_t binary_machine(const struct binary *binary);
-// Gives `visit` each string of the dynamic section that has `tag`, such as DT_NEEDED.
-void binary_dynamic_strings(const struct binary *binary, int64_t tag,
-                            void (*visit)(void *context, const char *text), void *context);
 
 // Whether the file has section `name`. `address`, if not NULL, receives its distance in memory
 // from the file's ELF header.

@@ -110,7 +110,6 @@ static inline void exercise_trace(struct trace *trace)
     REQUIRE(trace_read_trees(trace, exercise_tree, trace, &err));
     for (uint32_t i = 0; i < trace->thread_count; i++)
         REQUIRE(trace_read_waits(trace, i, 0, UINT64_MAX, exercise_wait, NULL, &err));
-    REQUIRE(trace_verify(trace, &err));
 
     SCOPED(profile_free) struct profile *profile = profile_build(trace, NULL, &err);
     if (trace_has_events(trace))

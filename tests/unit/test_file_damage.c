@@ -141,16 +141,16 @@ static void a_chunk_that_vanished_is_noticed(void **state)
     assert_true(warns_of(trace, "missing 1 of its 6 chunks of events, with at least 40 events"));
 }
 
-static void verifying_finds_damage_without_decoding(void **state)
+static void a_damaged_body_is_found_when_it_is_read(void **state)
 {
     (void)state;
     uint64_t flushed[ROUNDS];
     SCOPED(bytes_free) struct bytes file = sample(flushed);
     file.data[flushed[2] - 1] ^= 1;
     SCOPED(trace_close) struct trace *trace = open_file(&file);
-    struct error err;
     assert_int_equal(trace->warning_count, 0);
-    assert_true(trace_verify(trace, &err));
+    SCOPED(reading_free) struct reading reading = read_events(trace);
+    assert_int_equal(reading.gaps, THREADS);
     assert_true(warns_of(trace, "40 events are missing"));
 }
 
@@ -252,7 +252,7 @@ int main(void)
         cmocka_unit_test(bytes_lost_or_added_cost_one_chunk),
         cmocka_unit_test(a_lost_beginning_keeps_the_names),
         cmocka_unit_test(a_chunk_that_vanished_is_noticed),
-        cmocka_unit_test(verifying_finds_damage_without_decoding),
+        cmocka_unit_test(a_damaged_body_is_found_when_it_is_read),
         cmocka_unit_test(unknown_chunks_are_skipped_in_silence),
         cmocka_unit_test(claims_allocate_nothing),
         cmocka_unit_test(a_second_recording_in_the_file_is_set_aside),

@@ -131,7 +131,6 @@ static void version_1_opens_whole(void **state)
                 assert_int_equal(row->total, times[row->function]);
         }
         assert_int_equal(profile->waiting, mode >= MODE_TRACE ? 200 : 0);
-        assert_true(trace_verify(trace, &err));
         assert_int_equal(trace->warning_count, 0);
     }
 }

@@ -114,6 +114,12 @@ const char *binary_function_name(struct binary *binary, uint32_t id)
     return function->name;
 }
 
+uint32_t binary_function_first_id(const struct binary *binary, uint32_t id)
+{
+    const struct function *function = function_of(binary, id);
+    return function ? function->canonical : id;
+}
+
 const char *binary_function_symbol(const struct binary *binary, uint32_t id)
 {
     const struct function *function = function_of(binary, id);
@@ -169,22 +175,6 @@ struct binary_location binary_function_location(struct binary *binary, uint32_t 
 {
     const struct function *function = function_of(binary, id);
     return function ? line_of_entry(binary, function) : (struct binary_location){0};
-}
-
-void binary_dynamic_strings(const struct binary *binary, int64_t tag,
-                            void (*visit)(void *context, const char *text), void *context)
-{
-    GElf_Shdr header;
-    Elf_Scn *section = section_of_type(&binary->file, NULL, SHT_DYNAMIC, &header);
-    Elf_Data *data = section ? elf_getdata(section, NULL) : NULL;
-    GElf_Dyn entry;
-    for (int i = 0; data && gelf_getdyn(data, i, &entry) && entry.d_tag != DT_NULL; i++) {
-        const char *text = entry.d_tag == tag
-                               ? elf_strptr(binary->file.elf, header.sh_link, entry.d_un.d_val)
-                               : NULL;
-        if (text)
-            visit(context, text);
-    }
 }
 
 bool binary_section(const struct binary *binary, const char *name, uint64_t *address)

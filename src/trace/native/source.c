@@ -23,24 +23,10 @@ static void native_close(struct trace_source *source)
     free(native);
 }
 
-static bool native_verify(struct trace *trace, struct error *err)
-{
-    struct native *native = native_of(trace);
-    SCOPED(chunk_buffers_free) struct chunk_buffers buffers = {0};
-    for (size_t i = 0; i < native->chunks.count; i++) {
-        struct chunk *chunk = &native->chunks.items[i];
-        if (atomic_load(&chunk->health) == CHUNK_UNCHECKED &&
-            chunk_read_body(native, chunk, &buffers, err) == READ_FAILED)
-            return false;
-    }
-    return true;
-}
-
 static const struct trace_source_ops native_ops = {
     .read_segment = native_read_segment,
     .read_trees = native_read_trees,
     .read_waits = native_read_waits,
-    .verify = native_verify,
     .close = native_close,
 };
 
