@@ -25,3 +25,19 @@ char *support_path(const char *relative, struct error *err)
               relative);
     return NULL;
 }
+
+char *program_path(const char *name)
+{
+    const char *folders = getenv("PATH");
+    if (!folders || strchr(name, '/') || access(name, F_OK) == 0)
+        return xstrdup(name);
+    SCOPED(free_pointer) char *list = xstrdup(folders);
+    for (char *rest = list; rest;) {
+        const char *folder = strsep(&rest, ":");
+        char *path = xasprintf("%s/%s", *folder ? folder : ".", name);
+        if (access(path, X_OK) == 0)
+            return path;
+        free(path);
+    }
+    return xstrdup(name);
+}

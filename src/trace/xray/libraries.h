@@ -1,0 +1,14 @@
+// Finds the instrumented libraries that a program links.
+#pragma once
+
+#include <stddef.h>
+
+struct path_list {
+    char **items;
+    size_t count, capacity;
+};
+
+// The libraries that `program` links and that register their sleds, in the order in which they
+// do so. It reads the files as the dynamic loader would, and runs none.
+struct path_list xray_linked_libraries(const char *program);
+void path_list_free(struct path_list *list);
