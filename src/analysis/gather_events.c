@@ -46,7 +46,7 @@ struct worker {
     struct error err;
 };
 
-static void add_sample(struct worker *worker, uint32_t function, uint64_t duration)
+static inline void add_sample(struct worker *worker, uint32_t function, uint64_t duration)
 {
     map_add(&worker->gathering.histograms,
             histogram_key(row_key(worker->thread, function), histogram_bucket(duration)), 1);
@@ -128,8 +128,7 @@ static void settle_waits(struct worker *worker, uint64_t until, uint64_t resume)
 static void plan_care(struct worker *worker, uint64_t now)
 {
     const struct filter *filter = worker->filter;
-    bool choosy = filter->functions || filter->max_depth != UINT32_MAX || filter->min_time;
-    worker->careful_from = choosy || now < filter->from ? 0 : filter->to;
+    worker->careful_from = filter->min_time || now < filter->from ? 0 : filter->to;
     if (worker->next_wait < worker->waits.count)
         worker->careful_from =
             MIN(worker->careful_from, worker->waits.items[worker->next_wait].start);
@@ -169,6 +168,9 @@ static const struct trace_event *
 take_quickly(struct worker *worker, const struct trace_event *event, const struct trace_event *end)
 {
     const struct call_tree tree = worker->gathering.tree;
+    const struct path_note *notes = worker->gathering.notes.items;
+    const struct filter *filter = worker->filter;
+    const bool sample_all = !filter->functions && filter->max_depth == UINT32_MAX;
     const uint64_t careful_from = worker->careful_from;
     const uint64_t stalled = worker->stalled;
     const struct frame *last = &worker->stack.items[worker->stack.capacity - 1];
@@ -189,7 +191,8 @@ take_quickly(struct worker *worker, const struct trace_event *event, const struc
             uint64_t duration = now - top->start;
             node->raw_total += duration;
             node->raw_max = MAX(node->raw_max, duration);
-            add_sample(worker, node->function, duration);
+            if (sample_all || filter_keeps_level(filter, notes[top->place].level))
+                add_sample(worker, node->function, duration);
             top--;
         }
     }

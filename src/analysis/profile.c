@@ -149,11 +149,14 @@ struct profile *profile_build(struct trace *trace, const struct profile_options 
     profile->nodes = all.tree.nodes.items;
     profile->node_count = all.tree.nodes.count;
     all.tree.nodes.items = NULL;
+    SCOPED(map_free) struct map histograms = all.histograms;
+    all.histograms = (struct map){0};
+    gathering_free(&all);
     nodes_sort(profile->nodes, profile->node_count, nodes_by_total);
     add_totals(profile);
 
     struct function_table_options table = {
-        .histograms = &all.histograms,
+        .histograms = &histograms,
         .histograms_unselected = cut && !events,
         .add_muted = !cut && !selection->thread_count && !options->per_thread,
     };

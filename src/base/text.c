@@ -84,10 +84,15 @@ void text_write(FILE *out, const char *text)
     text_write_bytes(out, text, strlen(text));
 }
 
+bool text_is_plain(const char *text, size_t size)
+{
+    return plain_length(text, size) == size;
+}
+
 char *text_escape(const char *text)
 {
     size_t size = strlen(text);
-    if (plain_length(text, size) == size)
+    if (text_is_plain(text, size))
         return xstrdup(text);
     char *escaped = xcalloc(size + 1, strlen("\\x00"));
     char *end = escaped;
@@ -129,7 +134,9 @@ static size_t take_character(const char **text)
 size_t text_width(const char *escaped)
 {
     size_t width = 0;
-    while (*escaped)
+    while ((signed char)escaped[width] > 0)
+        width++;
+    for (escaped += width; *escaped;)
         width += take_character(&escaped);
     return width;
 }

@@ -18,6 +18,8 @@ void text_write(FILE *out, const char *text);
 void text_write_bytes(FILE *out, const void *bytes, size_t size);
 // The same as a string, which the caller frees.
 char *text_escape(const char *text);
+// Whether escaping would change nothing.
+bool text_is_plain(const char *text, size_t size);
 
 // The columns that escaped text takes on a terminal.
 size_t text_width(const char *escaped);

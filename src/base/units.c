@@ -1,6 +1,6 @@
 #include "base/units.h"
 
-#include <stdio.h>
+#include <math.h>
 #include <string.h>
 #include <strings.h>
 
@@ -139,23 +139,39 @@ struct number_text format_count(uint64_t count)
     return format_whole(count, true);
 }
 
+// `digits` with a point before its last `decimals`, then `suffix`. Large tables call this millions
+// of times, which is too often for printf.
+static struct number_text format_fixed(uint64_t digits, size_t decimals, const char *suffix)
+{
+    static const uint64_t divisors[] = {1, 10, 100};
+    struct number_text out = format_digits(digits / divisors[decimals]);
+    char *end = out.text + strlen(out.text);
+    if (decimals)
+        *end++ = '.';
+    while (decimals--)
+        *end++ = (char)('0' + digits / divisors[decimals] % 10);
+    memcpy(end, suffix, strlen(suffix) + 1);
+    return out;
+}
+
 // Three significant digits, in the first unit that needs no more. The smallest has no fractions.
 static struct number_text format_scaled(uint64_t value, const struct unit *units, size_t count)
 {
-    struct number_text out;
     size_t unit = 0;
     while (unit + 1 < count && (double)value >= 999.5 * (double)units[unit].scale)
         unit++;
     double scaled = (double)value / (double)units[unit].scale;
-    int decimals = unit ? (scaled < 9.995) + (scaled < 99.95) : 0;
-    snprintf(out.text, sizeof out.text, "%.*f %s", decimals, scaled, units[unit].name);
-    return out;
+    size_t decimals = 0;
+    for (; unit && decimals < 2 && scaled < 99.95; decimals++)
+        scaled *= 10;
+    return format_fixed((uint64_t)llround(scaled), decimals, units[unit].name);
 }
 
 struct number_text format_size(uint64_t bytes)
 {
     static const struct unit units[] = {
-        {"B", 1}, {"KiB", 1 << 10}, {"MiB", 1 << 20}, {"GiB", 1 << 30}, {"TiB", (uint64_t)1 << 40},
+        {" B", 1},         {" KiB", 1 << 10},           {" MiB", 1 << 20},
+        {" GiB", 1 << 30}, {" TiB", (uint64_t)1 << 40},
     };
     return format_scaled(bytes, units, COUNT_OF(units));
 }
@@ -163,13 +179,12 @@ struct number_text format_size(uint64_t bytes)
 struct number_text format_duration(uint64_t ns)
 {
     static const struct unit units[] = {
-        {"ns", 1}, {"us", 1000}, {"ms", 1000000}, {"s", 1000000000}};
+        {" ns", 1}, {" us", 1000}, {" ms", 1000000}, {" s", 1000000000}};
     return format_scaled(ns, units, COUNT_OF(units));
 }
 
 struct number_text format_share(double part, double whole)
 {
-    struct number_text out;
-    snprintf(out.text, sizeof out.text, "%.1f%%", whole > 0 ? 100 * part / whole : 0);
-    return out;
+    double permille = whole > 0 ? 1000 * part / whole : 0;
+    return format_fixed((uint64_t)llround(fmin(fmax(permille, 0), 1e18)), 1, "%");
 }

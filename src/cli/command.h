@@ -58,12 +58,11 @@ enum command_parsing {
 
 struct command {
     const char *name;
-    const char *summary;            // one line
-    const char *usage;              // what follows the name, a form a line
-    const char *description;        // paragraphs
-    const char *examples;           // a command a line; lines that start with # explain the next
-    const struct option *options;   // ends with a zero row; may be NULL
-    const char *const *subcommands; // what the first operand may be, for completions; or NULL
+    const char *summary;          // one line
+    const char *usage;            // what follows the name, a form a line
+    const char *description;      // paragraphs
+    const char *examples;         // a command a line; lines that start with # explain the next
+    const struct option *options; // ends with a zero row; may be NULL
     enum command_parsing parsing;
     size_t settings_size;
     const void *defaults; // the settings before parsing; NULL for zeros
@@ -78,8 +77,9 @@ struct command {
     X(cc)                                                                                     \
     X(record)                                                                                 \
     X(snapshot)                                                                               \
-    X(report) X(tree) X(replay) X(slowest) X(view) X(info) X(diff) X(merge) X(export) X(list) \
-        X(doctor) X(xray)
+    X(report)                                                                                 \
+    X(tree) X(replay) X(slowest) X(view) X(info) X(diff) X(merge) X(export) X(list) X(doctor) \
+        X(xray)
 
 #define DECLARE_COMMAND(name) extern const struct command name##_command __attribute__((weak));
 COMMANDS(DECLARE_COMMAND)

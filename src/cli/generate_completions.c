@@ -10,10 +10,24 @@ static bool takes_file(const struct option *option)
     return option->type == OPTION_FILE || option->type == OPTION_FILES;
 }
 
+// A command has subcommands if its forms of usage start with plain words.
+static bool has_subcommands(const struct command *command)
+{
+    return command->usage && *command->usage >= 'a' && *command->usage <= 'z';
+}
+
+static void write_subcommands(FILE *out, const struct command *command)
+{
+    for (const char *form = command->usage; form; form = strchr(form, '\n')) {
+        form += *form == '\n';
+        fprintf(out, "%.*s ", (int)strcspn(form, " \n"), form);
+    }
+}
+
 // Whether the operands are another program's command line.
 static bool runs_program(const struct command *command)
 {
-    return command->parsing != PARSE_ANYWHERE && !command->subcommands;
+    return command->parsing != PARSE_ANYWHERE && !has_subcommands(command);
 }
 
 static void write_words(FILE *out, const char *const *words)
@@ -91,9 +105,9 @@ void generate_bash(FILE *out)
     fputs("help --help --version' ;;\n", out);
     for (const struct command *const *command = commands_all(); *command; command++) {
         for_each_option(out, *command, bash_value);
-        if ((*command)->subcommands) {
+        if (has_subcommands(*command)) {
             fprintf(out, "    %s:%s) words='", (*command)->name, (*command)->name);
-            write_words(out, (*command)->subcommands);
+            write_subcommands(out, *command);
             fputs("' ;;\n", out);
         }
     }
@@ -168,9 +182,9 @@ void generate_zsh(FILE *out)
     for (const struct command *const *command = commands_all(); *command; command++) {
         fprintf(out, "    %s)\n        _arguments -s -S", (*command)->name);
         for_each_option(out, *command, zsh_option);
-        if ((*command)->subcommands) {
+        if (has_subcommands(*command)) {
             fputs(" \\\n            '1:subcommand:(", out);
-            write_words(out, (*command)->subcommands);
+            write_subcommands(out, *command);
             fputs(")'", out);
         }
         fprintf(out, " \\\n            %s\n        ;;\n",
@@ -223,11 +237,11 @@ void generate_fish(FILE *out)
                 name);
         fish_description(out, (*command)->summary);
         for_each_option(out, *command, fish_option);
-        if ((*command)->subcommands) {
+        if (has_subcommands(*command)) {
             fprintf(out,
                     "complete -c fluoro -n '__fluoro_using %s; and __fish_is_nth_token 2' -f -a '",
                     name);
-            write_words(out, (*command)->subcommands);
+            write_subcommands(out, *command);
             fputs("'\n", out);
         }
     }

@@ -2,6 +2,7 @@
 
 #include <stdarg.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/text.h"
 #include "base/units.h"
@@ -16,9 +17,12 @@ void table_column(struct table *table, const char *title, enum alignment alignme
 void table_text(struct table *table, const char *text)
 {
     struct table_column *column = &table->columns.items[table->cells.count % table->columns.count];
-    char *escaped = text_escape(text);
-    column->width = MAX(column->width, text_width(escaped));
-    vector_push(&table->cells, (struct table_cell){escaped, STYLE_PLAIN});
+    SCOPED(free_pointer)
+    char *escaped = text_is_plain(text, strlen(text)) ? NULL : text_escape(text);
+    struct table_cell cell = {.text = pool_string(&table->strings, escaped ? escaped : text)};
+    cell.width = (uint32_t)text_width(cell.text);
+    column->width = MAX(column->width, (size_t)cell.width);
+    vector_push(&table->cells, cell);
 }
 
 void table_format(struct table *table, const char *format, ...)
@@ -49,16 +53,17 @@ void table_style(struct table *table, enum style style)
 }
 
 // Spaces are `owed` until text follows them, so no line ends in one.
-static void print_cell(FILE *out, const struct table_column *column, const char *text,
-                       enum style style, size_t *owed)
+static void print_cell(FILE *out, const struct table_column *column, struct table_cell cell,
+                       size_t *owed)
 {
-    size_t padding = column->width - text_width(text);
+    const char *text = cell.text;
+    size_t padding = column->width - cell.width;
     if (*text) {
         *owed += column->alignment == ALIGN_RIGHT ? padding : 0;
         for (; *owed; --*owed)
             putc_unlocked(' ', out);
-        if (style)
-            fprintf(out, "%s%s%s", terminal_style(out, style), text,
+        if (cell.style)
+            fprintf(out, "%s%s%s", terminal_style(out, cell.style), text,
                     terminal_style(out, STYLE_PLAIN));
         else
             fputs_unlocked(text, out);
@@ -74,8 +79,11 @@ static void print_row(const struct table *table, const struct table_cell *cells,
     fputs_unlocked(table->indent ? table->indent : "", out);
     for (size_t i = 0; i < table->columns.count; i++) {
         const struct table_column *column = &table->columns.items[i];
-        print_cell(out, column, cells ? cells[i].text : column->title,
-                   cells ? cells[i].style : STYLE_BOLD, &owed);
+        print_cell(out, column,
+                   cells ? cells[i]
+                         : (struct table_cell){column->title, (uint32_t)text_width(column->title),
+                                               STYLE_BOLD},
+                   &owed);
     }
     putc_unlocked('\n', out);
 }
@@ -94,8 +102,7 @@ void table_print(const struct table *table, FILE *out)
 
 void table_free(struct table *table)
 {
-    for (size_t i = 0; i < table->cells.count; i++)
-        free(table->cells.items[i].text);
+    pool_free(&table->strings);
     free(table->cells.items);
     free(table->columns.items);
     *table = (struct table){0};

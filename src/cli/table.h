@@ -4,6 +4,7 @@
 #include <stdint.h>
 
 #include "base/memory.h"
+#include "base/pool.h"
 #include "cli/terminal.h"
 
 enum alignment { ALIGN_RIGHT, ALIGN_LEFT };
@@ -15,7 +16,8 @@ struct table_column {
 };
 
 struct table_cell {
-    char *text;
+    const char *text;
+    uint32_t width;
     enum style style;
 };
 
@@ -23,6 +25,7 @@ struct table {
     const char *indent; // before each line; may be NULL
     VECTOR(struct table_column) columns;
     VECTOR(struct table_cell) cells;
+    struct pool strings;
 };
 
 // If every title is empty, the table has no heading.

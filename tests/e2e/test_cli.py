@@ -135,6 +135,7 @@ def test_shells_complete_commands_options_and_values(project, shell):
         ("fluoro repo", "report"),
         ("fluoro tree --bot", "--bottom-up"),
         ("fluoro report --sort med", "median"),
+        ("fluoro xray acc", "account"),
         ("fluoro merge -o scr", "script"),
     ]:
         done = project.run(
