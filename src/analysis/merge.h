@@ -8,7 +8,7 @@ struct merge;
 
 // With `counts_only`, times are dropped, and recordings of any mode go together.
 struct merge *merge_new(bool counts_only);
-void merge_free(struct merge **merge);
+void merge_free(struct merge **address);
 
 // Takes all that it needs, so `trace` may be closed afterwards.
 bool merge_add(struct merge *merge, struct trace *trace, struct error *err);

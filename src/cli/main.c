@@ -1,5 +1,4 @@
 // Finds the command, runs it, and turns its outcome into a message and an exit status.
-#include <errno.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
@@ -22,10 +21,8 @@ static bool stdout_is_unread(void)
 static void on_broken_pipe(int signal_number)
 {
     (void)signal_number;
-    int saved = errno;
     if (stdout_is_unread())
         _exit(STATUS_OK);
-    errno = saved;
 }
 
 static int conclude(const struct command *command, int status, struct error *err)
