@@ -2,8 +2,8 @@
 // cut at any point still opens. One thread at a time. Times are in ticks, on the writer's clock.
 //
 // A failed write is sticky and silent: later calls do nothing, and trace_writer_finish reports it.
-// Everything is copied, so no argument has to outlive its call. Memory grows with functions and
-// live threads alone.
+// Everything is copied, so no argument has to outlive its call. Memory grows with live threads,
+// and with the tables, which are kept compressed; never with events.
 #pragma once
 
 #include "base/error.h"

@@ -36,7 +36,7 @@ def small(project, *flags, **options):
     [
         ("gcc", []),
         ("gcc", ["-gdwarf-4", "-gz"]),
-        ("gcc", ["-flto"]),
+        ("gcc", ["-flto", "-fno-inline"]),
         ("gcc", ["-gsplit-dwarf"]),
         ("clang-14", []),
         ("clang-22", ["-ffunction-sections", "-fuse-ld=lld"]),
@@ -72,10 +72,7 @@ def test_folded_functions_are_one_row_with_both_names(project, linker):
     flags = ["-ffunction-sections", f"-fuse-ld={linker}", "-Wl,--icf=all"]
     project.build(source, *flags, compiler="clang-22")
     rows = listed(project, "program", "--skip", "main")
-    assert [(row["name"], row["aliases"]) for row in rows] in (
-        [("a", "b")],
-        [("a", None), ("b", None)],  # a linker may decline to fold code that has sleds
-    )
+    assert [(row["name"], row["aliases"]) for row in rows] == [("a", "b")]
 
 
 @pytest.mark.parametrize("compiler, flags", [("gcc", []), ("gcc", ["-flto"]), ("clang-22", [])])

@@ -12,7 +12,7 @@ KEPT int hidden(int n) // anonymous
 } // namespace
 
 struct Grid {
-    Grid();
+    KEPT Grid();
     KEPT int operator[](int n) // operator
     {
         return sink = n + 2;

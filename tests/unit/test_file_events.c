@@ -190,6 +190,19 @@ static void ticks_become_nanoseconds_by_the_last_rate(void **state)
     assert_int_equal(trace->duration, events[2].time);
 }
 
+static void an_absurd_time_spares_other_threads(void **state)
+{
+    (void)state;
+    struct recording recording = recording_begin(MODE_TRACE, GIGAHERTZ, 1, 2);
+    add(trace_stream_open(recording.writer, 0), EVENT_ENTER, 0, UINT64_MAX);
+    add(trace_stream_open(recording.writer, 1), EVENT_ENTER, 0, 5);
+    SCOPED(bytes_free) struct bytes file = recording_finish(recording, 9);
+    SCOPED(trace_close) struct trace *trace = open_file(&file);
+    SCOPED(reading_free) struct reading reading = read_events(trace);
+    assert_int_equal(reading.calls, 2);
+    assert_int_equal(reading.threads[1].events.items[1].time, 9);
+}
+
 static void deep_stacks_stay_linear(void **state)
 {
     (void)state;
@@ -306,6 +319,7 @@ int main(void)
         cmocka_unit_test(random_events_survive),
         cmocka_unit_test(words_stop_where_the_caller_must_act),
         cmocka_unit_test(ticks_become_nanoseconds_by_the_last_rate),
+        cmocka_unit_test(an_absurd_time_spares_other_threads),
         cmocka_unit_test(deep_stacks_stay_linear),
         cmocka_unit_test(tiny_threads_are_cheap),
         cmocka_unit_test(many_live_streams_are_written_out),

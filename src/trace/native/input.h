@@ -88,6 +88,13 @@ static inline uint64_t ticks_to_ns(const struct native *native, uint64_t ticks)
     return ticks_scale(MIN(ticks, native->timebase.max_ticks), native->timebase.multiplier);
 }
 
+// An absurd time, as from a program that scribbled on its buffers, must not cost the other threads
+// that share its chunk.
+static inline uint64_t get_ticks(struct cursor *cursor, uint64_t most)
+{
+    return MIN(cursor_varint(cursor), most);
+}
+
 static inline struct native *native_of(const struct trace *trace)
 {
     return (struct native *)trace->source;

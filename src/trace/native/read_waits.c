@@ -11,8 +11,8 @@ void wait_runs_list(struct native *native, const struct chunk *chunk, struct cur
         struct wait_run run = {.chunk = (size_t)(chunk - native->chunks.items),
                                .offset = body + at};
         run.thread = (uint32_t)cursor_bounded(directory, MAX_ROWS - 1);
-        run.start = cursor_bounded(directory, max_ticks);
-        run.end = run.start + cursor_bounded(directory, max_ticks - run.start);
+        run.start = get_ticks(directory, max_ticks);
+        run.end = run.start + get_ticks(directory, max_ticks - run.start);
         run.size = (uint32_t)cursor_bounded(directory, chunk->header.body_size - at);
         at += run.size;
         vector_push(&native->wait_runs, run);

@@ -19,9 +19,9 @@ void segments_list(struct native *native, struct chunk *chunk, struct cursor *di
         uint64_t thread = cursor_bounded(directory, MAX_ROWS - 1);
         segment.first_event = cursor_bounded(directory, INT64_MAX);
         uint32_t events = (uint32_t)cursor_bounded(directory, MAX_BLOCK_SIZE - event_offset);
-        segment.start = cursor_bounded(directory, max_ticks);
-        segment.end = segment.start + cursor_bounded(directory, max_ticks - segment.start);
-        segment.stalled = cursor_bounded(directory, max_ticks);
+        segment.start = get_ticks(directory, max_ticks);
+        segment.end = segment.start + get_ticks(directory, max_ticks - segment.start);
+        segment.stalled = get_ticks(directory, max_ticks);
         segment.operand_size = (uint32_t)cursor_bounded(directory, MAX_BLOCK_SIZE - operand_offset);
         event_offset += events;
         operand_offset += segment.operand_size;
