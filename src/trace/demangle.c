@@ -1,11 +1,11 @@
 // Turns a symbol into the name that its author would know.
 #include <ctype.h>
 #include <setjmp.h>
+#include <stddef.h>
 
-// libiberty declares an xrealloc that is not ours. Its demanglers do not call it.
-#define xrealloc libiberty_xrealloc
+// Keeps out libiberty.h, whose xrealloc and its kin are not ours. The demanglers call none of them.
+#define LIBIBERTY_H
 #include <libiberty/demangle.h>
-#undef xrealloc
 
 #include "base/bytes.h"
 #include "trace/names.h"

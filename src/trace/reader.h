@@ -73,7 +73,7 @@ struct trace *trace_open(const char *path, const struct trace_open_options *opti
 struct trace *trace_open_fd(int fd, const char *path, const struct trace_open_options *options,
                             struct error *err);
 // Takes the pointer's address, for SCOPED. NULL is fine.
-void trace_close(struct trace **trace);
+void trace_close(struct trace **address);
 
 static inline bool trace_has_events(const struct trace *trace)
 {

@@ -20,7 +20,7 @@ struct binary;
 // Takes over `fd`. A file with no sleds opens too, and so does an object file, without its lines.
 struct binary *binary_open_fd(int fd, const char *path, struct error *err);
 struct binary *binary_open(const char *path, struct error *err);
-void binary_close(struct binary **binary);
+void binary_close(struct binary **address);
 
 const struct trace_object *binary_object(const struct binary *binary);
 const struct binary_sled *binary_sleds(const struct binary *binary, size_t *count);

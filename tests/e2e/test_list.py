@@ -166,7 +166,7 @@ def test_linked_libraries_are_listed(project):
 def test_formats_agree_and_patterns_choose(project):
     small(project)
     text = project.fluoro("list", "program", "--only", "*e*", "--skip", "helper").stdout
-    assert text.split() == "program: 1 of 3 functions small.c:4 parse_line".split()
+    assert text == "program: 1 of 3 functions\n  small.c:4  parse_line\n"
     table = csv.DictReader(io.StringIO(project.fluoro("list", "--format=csv", "program").stdout))
     assert {row["name"]: int(row["line"]) for row in table} == SMALL_LINES
     missed = project.fluoro("list", "program", "--only", "prase_line", status=1)

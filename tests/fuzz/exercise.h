@@ -111,7 +111,8 @@ static inline void exercise_trace(struct trace *trace)
     for (uint32_t i = 0; i < trace->thread_count; i++)
         REQUIRE(trace_read_waits(trace, i, 0, UINT64_MAX, exercise_wait, NULL, &err));
 
-    SCOPED(profile_free) struct profile *profile = profile_build(trace, NULL, &err);
+    struct profile *profile = profile_build(trace, NULL, &err);
+    profile_free(&profile);
     if (trace_has_events(trace))
         calls_walk(trace, NULL, &(struct call_visitor){0}, &err);
 }

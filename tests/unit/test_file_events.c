@@ -156,7 +156,7 @@ static void words_stop_where_the_caller_must_act(void **state)
         assert_int_equal(trace_stream_add_words(stream, words, 4, 0, functions, 3), 2);
     }
     assert_int_equal(trace_stream_depth(stream), 8);
-    SCOPED(bytes_free) struct bytes file = recording_finish(recording, 10);
+    free(recording_finish(recording, 10).data);
 }
 
 static void add(struct trace_stream *stream, uint8_t kind, uint32_t function, uint64_t time)
@@ -266,7 +266,7 @@ static void many_live_streams_are_written_out(void **state)
     for (size_t i = 0; i < trace->segment_count; i++)
         events += trace->segments[i].events;
     assert_true(events > COUNT * WORDS * ROUNDS / 2);
-    SCOPED(bytes_free) struct bytes file = recording_finish(recording, 0);
+    free(recording_finish(recording, 0).data);
 }
 
 static void an_argument_stays_with_its_entry(void **state)
