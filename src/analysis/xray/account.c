@@ -45,17 +45,26 @@ static inline struct durations *durations_of(struct counting *counting, uint32_t
     return &function->durations;
 }
 
-static uint32_t enter(void *context, const struct xray_call *call)
+static inline uint32_t enter(void *context, const struct xray_call *call)
 {
     return number_of(context, call->function);
 }
 
-static void leave(void *context, const struct xray_frame *frame, uint64_t duration,
-                  const struct xray_record *record)
+static inline void leave(void *context, const struct xray_frame *frame, uint64_t duration,
+                         const struct xray_record *record)
 {
     (void)record;
-    if (likely(frame->whole))
-        durations_add(durations_of(context, frame->token), duration);
+    struct counting *counting = context;
+    if (likely(frame->whole) &&
+        !durations_add_again(&counting->functions.items[frame->token].durations, duration))
+        durations_add_many(durations_of(counting, frame->token), duration, 1);
+}
+
+static size_t run(void *context, struct xray_thread *thread, const struct xray_record *records,
+                  size_t count)
+{
+    static const struct xray_visitor visitor = {.enter = enter, .leave = leave};
+    return xray_walk_plainly(&visitor, context, thread, records, count);
 }
 
 static uint32_t enter_recursion(void *context, const struct xray_call *call)
@@ -123,6 +132,7 @@ bool xray_account_build(struct xray_account *account, const struct xray_walk *wa
     struct xray_visitor visitor = {
         .enter = recursive_only ? enter_recursion : enter,
         .leave = recursive_only ? leave_recursion : leave,
+        .run = recursive_only ? NULL : run,
         .reset = reset,
         .tree = take_buckets,
         .node = take_node,

@@ -41,12 +41,21 @@ static inline struct duration_slot *durations_slot(const struct durations *set, 
 
 void durations_add_many(struct durations *set, uint64_t duration, uint64_t count);
 
+// Counts a duration that the set already has; false for a new one.
+static inline bool durations_add_again(struct durations *set, uint64_t duration)
+{
+    if (unlikely(!set->capacity))
+        return false;
+    struct duration_slot *slot = durations_slot(set, duration);
+    if (unlikely(!slot->count))
+        return false;
+    slot->count++;
+    return true;
+}
+
 static inline void durations_add(struct durations *set, uint64_t duration)
 {
-    struct duration_slot *slot = likely(set->capacity) ? durations_slot(set, duration) : NULL;
-    if (likely(slot && slot->count))
-        slot->count++;
-    else
+    if (!durations_add_again(set, duration))
         durations_add_many(set, duration, 1);
 }
 

@@ -55,9 +55,7 @@ static inline void pop(const struct xray_visitor *visitor, struct xray_thread *t
     struct xray_frame *frame = &thread->frames.items[--thread->frames.count];
     if (unlikely(record->flags))
         frame->whole = false;
-    // Clocks of two processors can disagree; llvm-xray then takes the size of the difference.
-    uint64_t duration = MAX(record->time, frame->start) - MIN(record->time, frame->start);
-    visitor->leave(visitor->context, frame, duration, record);
+    visitor->leave(visitor->context, frame, xray_elapsed(frame->start, record->time), record);
 }
 
 // Costs another pass over the log, which only a log with mismatches pays.
@@ -95,6 +93,13 @@ static bool take_records(void *context, const struct xray_record *records, size_
     const struct xray_visitor visitor = *walker->visitor;
     struct xray_thread *thread = thread_of(walker, records->tid);
     for (const struct xray_record *record = records; record < records + count; record++) {
+        size_t left = count - (size_t)(record - records);
+        if (visitor.run && thread->frames.count) {
+            size_t taken = visitor.run(visitor.context, thread, record, left);
+            if (taken == left)
+                break;
+            record += taken;
+        }
         if (unlikely(record->tid != thread->tid))
             thread = thread_of(walker, record->tid);
         size_t depth = thread->frames.count;

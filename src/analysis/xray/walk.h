@@ -38,6 +38,9 @@ struct xray_visitor {
     // `duration` means something if the frame is `whole`.
     void (*leave)(void *context, const struct xray_frame *frame, uint64_t duration,
                   const struct xray_record *record);
+    // May be NULL. A call of xray_walk_plainly with the two functions above, which inlines them.
+    size_t (*run)(void *context, struct xray_thread *thread, const struct xray_record *records,
+                  size_t count);
     // Forgets all calls, for the walk to start over. NULL keeps the walk to the order given.
     void (*reset)(void *context);
     // For profiles. `tree` comes first and may be NULL; `node` follows each `enter`.
@@ -68,6 +71,42 @@ struct xray_walk {
 
 // Where records of a thread turn out to be out of place, the walk starts over in order of time.
 bool xray_walk(const struct xray_walk *walk, const struct xray_visitor *visitor, struct error *err);
+
+// Clocks of two processors can disagree; llvm-xray then takes the size of the difference.
+static inline uint64_t xray_elapsed(uint64_t start, uint64_t end)
+{
+    return likely(end >= start) ? end - start : start - end;
+}
+
+// The bulk path. Takes the leading records that are plain entries and matching exits of `thread`,
+// above its root frame, which must be open. Returns how many it took.
+__attribute__((always_inline)) static inline size_t
+xray_walk_plainly(const struct xray_visitor *visitor, void *context, struct xray_thread *thread,
+                  const struct xray_record *records, size_t count)
+{
+    struct xray_frame *root = thread->frames.items;
+    struct xray_frame *last = root + thread->frames.capacity - 1;
+    struct xray_frame *top = root + thread->frames.count - 1;
+    const uint32_t tid = thread->tid;
+    const struct xray_record *record = records;
+    for (; record < records + count && record->tid == tid && !record->flags; record++) {
+        if (xray_is_entry(record)) {
+            if (unlikely(top == last))
+                break;
+            top->has_callees = true;
+            struct xray_call call = {thread, top, record->function, record};
+            uint32_t token = visitor->enter(context, &call);
+            *++top = (struct xray_frame){record->time, record->function, token, false, true};
+        } else {
+            if (unlikely(top->function != record->function || top == root || xray_is_event(record)))
+                break;
+            visitor->leave(context, top, xray_elapsed(top->start, record->time), record);
+            top--;
+        }
+    }
+    thread->frames.count = (size_t)(top - root) + 1;
+    return (size_t)(record - records);
+}
 
 static inline bool xray_is_profile(const struct xray_log *log)
 {

@@ -74,6 +74,16 @@ static inline bool advance(const struct xray_log *log, struct state *state,
     }
 }
 
+static inline struct xray_record record_of(const struct state *state, uint8_t kind)
+{
+    return (struct xray_record){.time = state->time,
+                                .function = state->function,
+                                .tid = state->tid,
+                                .pid = state->pid,
+                                .cpu = state->cpu,
+                                .kind = kind};
+}
+
 static void complete_event(const struct xray_log *log, const struct fdr_item *item,
                            struct xray_batch *batch)
 {
@@ -98,6 +108,26 @@ static void attach_argument(struct xray_batch *batch, uint64_t value)
     }
 }
 
+// The bulk path. Decodes the function records from byte `at` on, and returns where they end.
+static size_t decode_calls(struct xray_batch *batch, size_t at, struct state *state)
+{
+    const uint8_t *bytes = batch->bytes.items;
+    size_t end = MIN(batch->bytes.count, at + CHUNK_SIZE);
+    vector_reserve(&batch->records, batch->records.count + (end - at) / FDR_FUNCTION_SIZE + 1);
+    struct xray_record *out = batch->records.items + batch->records.count;
+    struct state now = *state;
+    for (struct fdr_call call;
+         at + FDR_FUNCTION_SIZE <= end && fdr_parse_call(bytes + at, false, &call);
+         at += FDR_FUNCTION_SIZE) {
+        now.time += call.delta;
+        now.function = call.id;
+        *out++ = record_of(&now, call.kind);
+    }
+    batch->records.count = (size_t)(out - batch->records.items);
+    *state = now;
+    return at;
+}
+
 static bool decode(struct xray_log *log, size_t index, struct xray_batch *batch, struct error *err)
 {
     const struct chunk *chunk = &((struct fdr_log *)log)->chunks[index];
@@ -106,16 +136,15 @@ static bool decode(struct xray_log *log, size_t index, struct xray_batch *batch,
     struct state state = chunk->state;
     struct fdr_item item;
     for (size_t at = 0; at < chunk->size; at += item.length) {
+        if (!log->swapped)
+            at = decode_calls(batch, at, &state);
         size_t left = chunk->size - at;
+        if (left == 0)
+            break;
         if (!fdr_parse(log, batch->bytes.items + at, left, &item) || item.length > left)
             return error_set(err, ERR_IO, "%s changed while it was being read", log->trace->path);
         if (likely(advance(log, &state, &item))) {
-            vector_push(&batch->records, (struct xray_record){.time = state.time,
-                                                              .function = state.function,
-                                                              .tid = state.tid,
-                                                              .pid = state.pid,
-                                                              .cpu = state.cpu,
-                                                              .kind = item.kind});
+            vector_push(&batch->records, record_of(&state, item.kind));
             if (unlikely(item.tag != FDR_FUNCTION))
                 complete_event(log, &item, batch);
         } else if (item.tag == XRAY_FDR_ARGUMENT) {
@@ -123,6 +152,35 @@ static bool decode(struct xray_log *log, size_t index, struct xray_batch *batch,
         }
     }
     return true;
+}
+
+static inline uint64_t fingerprint(const struct state *state, uint8_t kind)
+{
+    return (state->time + 1) * ((uint64_t)state->function << 3 | kind << 1 | 1);
+}
+
+// The bulk path, after a buffer's first record.
+static void add_calls(struct index *index, struct fdr_scanner *scanner)
+{
+    struct buffer *buffer = &index->buffers.items[index->buffers.count - 1];
+    if (!buffer->has_records)
+        return;
+    struct chunk *chunk = &index->chunks.items[index->chunks.count - 1];
+    const uint8_t *bytes = NULL;
+    size_t size = fdr_scanner_take_calls(
+        scanner, CHUNK_SIZE - MIN(chunk->size, (uint64_t)CHUNK_SIZE), &bytes);
+    struct state state = buffer->last;
+    uint64_t checksum = 0;
+    for (size_t at = 0; at < size; at += FDR_FUNCTION_SIZE) {
+        struct fdr_call call;
+        fdr_parse_call(bytes + at, false, &call);
+        state.time += call.delta;
+        state.function = call.id;
+        checksum += fingerprint(&state, call.kind);
+    }
+    buffer->last = state;
+    buffer->checksum += checksum;
+    chunk->size += size;
 }
 
 static void add_item(const struct xray_log *log, struct index *index, const struct fdr_item *item,
@@ -141,8 +199,7 @@ static void add_item(const struct xray_log *log, struct index *index, const stru
         if (unlikely(!buffer->has_records))
             buffer->first_time = buffer->last.time;
         buffer->has_records = true;
-        buffer->checksum = buffer->checksum * 31 + buffer->last.time + item->kind +
-                           ((uint64_t)buffer->last.function << 32);
+        buffer->checksum += fingerprint(&buffer->last, item->kind);
     } else if (item->tag == XRAY_FDR_WALL_TIME) {
         buffer->wall_us = item->value * 1000000 + (uint64_t)item->delta;
     }
@@ -157,6 +214,7 @@ static bool scan(const struct xray_log *log, struct index *index, struct error *
             vector_push(&index->buffers, (struct buffer){.first_chunk = index->chunks.count});
         if (item.tag != XRAY_FDR_END_OF_BUFFER)
             add_item(log, index, &item, scanner.offset);
+        add_calls(index, &scanner);
     }
     return !err->kind;
 }

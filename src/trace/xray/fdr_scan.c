@@ -192,6 +192,22 @@ bool fdr_scanner_next(struct fdr_scanner *scanner, struct fdr_item *item, struct
     return false;
 }
 
+size_t fdr_scanner_take_calls(struct fdr_scanner *scanner, size_t most, const uint8_t **bytes)
+{
+    uint64_t end = MIN(scanner->buffer_end, scanner->window_offset + scanner->window.bytes.count);
+    if (scanner->offset < scanner->window_offset || scanner->offset >= end || scanner->log->swapped)
+        return 0;
+    const uint8_t *first = scanner->window.bytes.items + (scanner->offset - scanner->window_offset);
+    size_t room = MIN(end - scanner->offset, most);
+    size_t size = 0;
+    for (struct fdr_call call;
+         size + FDR_FUNCTION_SIZE <= room && fdr_parse_call(first + size, false, &call);)
+        size += FDR_FUNCTION_SIZE;
+    scanner->offset += size;
+    *bytes = first;
+    return size;
+}
+
 void fdr_scanner_free(struct fdr_scanner *scanner)
 {
     xray_batch_free(&scanner->window);

@@ -34,4 +34,7 @@ struct fdr_scanner {
 // False at the end of the file, and on failure, which sets `err`. The payload lasts until the next
 // call.
 bool fdr_scanner_next(struct fdr_scanner *scanner, struct fdr_item *item, struct error *err);
+// The bulk path: passes over the sound function records that come next, up to `most` bytes of
+// those that are at hand. Returns their size, and points `bytes` at them until the next call.
+size_t fdr_scanner_take_calls(struct fdr_scanner *scanner, size_t most, const uint8_t **bytes);
 void fdr_scanner_free(struct fdr_scanner *scanner);

@@ -85,7 +85,7 @@ extern const struct trace_open_options xray_keep_records;
 
 // The trace must outlive the log. The log of a profile has no chunks. Returns NULL on failure.
 struct xray_log *xray_log_open(struct trace *trace, struct error *err);
-void xray_log_close(struct xray_log **log);
+void xray_log_close(struct xray_log **address);
 
 // What the file itself says of a function, or NULL.
 const struct trace_function *xray_log_function(const struct xray_log *log, int32_t id);

@@ -9,7 +9,7 @@ struct xray_map;
 // object ids. Given the program alone, it takes the instrumented libraries that the program links.
 // Returns NULL on failure. A file with no sleds opens too.
 struct xray_map *xray_map_open(const char *const *paths, size_t count, struct error *err);
-void xray_map_close(struct xray_map **map);
+void xray_map_close(struct xray_map **address);
 
 size_t xray_map_object_count(const struct xray_map *map);
 const struct trace_object *xray_map_object(const struct xray_map *map, size_t object);

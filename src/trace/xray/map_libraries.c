@@ -15,6 +15,7 @@ enum { MAX_LIBRARIES = 1024 };
 
 struct library {
     const char *path; // resolved
+    const char *name; // by which it was first asked for; NULL for the program
     const char *rpath, *runpath;
     VECTOR(const char *) needed;
     VECTOR(size_t) uses; // the libraries that `needed` names
@@ -53,8 +54,8 @@ static bool registers(Elf *elf, Elf_Scn *section, size_t strings)
     GElf_Sym symbol;
     for (int i = 0; gelf_getsym(data, i, &symbol); i++) {
         const char *name = elf_strptr(elf, strings, symbol.st_name);
-        if (name && (strcmp(name, "__xray_register_dso") == 0 ||
-                     (strstr(name, "fluoro") && strstr(name, "register"))))
+        if (name &&
+            (strcmp(name, "__xray_register_dso") == 0 || strcmp(name, "__fluoro_register") == 0))
             return true;
     }
     return false;
@@ -126,6 +127,9 @@ static size_t load_from(struct search *search, const char *folders, size_t owner
 
 static size_t resolve(struct search *search, size_t user, const char *name)
 {
+    for (size_t i = 1; i < search->libraries.count; i++)
+        if (strcmp(search->libraries.items[i].name, name) == 0)
+            return i + 1;
     if (strchr(name, '/'))
         return load(search, name, user);
     size_t found = 0;
@@ -189,7 +193,11 @@ struct path_list xray_linked_libraries(const char *program)
     load(&search, program, 0);
     for (size_t user = 0; user < search.libraries.count; user++) {
         for (size_t i = 0; i < search.libraries.items[user].needed.count; i++) {
-            size_t found = resolve(&search, user, search.libraries.items[user].needed.items[i]);
+            const char *name = search.libraries.items[user].needed.items[i];
+            size_t known = search.libraries.count;
+            size_t found = resolve(&search, user, name);
+            if (found > known)
+                search.libraries.items[found - 1].name = name;
             if (found)
                 vector_push(&search.libraries.items[user].uses, found - 1);
         }
