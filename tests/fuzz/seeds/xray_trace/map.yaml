@@ -1,0 +1,3 @@
+---
+- { id: 1, address: 0x10, function: 0x10, kind: function-enter, always-instrument: true, function-name: _ZZ1fvENKUliE0_clEi, version: 2 }
+...
