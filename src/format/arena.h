@@ -95,7 +95,7 @@ enum process_state { PROCESS_FREE, PROCESS_CLAIMED, PROCESS_LIVE };
 
 // One program image. The process claims the row; the recorder zeroes it once the image has gone.
 struct arena_process {
-    _Alignas(1024) _Atomic uint32_t state;
+    _Atomic uint32_t state;
     uint32_t runtime_version;
     uint32_t pid, parent_pid;
     uint64_t pid_namespace;
@@ -104,13 +104,14 @@ struct arena_process {
     _Atomic uint64_t exited; // when its last destructor ran, or 0
     char name[16];
 
-    _Alignas(64) _Atomic uint32_t held; // buffers counted against the quota
-    _Atomic uint32_t queued;            // of those, the ones that the recorder has yet to free
-    _Atomic uint64_t deferred;          // events of signal handlers that have yet to be written
+    _Atomic uint32_t held;     // buffers counted against the quota
+    _Atomic uint32_t queued;   // of those, the ones that the recorder has yet to free
+    _Atomic uint64_t deferred; // events of signal handlers that have yet to be written
     _Atomic uint64_t lost_events, overwritten_events, filtered_calls;
+    uint64_t reserved[18];
 
     // While these differ, nothing is overwritten.
-    _Alignas(64) _Atomic uint32_t triggers_posted;
+    _Atomic uint32_t triggers_posted;
     _Atomic uint32_t triggers_taken;
     struct arena_trigger triggers[ARENA_MAILBOX_SIZE];
 };

@@ -57,3 +57,11 @@ file(GLOB_RECURSE headers CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}"
 foreach(header IN LISTS headers)
   configure_file("${PROJECT_SOURCE_DIR}/${header}" "${PROJECT_BINARY_DIR}/${header}" COPYONLY)
 endforeach()
+
+# The recorder runs this to learn what a probe costs.
+add_executable(fluoro_calibrate calibrate/main.c calibrate/specimen_${arch}.S
+  $<TARGET_OBJECTS:fluoro_engine_code> $<TARGET_OBJECTS:fluoro_static_code>)
+target_link_libraries(fluoro_calibrate PRIVATE fluoro_runtime_flags)
+target_link_options(fluoro_calibrate PRIVATE -fno-sanitize=all)
+set_target_properties(fluoro_calibrate PROPERTIES
+  OUTPUT_NAME calibrate RUNTIME_OUTPUT_DIRECTORY "${lib}/fluoro")

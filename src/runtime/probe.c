@@ -84,8 +84,20 @@ static inline bool begin(struct thread *thread, uintptr_t sp)
     return behind;
 }
 
+static COLD void note_name(struct thread *thread)
+{
+    for (size_t i = 0; i < MAX_SESSIONS; i++)
+        if (thread->lanes[i].buffer)
+            sys(SYS_prctl, PR_GET_NAME, thread->lanes[i].buffer->name);
+}
+
 static inline void finish(struct thread *thread)
 {
+    // Threads name themselves as they start, and a crash would leave no later chance to ask.
+    if (unlikely(thread->youth)) {
+        thread->youth--;
+        note_name(thread);
+    }
     for (size_t i = 0; i < MAX_SESSIONS; i++) {
         struct lane *lane = &thread->lanes[i];
         if (lane->session && unlikely(lane->stall))
@@ -95,7 +107,8 @@ static inline void finish(struct thread *thread)
     }
     const struct lane *lane = &thread->lanes[0];
     if (thread->fast_path != FAST_NONE) {
-        bool open = lane->session && !lane->unbound && !lane->gap && !lane->unsure;
+        bool open =
+            lane->session && !lane->unbound && !lane->gap && !lane->unsure && !thread->youth;
         uint64_t gate = atomic_load_explicit(&thread->gate, memory_order_relaxed);
         atomic_store_explicit(&thread->gates[thread->fast_path], open ? gate : GATE_CLOSED,
                               memory_order_relaxed);
@@ -222,11 +235,10 @@ void probe_thread_ends(void *argument)
         if (!lane->session)
             continue;
         stack_end_all(lane, lane_now(lane));
-        if (lane->buffer) {
+        if (lane->buffer)
             lane->buffer->ended = clock_read(lane->session->config.clock);
-            sys(SYS_prctl, PR_GET_NAME, lane->buffer->name);
-        }
     }
+    note_name(thread);
     {
         HOLD_LOCK();
         thread_mark_dying(thread);

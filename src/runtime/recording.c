@@ -89,6 +89,7 @@ static int join(const char *path, uint64_t nonce)
     list_objects(session);
     session_start(session); // there is a lane for each kind of session
     control.owner = OWNER_RECORDER;
+    control.nonce = nonce;
     return 0;
 }
 
@@ -98,9 +99,12 @@ void recording_start(void)
     uint64_t nonce = value ? text_number(&value) : 0;
     if (!value || *value != ':')
         return;
+    static bool tried;
     HOLD_LOCK();
     HOLD_PATCHING();
-    join(value + 1, nonce);
+    if (!tried && control.owner == OWNER_NONE)
+        join(value + 1, nonce);
+    tried = true;
 }
 
 bool recording_take_request(void)
@@ -209,6 +213,7 @@ static bool open_enquiry(struct enquiry *enquiry)
 void recording_add_object(struct object *object)
 {
     struct enquiry enquiry = {.object = object};
+    recording_start();
     if (!open_enquiry(&enquiry))
         return;
     struct session *session = enquiry.session;

@@ -3,7 +3,8 @@
 
 #include "runtime/objects.h"
 
-// Joins the arena that the environment names, if any.
+// Joins the arena that the environment names, if any, the first time that it is called. The first
+// object with sleds does so, which keeps a preloaded runtime idle in programs that have none.
 void recording_start(void);
 // Announces an object that has just been loaded, and patches what the recorder wants of it.
 void recording_add_object(struct object *object);

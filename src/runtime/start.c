@@ -57,7 +57,6 @@ void runtime_start(char **arguments, char **environment)
     pthread_atfork(NULL, NULL, wipe_page);
     page.pid = (uint32_t)sys(SYS_getpid);
     page.shared.gate = ++control.generation;
-    recording_start();
     control.page = (uintptr_t)&page;
 
     const void *map, *map_end;

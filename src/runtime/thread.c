@@ -7,6 +7,7 @@
 
 enum {
     PROBES_PER_START = 2,
+    YOUTH = 3,
     // glibc keeps the first 32 keys' values in the thread itself, and calls calloc for others.
     INLINE_KEYS = 32,
     DESCRIPTOR_WORDS = 224,
@@ -65,6 +66,7 @@ static void enlist(struct thread *thread)
     thread->pid = page.pid;
     thread->tid = (uint32_t)sys(SYS_gettid);
     thread->dying = false;
+    thread->youth = YOUTH;
     struct thread *first = page.threads;
     thread->next = first ? first : thread;
     thread->previous = first ? first->previous : thread;

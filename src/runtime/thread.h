@@ -19,6 +19,7 @@ struct thread {
     uintptr_t stack_low, stack_high; // its native stack
     struct probe *_Atomic deferred;
     _Atomic uint32_t deferred_count;
+    uint8_t youth; // events until it stops checking its name
     bool dying;
     struct thread *next, *previous, *next_dying;
 };

@@ -1,0 +1,271 @@
+#include "record/record.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/units.h"
+#include "cli/input.h"
+#include "cli/summary.h"
+#include "cli/terminal.h"
+#include "record/launch.h"
+
+#define UNSET UINT64_MAX
+#define MIB (UINT64_C(1) << 20)
+#define LEAST_MEMORY (UINT64_C(16) << 10)
+#define MOST_MEMORY (UINT64_C(8) << 30)
+
+enum { OWN_FAILURE = 125, NOT_EXECUTABLE = 126, NOT_FOUND = 127, SIGNALLED = 128, USUAL_KEEP = 10 };
+
+struct settings {
+    const char *output;
+    int mode;
+    uint64_t pid, duration, memory, depth, min_time, keep;
+    double budget;
+    struct text_list rules[RULE_TRIGGER + 1];
+    bool quiet, no_preload;
+};
+
+static const char *const modes[] = {"profile", "count", "trace", "flight", NULL};
+
+#define AT(member) offsetof(struct settings, member)
+static const struct option options[] = {
+    {"output", 'o', OPTION_FILE, AT(output), "FILE",
+     .help = "write the recording here (default " DEFAULT_RECORDING ")"},
+    {"mode", 'm', OPTION_CHOICE, AT(mode), "MODE", .help = "what to keep (default profile)",
+     .choices = modes},
+    {"pid", 'p', OPTION_COUNT, AT(pid), "PID", .help = "attach to a running program"},
+    {"for", 0, OPTION_DURATION, AT(duration), "DURATION",
+     .help = "stop recording after this long; the program runs on"},
+    {"memory", 0, OPTION_SIZE, AT(memory), "SIZE",
+     .help = "one process's buffers (default 256M, and 64M in flight mode)"},
+    {"only", 0, OPTION_LIST, AT(rules[RULE_ONLY]), "GLOB",
+     .help = "trace only these functions; also file:GLOB, lib:GLOB or @FILE"},
+    {"skip", 0, OPTION_LIST, AT(rules[RULE_SKIP]), "GLOB",
+     .help = "leave these functions untraced, given as for --only"},
+    {"depth", 0, OPTION_COUNT, AT(depth), "N", .help = "leave out calls nested deeper than this"},
+    {"min-time", 0, OPTION_DURATION, AT(min_time), "DURATION", .help = "leave out shorter calls"},
+    {"budget", 0, OPTION_PERCENT, AT(budget), "PERCENT",
+     .help = "mute short, frequent functions until tracing costs no more than this"},
+    {"arg", 0, OPTION_LIST, AT(rules[RULE_ARGUMENT]), "FUNCTION",
+     .help = "keep its first integer argument (trace and flight modes)"},
+    {"trigger", 0, OPTION_LIST, AT(rules[RULE_TRIGGER]), "'FUNCTION>DURATION'",
+     .help = "keep the history around each such call (flight mode)"},
+    {"keep", 0, OPTION_COUNT, AT(keep), "N",
+     .help = "how many of the slowest triggers to keep (default 10)"},
+    {"no-preload", 0, OPTION_FLAG, AT(no_preload), .help = "never put the runtime in LD_PRELOAD"},
+    {"quiet", 'q', OPTION_FLAG, AT(quiet), .help = "print no summary, only warnings and errors"},
+    {0},
+};
+
+static bool check_target(const struct settings *settings, int count, char **operands,
+                         struct error *err)
+{
+    if ((settings->pid == UNSET) == (count == 0))
+        return error_set(
+            err, ERR_USAGE,
+            count ? "give a program or -p PID, not both"
+                  : "record what? Give a program, as in `fluoro record ./app`, or -p PID");
+    if (settings->pid != UNSET && (!settings->pid || settings->pid > INT_MAX))
+        return error_set(err, ERR_USAGE, "%" PRIu64 " is not a process id", settings->pid);
+    if (strcmp(settings->output, "-") == 0)
+        return error_set(err, ERR_USAGE,
+                         "standard output is the program's; give -o a file or a named pipe");
+    SCOPED(free_pointer) char *program = count ? launch_find(operands[0]) : NULL;
+    SCOPED(free_pointer) char *output = realpath(settings->output, NULL);
+    return !program || !output || strcmp(program, output) != 0 ||
+           error_set(err, ERR_USAGE, "-o %s is the program itself; choose another name",
+                     settings->output);
+}
+
+static bool check_limits(const struct settings *settings, enum trace_mode mode, struct error *err)
+{
+    const char *problem = NULL;
+    if (settings->memory != UNSET &&
+        (settings->memory < LEAST_MEMORY || settings->memory > MOST_MEMORY))
+        problem = "--memory must be between 16K and 8G";
+    else if (!settings->depth || !settings->keep || !settings->duration || settings->budget == 0)
+        problem = "--depth, --keep, --for and --budget must be above zero";
+    else if (settings->min_time && mode == MODE_COUNT)
+        problem = "--min-time needs a clock, which count mode does not read; use --mode profile";
+    else if (settings->rules[RULE_ARGUMENT].count && mode < MODE_TRACE)
+        problem = "--arg needs single calls; add --mode trace or --mode flight";
+    else if (settings->rules[RULE_TRIGGER].count && mode != MODE_FLIGHT)
+        problem = "--trigger needs --mode flight";
+    else if (settings->keep != UNSET && !settings->rules[RULE_TRIGGER].count)
+        problem = "--keep counts triggers; add one, as in --trigger 'handle_request>10ms'";
+    return !problem || error_set(err, ERR_USAGE, "%s", problem);
+}
+
+// The options that decide what is missing from the recording, for its readers to show.
+static char *describe(const struct settings *settings)
+{
+    static const char *const rule_names[] = {"only", "skip", "arg", "trigger"};
+    char *text = NULL;
+    size_t size = 0;
+    FILE *out = open_memstream(&text, &size);
+    if (!out)
+        return xstrdup("");
+    for (size_t kind = 0; kind < COUNT_OF(settings->rules); kind++)
+        for (size_t i = 0; i < settings->rules[kind].count; i++)
+            fprintf(out, " --%s '%s'", rule_names[kind], settings->rules[kind].items[i]);
+    if (settings->depth != UNSET)
+        fprintf(out, " --depth %" PRIu64, settings->depth);
+    if (settings->min_time)
+        fprintf(out, " --min-time %gus", (double)settings->min_time / 1000);
+    if (settings->budget > 0)
+        fprintf(out, " --budget %g%%", settings->budget);
+    if (settings->memory != UNSET)
+        fprintf(out, " --memory %" PRIu64 "K", settings->memory >> 10);
+    fclose(out);
+    memmove(text, text + (size != 0), size);
+    return text;
+}
+
+static void inform(const char *sentence)
+{
+    print_message("%s", sentence);
+}
+
+static void warn(const char *sentence)
+{
+    print_warning("%s", sentence);
+}
+
+static void keep_quiet(const char *sentence)
+{
+    (void)sentence;
+}
+
+static void say_how_it_ended(const struct record_request *request,
+                             const struct record_result *result, struct trace *trace)
+{
+    int status = result->wait_status;
+    if (WIFSIGNALED(status))
+        print_message("the program was killed by signal %d (SIG%s)", WTERMSIG(status),
+                      sigabbrev_np(WTERMSIG(status)) ? sigabbrev_np(WTERMSIG(status)) : "RT");
+    else if (result->died)
+        print_message("process %d ended without exiting normally", request->pid);
+    bool asked = WIFSIGNALED(status) && WTERMSIG(status) == SIGINT;
+    if (trace && trace_has_events(trace) && !asked && (WIFSIGNALED(status) || result->died))
+        summary_last_calls(trace);
+}
+
+static void sum_up(const struct record_request *request, const struct record_result *result,
+                   bool quiet)
+{
+    struct stat file;
+    struct error ignored;
+    bool readable = stat(request->output, &file) == 0 && S_ISREG(file.st_mode);
+    SCOPED(trace_close)
+    struct trace *trace = readable ? trace_open(request->output, NULL, &ignored) : NULL;
+    if (!quiet)
+        say_how_it_ended(request, result, trace);
+    if (trace && !quiet && !result->empty) {
+        summary_print(trace);
+        return;
+    }
+    for (size_t i = 0; trace && i < trace->warning_count; i++)
+        print_warning("%s", trace->warnings[i]);
+    if (trace && trace->losses.lost_events)
+        print_warning("%s events were lost; a larger --memory may keep them",
+                      format_count(trace->losses.lost_events).text);
+    if (result->empty)
+        print_warning("the recording is empty: %s", result->empty);
+    else if (!quiet)
+        print_message("wrote %s", request->output);
+}
+
+static int status_of(const struct record_result *result, bool recorded, const char *program,
+                     struct error *err)
+{
+    if (result->exec_error) {
+        bool here =
+            result->exec_error == ENOENT && !strchr(program, '/') && access(program, X_OK) == 0;
+        print_message(here ? "%s; did you mean ./%s?" : "%s", err->message, program);
+        *err = (struct error){0};
+        return result->exec_error == ENOENT ? NOT_FOUND : NOT_EXECUTABLE;
+    }
+    if (!recorded)
+        return OWN_FAILURE;
+    int status = result->wait_status;
+    return WIFSIGNALED(status) ? SIGNALLED + WTERMSIG(status) : WEXITSTATUS(status);
+}
+
+static uint64_t or_else(uint64_t value, uint64_t usual)
+{
+    return value == UNSET ? usual : value;
+}
+
+static int run(void *argument, int count, char **operands, struct error *err)
+{
+    const struct settings *settings = argument;
+    enum trace_mode mode = settings->rules[RULE_TRIGGER].count ? MODE_FLIGHT : MODE_PROFILE;
+    mode = settings->mode < 0 ? mode : (enum trace_mode)settings->mode;
+    if (!check_target(settings, count, operands, err) || !check_limits(settings, mode, err))
+        return OWN_FAILURE;
+    SCOPED(free_pointer) char *description = describe(settings);
+    struct record_request request = {
+        .mode = mode,
+        .output = settings->output,
+        .memory = or_else(settings->memory, (mode == MODE_FLIGHT ? 64 : 256) * MIB),
+        .max_depth = (uint32_t)MIN(or_else(settings->depth, 0), (uint64_t)UINT32_MAX),
+        .min_time = settings->min_time,
+        .budget = settings->budget > 0 ? settings->budget / 100 : 0,
+        .keep = or_else(settings->keep, USUAL_KEEP),
+        .options = description,
+        .command = count ? operands : NULL,
+        .preload = !settings->no_preload,
+        .pid = (pid_t)or_else(settings->pid, 0),
+        .duration = or_else(settings->duration, 0),
+        .inform = settings->quiet ? keep_quiet : inform,
+        .warn = warn,
+    };
+    for (size_t kind = 0; kind < COUNT_OF(settings->rules); kind++)
+        for (size_t i = 0; i < settings->rules[kind].count && !err->kind; i++)
+            choice_add(&request.choice, kind, settings->rules[kind].items[i], err);
+    struct record_result result = {0};
+    bool recorded = !err->kind && record_run(&request, &result, err);
+    choice_free(&request.choice);
+    if (result.written)
+        sum_up(&request, &result, settings->quiet);
+    return status_of(&result, recorded, count ? operands[0] : "", err);
+}
+
+const struct command record_command = {
+    .name = "record",
+    .summary = "run a program, or attach to one, and record its calls",
+    .usage = "[OPTIONS] [--] PROGRAM ARGS...\n[OPTIONS] -p PID [--for DURATION]",
+    .description =
+        "Records every call of the functions that `fluoro cc` gave sleds, in the program and in "
+        "the processes that it starts. "
+        "The program's streams are left alone, and its exit status becomes ours: 128 + N after "
+        "signal N, and 125 if Fluoro itself failed.\n\n"
+        "profile keeps a call tree with times, and a latency histogram for each function. count "
+        "keeps the tree and reads no clock. "
+        "trace keeps every call. flight keeps each thread's latest calls, within --memory.",
+    .examples =
+        "fluoro record ./app input.txt\n"
+        "# Every call, of the parser alone\n"
+        "fluoro record --mode trace --only 'parse_*' ./app\n"
+        "# Ten seconds of a live server, at 5% overhead\n"
+        "fluoro record -p 4242 --for 10s --budget 5%\n"
+        "# Catch the rare slow request\n"
+        "fluoro record --mode flight --trigger 'handle_request>10ms' --arg handle_request ./server",
+    .options = options,
+    .parsing = PARSE_UNTIL_OPERAND,
+    .settings_size = sizeof(struct settings),
+    .defaults = &(const struct settings){.output = DEFAULT_RECORDING,
+                                         .mode = -1,
+                                         .pid = UNSET,
+                                         .duration = UNSET,
+                                         .memory = UNSET,
+                                         .depth = UNSET,
+                                         .keep = UNSET,
+                                         .budget = -1},
+    .failure_status = OWN_FAILURE,
+    .run = run,
+};

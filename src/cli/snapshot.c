@@ -1,0 +1,68 @@
+#include <limits.h>
+
+#include "base/output.h"
+#include "base/units.h"
+#include "cli/command.h"
+#include "cli/terminal.h"
+#include "record/channel.h"
+#include "record/proc.h"
+
+#define DEFAULT_SNAPSHOT "fluoro-snapshot.data"
+
+struct settings {
+    const char *output;
+    bool quiet;
+};
+
+static const struct option options[] = {
+    {"output", 'o', OPTION_FILE, offsetof(struct settings, output), "FILE",
+     .help = "write the snapshot here (default " DEFAULT_SNAPSHOT ")"},
+    {"quiet", 'q', OPTION_FLAG, offsetof(struct settings, quiet), .help = "print only errors"},
+    {0},
+};
+
+static bool take(pid_t pid, int file, struct error *err)
+{
+    enum channel_answer answer = channel_ask(pid, file, err);
+    if (answer != ANSWER_NOT_OURS)
+        return answer == ANSWER_DONE;
+    if (!proc_status(pid, "Tgid"))
+        return error_set(
+            err, ERR_DATA,
+            "there is no process %d; give the id of a recorded program or of its recorder", pid);
+    return error_set(err, ERR_DATA,
+                     "process %d is not being recorded; start with `fluoro record -p %d`", pid,
+                     pid);
+}
+
+static int run(void *argument, int count, char **operands, struct error *err)
+{
+    const struct settings *settings = argument;
+    uint64_t pid = 0;
+    if (count != 1 || !parse_count(operands[0], &pid, err) || !pid || pid > INT_MAX) {
+        error_set(err, ERR_USAGE, "give one process id, as in `fluoro snapshot 4242`");
+        return STATUS_USAGE;
+    }
+    SCOPED(output_discard) struct output out = {0};
+    if (!output_open(&out, settings->output, NULL, 0, err) ||
+        !take((pid_t)pid, fileno(out.file), err) || !output_commit(&out, err))
+        return STATUS_FAILED;
+    if (!settings->quiet)
+        print_message("wrote %s; next: fluoro report %s", settings->output, settings->output);
+    return STATUS_OK;
+}
+
+const struct command snapshot_command = {
+    .name = "snapshot",
+    .summary = "save what a running recording holds now",
+    .usage = "PID [-o FILE]",
+    .description =
+        "PID is that of a recorded program or of its recorder. Neither is paused, and the "
+        "recording goes on. "
+        "Calls that are open are closed at the moment of the snapshot and marked unfinished.",
+    .examples = "fluoro snapshot 4242\nfluoro snapshot $(pidof server) -o before-restart.data",
+    .options = options,
+    .settings_size = sizeof(struct settings),
+    .defaults = &(const struct settings){.output = DEFAULT_SNAPSHOT},
+    .run = run,
+};

@@ -1,0 +1,10 @@
+// What a probe costs on this machine, measured by a small program that has the runtime in it.
+#pragma once
+
+#include "base/error.h"
+#include "format/arena.h"
+#include "trace/model.h"
+
+// Takes about `effort_ms`.
+bool calibration_measure(const struct arena_config *config, unsigned effort_ms,
+                         struct trace_calibration *calibration, struct error *err);

@@ -1,0 +1,139 @@
+#include "record/channel.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "base/memory.h"
+#include "record/proc.h"
+
+enum { BACKLOG = 16, REQUEST_TIMEOUT_US = 200000 };
+
+struct reply {
+    uint32_t answer;
+    char message[sizeof((struct error *)0)->message];
+};
+
+union one_descriptor {
+    struct cmsghdr header;
+    char bytes[CMSG_SPACE(sizeof(int))];
+};
+
+static socklen_t address_of(pid_t name, struct sockaddr_un *address)
+{
+    *address = (struct sockaddr_un){.sun_family = AF_UNIX};
+    int length = snprintf(address->sun_path + 1, sizeof address->sun_path - 1, "fluoro/%ju/%d",
+                          (uintmax_t)proc_stat(getpid(), "ns/pid").st_ino, name);
+    return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
+}
+
+static uid_t peer_user(int connection)
+{
+    struct ucred peer = {.uid = (uid_t)-1};
+    socklen_t size = sizeof peer;
+    getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &size);
+    return peer.uid;
+}
+
+int channel_listen(pid_t name)
+{
+    struct sockaddr_un address;
+    socklen_t size = address_of(name, &address);
+    int listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (listener >= 0 && bind(listener, (struct sockaddr *)&address, size) == 0 &&
+        listen(listener, BACKLOG) == 0)
+        return listener;
+    close_fd(&listener);
+    return -1;
+}
+
+static bool receive(struct channel_request *request)
+{
+    struct timeval timeout = {.tv_usec = REQUEST_TIMEOUT_US};
+    setsockopt(request->connection, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
+    union one_descriptor control = {0};
+    struct iovec part = {&request->pid, sizeof request->pid};
+    struct msghdr message = {.msg_iov = &part,
+                             .msg_iovlen = 1,
+                             .msg_control = &control,
+                             .msg_controllen = CMSG_LEN(sizeof(int))};
+    ssize_t size = recvmsg(request->connection, &message, MSG_CMSG_CLOEXEC);
+    if (size >= 0 && message.msg_controllen && control.header.cmsg_type == SCM_RIGHTS)
+        memcpy(&request->file, CMSG_DATA(&control.header), sizeof request->file);
+    return size == sizeof request->pid;
+}
+
+bool channel_accept(int listener, struct channel_request *request)
+{
+    *request = (struct channel_request){
+        listener < 0 ? -1 : accept4(listener, NULL, NULL, SOCK_CLOEXEC), -1, 0};
+    if (request->connection < 0)
+        return false;
+    uid_t user = peer_user(request->connection);
+    if ((user == geteuid() || user == 0) && receive(request))
+        return true;
+    channel_close(request);
+    return false;
+}
+
+void channel_answer(const struct channel_request *request, enum channel_answer answer,
+                    const char *message)
+{
+    struct reply reply = {.answer = answer};
+    snprintf(reply.message, sizeof reply.message, "%s", message);
+    send(request->connection, &reply, sizeof reply, MSG_NOSIGNAL | MSG_DONTWAIT);
+}
+
+void channel_close(const struct channel_request *request)
+{
+    close_fd(&request->connection);
+    close_fd(&request->file);
+}
+
+static bool send_request(int connection, pid_t pid, int file)
+{
+    union one_descriptor control = {.header = {CMSG_LEN(sizeof file), SOL_SOCKET, SCM_RIGHTS}};
+    memcpy(CMSG_DATA(&control.header), &file, sizeof file);
+    struct iovec part = {&pid, sizeof pid};
+    struct msghdr message = {.msg_iov = &part,
+                             .msg_iovlen = 1,
+                             .msg_control = &control,
+                             .msg_controllen = file < 0 ? 0 : sizeof control};
+    return sendmsg(connection, &message, MSG_NOSIGNAL) == sizeof pid;
+}
+
+static enum channel_answer ask_one(pid_t name, pid_t pid, int file, struct error *err)
+{
+    struct sockaddr_un address;
+    socklen_t size = address_of(name, &address);
+    SCOPED(close_fd) int connection = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+    if (connect(connection, (struct sockaddr *)&address, size) != 0)
+        return ANSWER_NOT_OURS;
+    struct reply reply = {0};
+    if (geteuid() != 0 && peer_user(connection) != geteuid())
+        error_set(
+            err, ERR_IO,
+            "the recorder of process %d belongs to another user; run as that user, or with sudo",
+            pid);
+    else if (!send_request(connection, pid, file) ||
+             recv(connection, &reply, sizeof reply, 0) != sizeof reply)
+        error_set(err, ERR_IO, "the recording of process %d has just ended; read its own file",
+                  pid);
+    else if (reply.answer < ANSWER_FAILED)
+        return reply.answer;
+    else
+        error_set(err, ERR_IO, "%.*s", (int)sizeof reply.message - 1, reply.message);
+    return ANSWER_FAILED;
+}
+
+// A recorder adopts its program's orphans, so it is among the ancestors of all that it traces.
+enum channel_answer channel_ask(pid_t pid, int file, struct error *err)
+{
+    enum channel_answer answer = ANSWER_NOT_OURS;
+    for (pid_t name = pid; name > 0 && answer == ANSWER_NOT_OURS;
+         name = (pid_t)proc_status(name, "PPid"))
+        answer = ask_one(name, pid, file, err);
+    return answer;
+}

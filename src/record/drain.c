@@ -1,0 +1,164 @@
+// Takes what the programs have handed in, and gives the buffers back.
+#include <stdlib.h>
+#include <string.h>
+
+#include "record/recorder.h"
+
+enum {
+    PIECES_PER_PASS = 128, // so that questions and signals never wait long
+    PIECES_PER_WAKE = 16,  // so that a waiting thread has a run of buffers ahead of it
+};
+
+static void give_back(struct recorder *recorder, uint32_t index, uint32_t row, bool counted)
+{
+    const struct arena_view *view = &recorder->host.view;
+    arena_free(view, index);
+    if (counted) {
+        atomic_fetch_sub(&arena_process(view, row)->held, 1);
+        atomic_fetch_sub(&arena_process(view, row)->queued, 1);
+    }
+    atomic_fetch_sub(&view->header->queued, 1);
+}
+
+static void answer(struct recorder *recorder, struct image *image, struct arena_buffer *buffer)
+{
+    struct collector *collector = &recorder->collector;
+    struct arena_question *shared = (struct arena_question *)(buffer + 1), question = *shared;
+    question.path[sizeof question.path - 1] = '\0';
+    struct catalog_file *file = catalog_find(&collector->catalog, question.object.token);
+    if (!file)
+        file = catalog_announce(&collector->catalog, image->pid, question.address, question.path,
+                                &question.object);
+    image_place(collector, image, &question.object);
+    size_t room =
+        (collector->view.layout.buffer_size - sizeof *buffer - sizeof question) / sizeof(uint16_t);
+    if (!question.flag_count || question.flag_count > room ||
+        question.flags_from > file->id_count ||
+        question.flag_count > file->id_count - question.flags_from)
+        return;
+    const uint16_t *chosen =
+        choice_flags(&recorder->request->choice, file) + 1 + question.flags_from;
+    for (uint32_t i = 0; i < question.flag_count; i++)
+        shared->flags[i] = chosen[i] & ~CHOICE_PROTECTED;
+}
+
+// Questions, and lists of objects.
+static bool read_notices(struct recorder *recorder)
+{
+    const struct arena_view *view = &recorder->host.view;
+    bool any = false;
+    for (uint32_t index = 0, used = arena_buffers_used(view); index < used; index++) {
+        uint32_t owner = atomic_load(&arena_slot(view, index)->owner), state = owner & 0xff;
+        struct arena_buffer *buffer = arena_buffer(view, index);
+        struct image *image = state == SLOT_ASKED || state == SLOT_FULL
+                                  ? collector_image(&recorder->collector, owner >> 8)
+                                  : NULL;
+        if (image && state == SLOT_ASKED) {
+            answer(recorder, image, buffer);
+            atomic_store(&arena_slot(view, index)->owner, slot_owner(image->row, SLOT_ANSWERED));
+            any = true;
+        } else if (image && (buffer->kind == BUFFER_OBJECTS || buffer->kind == BUFFER_QUESTION)) {
+            if (buffer->kind == BUFFER_OBJECTS)
+                image_place_all(&recorder->collector, image, buffer);
+            give_back(recorder, index, image->row, false);
+            any = true;
+        }
+    }
+    return any;
+}
+
+static int oldest_first(const void *left, const void *right)
+{
+    const struct piece *a = left, *b = right;
+    if (a->started != b->started)
+        return a->started < b->started ? -1 : 1;
+    return (a->sequence > b->sequence) - (a->sequence < b->sequence);
+}
+
+// The scan can see a buffer and miss the one before it, which the next pass then finds.
+static bool is_due(const struct image *image, const struct piece *piece)
+{
+    const struct strand *strand = (const struct strand *)map_get(&image->strands, piece->thread);
+    return piece->sequence == (strand ? strand->next_sequence : 0);
+}
+
+static size_t read_pieces(struct recorder *recorder, struct pieces *pieces)
+{
+    size_t done = 0;
+    if (pieces->all.count)
+        qsort(pieces->all.items, pieces->all.count, sizeof(struct piece), oldest_first);
+    for (size_t i = 0; i < pieces->all.count && done < PIECES_PER_PASS; i++) {
+        const struct piece *piece = &pieces->all.items[i];
+        struct image *image = collector_image(&recorder->collector, piece->row);
+        if (!image || !is_due(image, piece))
+            continue;
+        budget_count(&recorder->budget, image, piece);
+        collector_read(&recorder->collector, image, piece, timebase_now(&recorder->timebase));
+        give_back(recorder, piece->index, piece->row, true);
+        if (++done % PIECES_PER_WAKE == 0)
+            arena_wake_waiters(&recorder->host.view);
+    }
+    return done;
+}
+
+bool recorder_drain(struct recorder *recorder)
+{
+    struct collector *collector = &recorder->collector;
+    recorder_admit(recorder);
+    // The calls are listed first, so that the objects that they name are sure to be seen below.
+    SCOPED(pieces_free) struct pieces pieces = {0};
+    pieces_scan(&pieces, &collector->view, ANY_ROW, STATE_BIT(SLOT_FULL));
+    bool busy = read_notices(recorder);
+    waits_drain(&recorder->waits, collector, &recorder->timebase, false);
+    EACH_IMAGE (image, collector)
+        busy |= triggers_take(&recorder->triggers, collector, image, &recorder->waits);
+    if (busy)
+        arena_wake_waiters(&collector->view);
+    busy |= read_pieces(recorder, &pieces) != 0;
+    atomic_fetch_add(&collector->view.header->idle_passes, !busy);
+    arena_wake_waiters(&collector->view);
+    return busy;
+}
+
+void recorder_write_image(struct recorder *recorder, struct image *image, struct pieces *pieces,
+                          uint64_t now)
+{
+    struct collector *collector = &recorder->collector;
+    struct wait_list waits = {0};
+    waits_copy(&recorder->waits, image->facts.started, &waits);
+    triggers_surrender(&recorder->triggers, image, pieces, &waits);
+    pieces_sort(pieces);
+    collector_read_last(collector, image, pieces, now);
+    triggers_resolve(&recorder->triggers, collector, image);
+    waits_write(&waits, collector, image);
+    free(waits.all.items);
+    budget_forget(image);
+    collector_forget(collector, image);
+}
+
+void recorder_end_image(struct recorder *recorder, struct image *image, uint64_t now)
+{
+    struct collector *collector = &recorder->collector;
+    const struct arena_view *view = &collector->view;
+    uint32_t row = image->row;
+    read_notices(recorder);
+    waits_drain(&recorder->waits, collector, &recorder->timebase, false);
+    triggers_take(&recorder->triggers, collector, image, &recorder->waits);
+    collector_refresh(collector, image);
+    recorder->result->died |=
+        !image->facts.exited && (pid_t)image->facts.pid == recorder->request->pid;
+    SCOPED(pieces_free) struct pieces pieces = {0};
+    pieces_scan(&pieces, view, row, STATE_BIT(SLOT_HELD) | STATE_BIT(SLOT_FULL));
+    recorder_write_image(recorder, image, &pieces, now);
+
+    for (uint32_t index = 0, used = arena_buffers_used(view); index < used; index++) {
+        uint32_t owner = atomic_load(&arena_slot(view, index)->owner), state = owner & 0xff;
+        if (owner >> 8 != row || state == SLOT_FREE)
+            continue;
+        arena_free(view, index);
+        atomic_fetch_sub(&view->header->queued, state == SLOT_FULL);
+    }
+    struct arena_process *facts = arena_process(view, row);
+    memset((char *)facts + sizeof facts->state, 0, sizeof *facts - sizeof facts->state);
+    atomic_store(&facts->state, PROCESS_FREE);
+}

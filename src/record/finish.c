@@ -1,0 +1,204 @@
+// Completes a recording. A snapshot does the same in a forked copy of the recorder, to another
+// file, so neither the program nor the recording has to pause for it.
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "record/calibration.h"
+#include "record/channel.h"
+#include "record/recorder.h"
+
+enum { SHORTEST_CALIBRATION_MS = 2, LONGEST_CALIBRATION_MS = 40, RUN_PER_CALIBRATION = 25 };
+
+uint64_t recorder_capture(struct recorder *recorder, struct pieces *pieces)
+{
+    struct collector *collector = &recorder->collector;
+    recorder_census(recorder);
+    recorder_drain(recorder);
+    pieces_capture(pieces, &collector->view, ANY_ROW, collector->config.min_ticks);
+    EACH_IMAGE (image, collector)
+        collector_refresh(collector, image);
+    return timebase_now(&recorder->timebase);
+}
+
+static void note(void *writer, const char *sentence)
+{
+    trace_writer_note(writer, sentence);
+}
+
+__attribute__((format(printf, 2, 3))) static void note_format(struct trace_writer *writer,
+                                                              const char *format, ...)
+{
+    char sentence[2048];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(sentence, sizeof sentence, format, args);
+    va_end(args);
+    trace_writer_note(writer, sentence);
+}
+
+// The first of these is also why `record` fails.
+static void note_failure(struct recorder *recorder, const char *sentence)
+{
+    trace_writer_note(recorder->collector.writer, sentence);
+    if (!recorder->failure.kind)
+        error_set(&recorder->failure, ERR_IO, "%s", sentence);
+}
+
+static void note_faults(struct recorder *recorder)
+{
+    struct trace_writer *writer = recorder->collector.writer;
+    if (recorder->overwritten)
+        note_failure(recorder, "the program wrote over Fluoro's shared memory, so the recording "
+                               "stops there and its end may be wrong; look for a wild pointer");
+    if (recorder->faults & FAULT_MEMORY)
+        note_failure(recorder, "shared memory ran out, so calls are missing; free some, or record "
+                               "with a smaller --memory");
+    if (recorder->faults & FAULT_PROCESSES)
+        note_failure(recorder, "too many traced processes ran at once, and some were not recorded");
+    if (recorder->faults & FAULT_PATCHING)
+        note_failure(
+            recorder,
+            "the system would not let a program patch its code, so some of it was not traced; "
+            "allow writable code for it (SELinux execmod, MemoryDenyWriteExecute)");
+    if (recorder->faults & FAULT_SLEDS)
+        trace_writer_note(writer, "some sleds were not as the compiler leaves them, and stayed "
+                                  "off; a debugger or another tracer may have changed them");
+    for (size_t i = 0; i < recorder->collector.catalog.files.count; i++) {
+        const struct catalog_file *file = recorder->collector.catalog.files.items[i];
+        if (file->announced && !file->binary) {
+            SCOPED(free_pointer)
+            char *sentence = xasprintf("%s was deleted, replaced or unreadable before its names "
+                                       "could be read, so its functions have numbers only",
+                                       file->path);
+            note_failure(recorder, sentence);
+        }
+    }
+}
+
+static void note_limits(struct recorder *recorder)
+{
+    struct trace_writer *writer = recorder->collector.writer;
+    if (recorder->collector.catalog.tokens.count)
+        choice_report_unmatched(&recorder->request->choice, &recorder->collector.catalog, note,
+                                writer);
+    if (recorder->budget.failure.kind)
+        note_format(writer, "--budget was not applied: %s", recorder->budget.failure.message);
+    if (recorder->budget.exceeded)
+        trace_writer_note(writer, "the functions named by --trigger, --arg or --only cost more "
+                                  "than --budget allows, and are never muted");
+    uint64_t lost = recorder->waits.switches ? switches_lost(recorder->waits.switches) : 0;
+    if (lost)
+        note_format(writer,
+                    "the kernel dropped %" PRIu64
+                    " context switches, so some waiting counts as running",
+                    lost);
+}
+
+// A longer run earns a more careful measurement.
+static void calibrate(struct recorder *recorder)
+{
+    struct collector *collector = &recorder->collector;
+    if (collector->config.mode == ARENA_COUNT || !collector->pieces_read)
+        return;
+    uint64_t effort =
+        (monotonic_ns() - recorder->timebase.first.ns) / 1000000 / RUN_PER_CALIBRATION;
+    effort = MIN(MAX(effort, (uint64_t)SHORTEST_CALIBRATION_MS), (uint64_t)LONGEST_CALIBRATION_MS);
+    struct trace_calibration calibration;
+    struct error err;
+    if (calibration_measure(&collector->config, (unsigned)effort, &calibration, &err))
+        trace_writer_calibration(collector->writer, &calibration);
+    else
+        note_format(collector->writer, "times include the cost of the probes: %s", err.message);
+}
+
+bool recorder_finish(struct recorder *recorder, struct pieces *pieces, uint64_t now,
+                     struct error *err)
+{
+    struct collector *collector = &recorder->collector;
+    EACH_IMAGE (image, collector)
+        recorder_write_image(recorder, image, pieces, now);
+    triggers_write(&recorder->triggers, collector->writer);
+    collector->losses.skipped_functions = recorder->request->choice.skipped_functions;
+    collector_write_losses(collector);
+    note_faults(recorder);
+    note_limits(recorder);
+    calibrate(recorder);
+    timebase_update(&recorder->timebase);
+    trace_writer_clock(collector->writer, recorder->timebase.ticks_per_second);
+    struct trace_writer *writer = collector->writer;
+    collector->writer = NULL;
+    return trace_writer_finish(writer, now, err);
+}
+
+static bool copy_output(int from, uint64_t size, int to, bool *continued, struct error *err)
+{
+    char block[1 << 16];
+    *continued = pread(from, block, 1, 0) == 1;
+    for (uint64_t at = 0; *continued && at < size;) {
+        ssize_t length = pread(from, block, MIN(sizeof block, size - at), (off_t)at);
+        if (length <= 0 || (length = write(to, block, (size_t)length)) < 0)
+            return error_errno(err, "cannot write the snapshot");
+        at += (uint64_t)length;
+    }
+    return true;
+}
+
+static bool write_snapshot(struct recorder *recorder, struct pieces *pieces, uint64_t now, int file,
+                           struct error *err)
+{
+    struct trace_writer *writer = recorder->collector.writer;
+    bool continued;
+    if (!copy_output(recorder->output, trace_writer_size(writer), file, &continued, err))
+        return false;
+    trace_writer_redirect(writer, file, "the snapshot", continued);
+    if (!continued && recorder->collector.pieces_read)
+        trace_writer_note(writer, "this snapshot lacks what had already gone to the recording's "
+                                  "own output, which cannot be read back");
+    return recorder_finish(recorder, pieces, now, err);
+}
+
+static bool is_ours(const struct recorder *recorder, pid_t pid)
+{
+    EACH_IMAGE (image, &recorder->collector)
+        if (image->pid == pid)
+            return true;
+    return pid == getpid() || pid == recorder->child || pid == recorder->request->pid;
+}
+
+static void serve(struct recorder *recorder, const struct channel_request *request)
+{
+    bool ours = is_ours(recorder, request->pid);
+    if (!ours || request->file < 0) {
+        channel_answer(request, ours ? ANSWER_DONE : ANSWER_NOT_OURS, "");
+        return;
+    }
+    SCOPED(pieces_free) struct pieces pieces = {0};
+    uint64_t now = recorder_capture(recorder, &pieces);
+    trace_writer_flush(recorder->collector.writer);
+    pid_t writer = fork();
+    if (writer < 0)
+        channel_answer(request, ANSWER_FAILED, "the recorder cannot start another process");
+    if (writer != 0)
+        return;
+    close_fd(&recorder->listeners[0]);
+    close_fd(&recorder->listeners[1]);
+    struct error err = {0};
+    bool written = write_snapshot(recorder, &pieces, now, request->file, &err);
+    channel_answer(request, written ? ANSWER_DONE : ANSWER_FAILED, err.message);
+    _exit(0);
+}
+
+void recorder_serve_snapshots(struct recorder *recorder)
+{
+    for (size_t i = 0; i < COUNT_OF(recorder->listeners); i++) {
+        struct channel_request request;
+        if (channel_accept(recorder->listeners[i], &request)) {
+            serve(recorder, &request);
+            channel_close(&request);
+        }
+    }
+}

@@ -1,0 +1,369 @@
+#include "record/record.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/utsname.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "record/attach.h"
+#include "record/calibration.h"
+#include "record/channel.h"
+#include "record/destination.h"
+#include "record/launch.h"
+#include "record/recorder.h"
+#include "record/signals.h"
+
+enum {
+    MS = 1000000,
+    SHORTEST_SLEEP = MS / 2,
+    LONGEST_SLEEP = 8 * MS,
+    CENSUS_INTERVAL = 100 * MS,
+    CENSUS_SHARE = 100, // the census takes at most this fraction of the time
+    FLUSH_INTERVAL = 1000 * MS,
+    // A process is between arenas while it execs, so a program's remaining children get this long
+    // to show up. It is also how long they can linger without being called daemons.
+    GRACE = 250 * MS,
+    BUDGET_CALIBRATION_MS = 3,
+};
+
+_Static_assert((int)MODE_PROFILE == ARENA_PROFILE && (int)MODE_COUNT == ARENA_COUNT &&
+                   (int)MODE_TRACE == ARENA_TRACE && (int)MODE_FLIGHT == ARENA_FLIGHT,
+               "modes are numbered alike");
+
+static bool open_arena(struct recorder *recorder, struct error *err)
+{
+    struct record_request *request = recorder->request;
+    timebase_start(&recorder->timebase);
+    struct arena_config config = {.mode = request->mode,
+                                  .clock = recorder->timebase.clock,
+                                  .ticks_per_second = recorder->timebase.ticks_per_second,
+                                  .min_ticks =
+                                      timebase_ticks(&recorder->timebase, request->min_time),
+                                  .max_depth = request->max_depth};
+    choice_configure(&request->choice, &config);
+    if (!host_create(&recorder->host, &config, request->memory, request->pid, err))
+        return false;
+    collector_start(&recorder->collector, &recorder->host.view, &recorder->host.config);
+    recorder->budget = (struct budget){.share = request->budget,
+                                       .choice = &request->choice,
+                                       .timebase = &recorder->timebase,
+                                       .nonce = recorder->host.nonce};
+    struct trace_calibration cost;
+    if (request->budget > 0 && !calibration_measure(&config, BUDGET_CALIBRATION_MS, &cost, err))
+        return false;
+    if (request->budget > 0)
+        recorder->budget.call_ns = cost.points[0].inside_ns + cost.points[0].outside_ns;
+    return true;
+}
+
+static void watch_switches(struct recorder *recorder, pid_t pid, bool running,
+                           struct error *refusal)
+{
+    if (recorder->request->mode >= MODE_TRACE)
+        recorder->waits.switches = switches_open(pid, running, refusal);
+}
+
+static bool open_output(struct recorder *recorder, const char *command,
+                        const struct error *no_switches, struct error *err)
+{
+    const struct record_request *request = recorder->request;
+    recorder->output = destination_open(request->output, err);
+    if (recorder->output < 0)
+        return false;
+    struct utsname machine = {0};
+    struct timespec now;
+    uname(&machine);
+    clock_gettime(CLOCK_REALTIME, &now);
+    struct trace_header header = {.mode = request->mode,
+                                  .command = command,
+                                  .host = machine.nodename,
+                                  .architecture = machine.machine,
+                                  .clock = timebase_name(recorder->timebase.clock),
+                                  .options = request->options,
+                                  .ticks_per_second = recorder->timebase.ticks_per_second,
+                                  .start_ticks = timebase_now(&recorder->timebase),
+                                  .started_unix_ns =
+                                      (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec,
+                                  .runs = 1,
+                                  .has_waits = recorder->waits.switches != NULL};
+    recorder->collector.writer = trace_writer_new(recorder->output, request->output, &header);
+    if (no_switches->kind)
+        trace_writer_note(recorder->collector.writer, no_switches->message);
+    trace_writer_flush(recorder->collector.writer);
+    recorder->listeners[0] = channel_listen(getpid());
+    // Each traced process and each file takes a descriptor.
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+    return true;
+}
+
+struct schedule {
+    uint64_t started, census, flush;
+    uint64_t orphaned_at; // when the program itself was found to have ended
+    uint64_t unused_since;
+    bool told_of_patterns, told_of_daemon;
+};
+
+static void warn_so_far(void *context, const char *sentence)
+{
+    SCOPED(free_pointer) char *text = xasprintf("so far, %s", sentence);
+    ((const struct recorder *)context)->request->warn(text);
+}
+
+static void do_chores(struct recorder *recorder, struct schedule *schedule, uint64_t now)
+{
+    struct collector *collector = &recorder->collector;
+    EACH_IMAGE (image, collector)
+        budget_govern(&recorder->budget, collector, image);
+    recorder_serve_snapshots(recorder);
+    if (now >= schedule->census) {
+        recorder_census(recorder);
+        schedule->census =
+            now + MAX((uint64_t)CENSUS_INTERVAL, (monotonic_ns() - now) * CENSUS_SHARE);
+    }
+    if (now < schedule->flush)
+        return;
+    schedule->flush = now + FLUSH_INTERVAL;
+    // What has been written stays readable if we are killed.
+    if (collector->config.mode != ARENA_FLIGHT) {
+        EACH_IMAGE (image, collector)
+            collector_refresh(collector, image);
+        collector_write_losses(collector);
+        trace_writer_flush(collector->writer);
+    }
+    if (!schedule->told_of_patterns && collector->catalog.tokens.count &&
+        now - schedule->started > UINT64_C(2) * FLUSH_INTERVAL) {
+        choice_report_unmatched(&recorder->request->choice, &collector->catalog, warn_so_far,
+                                recorder);
+        schedule->told_of_patterns = true;
+    }
+}
+
+static bool program_runs(const struct recorder *recorder)
+{
+    pid_t pid = recorder->request->pid;
+    if (!pid)
+        return recorder->child;
+    // A zombie has no memory, and so no such field.
+    return recorder->collector.total_images ? recorder->collector.live_images
+                                            : proc_status(pid, "VmSize") > 0;
+}
+
+static bool goes_on(struct recorder *recorder, struct schedule *schedule, uint64_t now)
+{
+    const struct record_request *request = recorder->request;
+    uint64_t interrupted = signals_interrupted_at();
+    if (recorder->overwritten || trace_writer_failed(recorder->collector.writer) ||
+        (request->duration && now - schedule->started >= request->duration) ||
+        (request->pid && interrupted))
+        return false;
+    if (program_runs(recorder))
+        return true;
+    schedule->orphaned_at = schedule->orphaned_at ? schedule->orphaned_at : now;
+    if (request->pid)
+        return false;
+    if (!host_in_use(&recorder->host)) {
+        schedule->unused_since = schedule->unused_since ? schedule->unused_since : now;
+        return recorder->children_left && !interrupted && now - schedule->unused_since < GRACE;
+    }
+    schedule->unused_since = 0;
+    bool lingers = now - schedule->orphaned_at > GRACE;
+    if (interrupted > schedule->orphaned_at ||
+        (lingers && interrupted + FLUSH_INTERVAL > schedule->orphaned_at))
+        return false;
+    if (lingers && !schedule->told_of_daemon) {
+        request->inform("the program has ended; waiting for the traced processes that it left "
+                        "running (Ctrl-C ends the recording and leaves them be)");
+        schedule->told_of_daemon = true;
+    }
+    return true;
+}
+
+static void follow(struct recorder *recorder)
+{
+    uint64_t now = monotonic_ns(), sleep = SHORTEST_SLEEP;
+    struct schedule schedule = {
+        .started = now, .census = now + CENSUS_INTERVAL / 4, .flush = now + FLUSH_INTERVAL};
+    for (;;) {
+        uint32_t bell = host_bell(&recorder->host);
+        recorder->overwritten = !host_intact(&recorder->host);
+        bool busy = false;
+        if (!recorder->overwritten) {
+            recorder->faults |= recorder->host.view.header->faults;
+            recorder_notice_ends(recorder);
+            busy = recorder_drain(recorder);
+            do_chores(recorder, &schedule, now = monotonic_ns());
+        }
+        if (!goes_on(recorder, &schedule, now))
+            return;
+        // A child's end is a signal, but another process's has to be looked for.
+        bool eager = busy || recorder->collector.live_images > 1;
+        sleep = eager ? SHORTEST_SLEEP : MIN(2 * sleep, (uint64_t)LONGEST_SLEEP);
+        if (!busy || !recorder->host.view.header->queued)
+            host_sleep(&recorder->host, bell, sleep);
+    }
+}
+
+static const char *why_empty(const struct recorder *recorder)
+{
+    const struct collector *collector = &recorder->collector;
+    if (collector->pieces_read || collector->losses.lost_events || collector->losses.filtered_calls)
+        return NULL;
+    if (!collector->catalog.tokens.count)
+        return "nothing that ran has sleds. Build the program with `fluoro cc`, as in `fluoro cc "
+               "gcc -O2 -g app.c -o app`; `fluoro doctor PROGRAM` checks one";
+    if (recorder->request->choice.skipped_functions)
+        return "none of the chosen functions ran. Widen --only or --skip; `fluoro list PROGRAM` "
+               "shows the names";
+    if (recorder->request->pid)
+        return "the process made no traced call while we were attached. Record for longer, or "
+               "while it has work";
+    return "no function with sleds ran. `fluoro list PROGRAM` shows which have them";
+}
+
+static bool conclude(struct recorder *recorder, struct error *err)
+{
+    const struct record_request *request = recorder->request;
+    SCOPED(pieces_free) struct pieces pieces = {0};
+    uint64_t now = timebase_now(&recorder->timebase);
+    if (!recorder->overwritten) {
+        recorder_notice_ends(recorder);
+        waits_drain(&recorder->waits, &recorder->collector, &recorder->timebase, true);
+        now = recorder_capture(recorder, &pieces);
+        recorder->faults |= recorder->host.view.header->faults;
+    }
+    int refusal = request->pid ? attach_refusal(request->pid, recorder->control_at) : 0;
+    if (refusal)
+        error_set(&recorder->failure, ERR_IO, "process %d could not map %s: %s", request->pid,
+                  recorder->host.path, strerror(refusal));
+    if (request->pid)
+        attach_leave(&recorder->host, request->pid, recorder->control_at);
+    EACH_IMAGE (image, &recorder->collector)
+        if (image->pid)
+            attach_leave(&recorder->host, image->pid, image->facts.control);
+    host_close(&recorder->host);
+
+    bool written = recorder_finish(recorder, &pieces, now, err);
+    int output = recorder->output;
+    recorder->output = -1;
+    if (close(output) != 0 && written)
+        written = error_errno(err, "cannot write %s", request->output);
+    recorder->result->written = written;
+    recorder->result->empty = why_empty(recorder);
+    if (written && recorder->failure.kind)
+        *err = recorder->failure;
+    return !err->kind;
+}
+
+static bool record_running(struct recorder *recorder, struct error *err)
+{
+    struct record_request *request = recorder->request;
+    struct catalog *catalog = &recorder->collector.catalog;
+    pid_t leader = (pid_t)proc_status(request->pid, "Tgid");
+    request->pid = leader ? leader : request->pid;
+    if (!attach_locate(catalog, request->pid, &recorder->control_at, err))
+        return false;
+    struct error ignored, no_switches = {0};
+    // The name is ours alone, so it also keeps two recorders from attaching at once.
+    if (channel_ask(request->pid, -1, &ignored) == ANSWER_DONE ||
+        (recorder->listeners[1] = channel_listen(request->pid)) < 0)
+        return error_set(err, ERR_DATA,
+                         "process %d is being recorded already; `fluoro snapshot %d` gives what "
+                         "that recording holds",
+                         request->pid, request->pid);
+    if (!open_arena(recorder, err))
+        return false;
+    signals_handle(0, &recorder->host.view.header->doorbell);
+    watch_switches(recorder, request->pid, true, &no_switches);
+    SCOPED(free_pointer) char *command = proc_command(request->pid);
+    if (!attach_enter(&recorder->host, catalog, &request->choice, request->pid,
+                      recorder->control_at, err))
+        return false;
+    if (!open_output(recorder, command, &no_switches, err)) {
+        attach_leave(&recorder->host, request->pid, recorder->control_at);
+        return false;
+    }
+    if (!request->duration)
+        request->inform("attached; Ctrl-C ends the recording and leaves the program running");
+    follow(recorder);
+    return conclude(recorder, err);
+}
+
+static char *join_words(char *const *words)
+{
+    char *text = xstrdup(*words);
+    while (*++words) {
+        SCOPED(free_pointer) char *before = text;
+        text = xasprintf("%s %s", before, *words);
+    }
+    return text;
+}
+
+// Whatever became of the recording, the program runs to its end.
+static void outlive_child(struct recorder *recorder, const struct error *err)
+{
+    host_close(&recorder->host);
+    if (!recorder->child)
+        return;
+    if (err->kind && !recorder->result->exec_error) {
+        SCOPED(free_pointer)
+        char *sentence = xasprintf("%s; the program goes on unrecorded", err->message);
+        recorder->request->warn(sentence);
+    }
+    while (waitpid(recorder->child, &recorder->result->wait_status, 0) < 0 && errno == EINTR)
+        continue;
+}
+
+static bool record_new(struct recorder *recorder, struct error *err)
+{
+    const struct record_request *request = recorder->request;
+    bool traced = open_arena(recorder, err);
+    struct launch launch;
+    struct error no_switches = {0};
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    signals_hold();
+    if (!launch_prepare(&launch, request->command, traced ? &recorder->host : NULL,
+                        &recorder->collector.catalog, request->preload, err))
+        return false;
+    recorder->child = launch.pid;
+    signals_handle(launch.pid, traced ? &recorder->host.view.header->doorbell : NULL);
+    watch_switches(recorder, launch.pid, false, &no_switches);
+    recorder->result->exec_error = errno = launch_go(&launch);
+    SCOPED(free_pointer) char *command = join_words(request->command);
+    if (recorder->result->exec_error) {
+        error_errno(err, "cannot run %s", request->command[0]);
+    } else if (traced && open_output(recorder, command, &no_switches, err)) {
+        follow(recorder);
+        conclude(recorder, err);
+    }
+    outlive_child(recorder, err);
+    return !err->kind;
+}
+
+bool record_run(struct record_request *request, struct record_result *result, struct error *err)
+{
+    *result = (struct record_result){0};
+    struct recorder recorder = {.request = request,
+                                .result = result,
+                                .host.fd = -1,
+                                .triggers.keep = request->keep,
+                                .output = -1,
+                                .listeners = {-1, -1},
+                                .pid_namespace = proc_stat(getpid(), "ns/pid").st_ino};
+    bool recorded = request->pid ? record_running(&recorder, err) : record_new(&recorder, err);
+    signals_restore_defaults();
+    close_fd(&recorder.listeners[0]);
+    close_fd(&recorder.listeners[1]);
+    triggers_free(&recorder.triggers);
+    waits_free(&recorder.waits);
+    collector_free(&recorder.collector);
+    host_destroy(&recorder.host);
+    return recorded;
+}

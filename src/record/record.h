@@ -1,0 +1,38 @@
+// Makes a recording: starts or attaches to a program, drains its arena while it runs, and writes
+// the file. One recording at a time, in a process with one thread.
+#pragma once
+
+#include "record/choice.h"
+
+struct record_request {
+    enum trace_mode mode;
+    const char *output;
+    uint64_t memory;
+    uint32_t max_depth;
+    uint64_t min_time;
+    double budget; // a share; 0 for none
+    size_t keep;
+    struct choice choice;
+    const char *options; // the above, as the user would type them
+
+    char *const *command; // to start, or NULL
+    bool preload;
+    pid_t pid;         // to attach to
+    uint64_t duration; // 0 for no limit
+
+    // What the user should hear while it runs.
+    void (*inform)(const char *sentence);
+    void (*warn)(const char *sentence);
+};
+
+struct record_result {
+    bool written;    // the output holds a recording
+    int wait_status; // of the program that was started; 0 after attaching
+    int exec_error;  // the errno, if it could not be run
+    bool died;       // a traced process ended with no word
+    // Why the recording is empty and what to do about it, or NULL.
+    const char *empty;
+};
+
+// Returns false if Fluoro itself failed. The program has then still run to its end, unharmed.
+bool record_run(struct record_request *request, struct record_result *result, struct error *err);

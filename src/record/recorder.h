@@ -1,0 +1,50 @@
+// The state of a recording in progress, shared by the files that make up record_run().
+#pragma once
+
+#include "record/budget.h"
+#include "record/host.h"
+#include "record/record.h"
+#include "record/triggers.h"
+
+struct recorder {
+    struct record_request *request;
+    struct record_result *result;
+    struct timebase timebase;
+    struct host host;
+    struct collector collector;
+    struct waits waits;
+    struct triggers triggers;
+    struct budget budget;
+    int output;
+    int listeners[2];
+    ino_t pid_namespace;
+
+    pid_t child; // until it is reaped
+    bool children_left;
+    uint64_t control_at; // in the process that was attached to
+    uint32_t faults;     // enum arena_fault
+    bool overwritten;    // the program wrote over the arena
+    struct error failure;
+};
+
+// drain.c: one pass over the arena. Returns whether there was anything to do.
+bool recorder_drain(struct recorder *recorder);
+// Writes out an image from `pieces`, which it sorts, and forgets it.
+void recorder_write_image(struct recorder *recorder, struct image *image, struct pieces *pieces,
+                          uint64_t now);
+// For an image that is gone: writes it out, and frees its buffers and its row.
+void recorder_end_image(struct recorder *recorder, struct image *image, uint64_t now);
+
+// watch.c: notices new images and those that have gone.
+void recorder_admit(struct recorder *recorder);
+void recorder_notice_ends(struct recorder *recorder);
+// Reads what only /proc knows: threads' names, and whether a process has run another program.
+void recorder_census(struct recorder *recorder);
+
+// finish.c: copies what the live images hold, and returns the time at which it had.
+uint64_t recorder_capture(struct recorder *recorder, struct pieces *pieces);
+// Completes the file with those pieces.
+bool recorder_finish(struct recorder *recorder, struct pieces *pieces, uint64_t now,
+                     struct error *err);
+// Answers whoever is asking for a snapshot.
+void recorder_serve_snapshots(struct recorder *recorder);

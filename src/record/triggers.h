@@ -1,0 +1,29 @@
+// --trigger: copies the history around each slow call out of the flight ring, and keeps the
+// slowest.
+#pragma once
+
+#include "record/waits.h"
+
+struct capture {
+    struct arena_trigger call;
+    struct image *image; // NULL once the history is in the recording
+    struct pieces pieces;
+    struct wait_list waits;
+    struct trace_trigger written;
+};
+
+struct triggers {
+    size_t keep;
+    VECTOR(struct capture) captures; // slowest first
+};
+
+// Takes what the image has posted, and lets its ring move on. Returns whether there was anything.
+bool triggers_take(struct triggers *triggers, struct collector *collector, struct image *image,
+                   const struct waits *waits);
+// Moves the image's histories into `pieces` and `waits`, to be written with the rest of it.
+void triggers_surrender(struct triggers *triggers, const struct image *image, struct pieces *pieces,
+                        struct wait_list *waits);
+// After that, and while the image's strands still exist.
+void triggers_resolve(struct triggers *triggers, struct collector *collector, struct image *image);
+void triggers_write(const struct triggers *triggers, struct trace_writer *writer);
+void triggers_free(struct triggers *triggers);
