@@ -34,7 +34,7 @@ static void pin_slowest(struct spans *spans, const struct survey *survey, uint64
         for (size_t function = 0; function < survey->function_count; function++) {
             if (rank >= survey->slowest[function].count)
                 continue;
-            const struct slow_call *call = &survey->slowest[function].items[rank];
+            const struct ranked_call *call = &survey->slowest[function].items[rank];
             uint64_t inside = call->last - call->first;
             if (inside > MIN(room, (uint64_t)WHOLE_MOST))
                 inside = 0;

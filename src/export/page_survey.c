@@ -36,14 +36,14 @@ static bool enter(void *context, const struct call *call)
 COLD static void rank_call(struct walk *walk, const struct call *call)
 {
     struct survey *survey = walk->survey;
-    struct slow_calls *slowest = &survey->slowest[call->function];
+    struct ranked_calls *slowest = &survey->slowest[call->function];
     if (!slowest->items)
         slowest->items = xcalloc(survey->slowest_limit, sizeof *slowest->items);
     slowest->count = MIN(slowest->count + 1, survey->slowest_limit);
     size_t at = slowest->count - 1;
     for (; at && slowest->items[at - 1].duration < call->duration; at--)
         slowest->items[at] = slowest->items[at - 1];
-    slowest->items[at] = (struct slow_call){
+    slowest->items[at] = (struct ranked_call){
         .duration = call->duration,
         .start = call->start,
         .end = call->end,
@@ -61,7 +61,7 @@ static bool leave(void *context, const struct call *call)
     survey->lengths[histogram_bucket(call->end - call->start)]++;
     if (!call->depth)
         cover(walk->thread, call->start, call->end);
-    const struct slow_calls *slowest = &survey->slowest[call->function];
+    const struct ranked_calls *slowest = &survey->slowest[call->function];
     if (!call->suspended && (slowest->count < survey->slowest_limit ||
                              call->duration > slowest->items[slowest->count - 1].duration))
         rank_call(walk, call);

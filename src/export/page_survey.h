@@ -14,22 +14,22 @@ struct survey_thread {
     uint64_t stretches, events, waits;
 };
 
-struct slow_call {
+struct ranked_call {
     uint64_t duration;
     uint64_t start, end;  // of its last stretch
     uint64_t first, last; // the numbers of that stretch, and of the last one inside it
     uint32_t thread, depth;
 };
 
-struct slow_calls {
-    struct slow_call *items; // the slowest first
+struct ranked_calls {
+    struct ranked_call *items; // the slowest first
     size_t count;
 };
 
 struct survey {
     struct survey_thread *threads; // by the recording's thread
     struct survey_thread all;      // the sums, and the bounds
-    struct slow_calls *slowest;    // by the recording's function
+    struct ranked_calls *slowest;  // by the recording's function
     size_t function_count;
     size_t slowest_limit;
     uint64_t lengths[HISTOGRAM_BUCKETS]; // of the stretches

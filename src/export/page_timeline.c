@@ -136,7 +136,7 @@ static void write_slowest(FILE *out, const struct survey *survey, struct page_fu
     };
     for (uint32_t function = 0; function < survey->function_count; function++) {
         for (size_t i = 0; i < survey->slowest[function].count; i++) {
-            const struct slow_call *call = &survey->slowest[function].items[i];
+            const struct ranked_call *call = &survey->slowest[function].items[i];
             PAGE_ROW(table, page_function_number(functions, function), call->thread, call->depth,
                      call->start, call->end - call->start, call->duration);
         }
