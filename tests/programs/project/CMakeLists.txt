@@ -1,0 +1,18 @@
+cmake_minimum_required(VERSION 3.20)
+project(App LANGUAGES C CXX)
+
+add_library(archive STATIC archive.c)
+add_library(library SHARED library.cc)
+add_executable(app app.c)
+target_link_libraries(app archive library)
+
+if(FLUORO_FROM STREQUAL "package")
+  find_package(Fluoro 0.1 REQUIRED)
+elseif(FLUORO_FROM)
+  include(FetchContent)
+  FetchContent_Declare(Fluoro GIT_REPOSITORY "${FLUORO_FROM}" GIT_TAG main)
+  FetchContent_MakeAvailable(Fluoro)
+endif()
+if(FLUORO_FROM)
+  fluoro_instrument(app archive library)
+endif()

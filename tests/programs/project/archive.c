@@ -1,0 +1,4 @@
+long from_archive(long x)
+{
+    return x + 1;
+}

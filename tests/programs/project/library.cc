@@ -1,0 +1,4 @@
+extern "C" long from_library(long x)
+{
+    return x * 2;
+}
