@@ -42,9 +42,8 @@ _Static_assert(offsetof(struct trace_event, flags) - offsetof(struct trace_event
                "union event_tail mirrors struct trace_event");
 _Static_assert(EVENT_ENTER == 0, "an entry's tail is its function alone");
 
-// Decodes plain entries and exits into the batch until it is full or another event comes. Both
-// take the same instructions, because their order is too irregular to predict: each writes the
-// slot above the stack, and only an entry keeps it.
+// Decodes plain entries and exits into the batch until it is full or another event comes. Programs
+// repeat themselves enough that branching on the kind beats branch-free code.
 static void decode_run(struct decoder *decoder)
 {
     static const union event_tail exits[OP_SUSPEND + 1] = {
@@ -61,31 +60,34 @@ static void decode_run(struct decoder *decoder)
         {.kind = EVENT_SUSPEND},
     };
     const size_t count = MIN(decoder->count - decoder->at, BATCH_EVENTS - decoder->batched);
-    vector_reserve(&decoder->stack, decoder->stack.count + BATCH_EVENTS + 1);
+    vector_reserve(&decoder->stack, decoder->stack.count + BATCH_EVENTS);
     const uint8_t *ops = decoder->ops + decoder->at * OP_SIZE;
     const uint8_t *deltas = decoder->deltas + decoder->at;
     const uint64_t multiplier = decoder->native->timebase.multiplier, end = decoder->end;
     const size_t op_limit = OP_ENTER + decoder->native->trace->function_count;
     struct trace_event *out = decoder->batch + decoder->batched;
     uint32_t *stack = decoder->stack.items;
-    ptrdiff_t depth = (ptrdiff_t)decoder->stack.count;
+    size_t depth = decoder->stack.count;
     uint64_t time = decoder->time;
 
     size_t i = 0;
     for (; i < count; i++) {
         uint32_t op = op_at(ops, i);
-        ptrdiff_t leaving = -(ptrdiff_t)(op < OP_ENTER), slot = depth + leaving;
-        if (unlikely(op - OP_ENTER_WIDE < OP_ENTER - OP_ENTER_WIDE || op >= op_limit || slot < 0))
-            break;
+        union event_tail tail = {.function = op - OP_ENTER};
+        if (op >= OP_ENTER) {
+            if (unlikely(op >= op_limit))
+                break;
+            stack[depth++] = tail.function;
+        } else {
+            if (unlikely(op > OP_SUSPEND || !depth))
+                break;
+            tail.function = stack[--depth];
+            tail.bits |= exits[op].bits;
+        }
         uint64_t next = time + deltas[i];
         if (unlikely(deltas[i] == DELTA_LONG))
             next += cursor_bounded(&decoder->operands, end);
         time = MIN(next, end);
-
-        stack[depth] = op - OP_ENTER;
-        union event_tail tail = {.function = stack[slot]};
-        tail.bits |= exits[op & leaving].bits & (uint64_t)leaving;
-        depth = slot + leaving + 1;
         out[i].time = ticks_scale(time, multiplier);
         out[i].value = 0;
         out[i].data = NULL;
@@ -93,7 +95,7 @@ static void decode_run(struct decoder *decoder)
     }
     decoder->at += i;
     decoder->batched += i;
-    decoder->stack.count = (size_t)depth;
+    decoder->stack.count = depth;
     decoder->time = time;
 }
 

@@ -177,9 +177,7 @@ static uint64_t load_word(const uint64_t *word)
     return __atomic_load_n(word, __ATOMIC_RELAXED);
 }
 
-// Encodes words until one needs more thought, and returns how many. Entries and exits take the
-// same instructions, because their order is too irregular to predict: each word fills in the frame
-// above the stack, and only an entry keeps it.
+// Encodes words until one needs more thought, and returns how many.
 static size_t encode_run(struct trace_stream *stream, const uint64_t *words, size_t count,
                          struct word_source source)
 {
@@ -188,42 +186,45 @@ static size_t encode_run(struct trace_stream *stream, const uint64_t *words, siz
     uint8_t *deltas = bytes_room(&columns->deltas, count);
     vector_reserve(&stream->frames, stream->frames.count + 1);
     struct stream_frame *frames = stream->frames.items;
-    const size_t depth_limit = MIN(stream->frames.capacity, (size_t)MAX_DEPTH);
+    struct stream_frame *top = frames + stream->frames.count; // just above the stack
+    const struct stream_frame *limit = frames + MIN(stream->frames.capacity, (size_t)MAX_DEPTH);
     const uint64_t stalled = stream->stalled;
-    size_t depth = stream->frames.count, i = 0;
+    size_t i = 0;
     uint64_t last = stream->time;
 
     for (; i < count; i++) {
         uint64_t word = load_word(words + i);
-        uint32_t kind = word_kind(word), id = word_id(word);
-        if (unlikely(kind >= COUNT_OF(closing_ops) || id >= source.id_limit))
-            break;
-        uint32_t function = source.functions[id] - 1;
-        size_t entering = -(size_t)(kind == WORD_ENTER);
-        size_t next_depth = depth + (entering & 2) - 1;
-        if (unlikely(function >= NARROW_FUNCTIONS || next_depth >= depth_limit))
-            break;
-
         uint64_t time = source.time_base | (uint32_t)word, delta = time - last;
-        if (unlikely(delta >= DELTA_LONG)) {
-            if (time < last)
+        uint32_t kind = word_kind(word), op;
+        if (unlikely(time < last))
+            break;
+        if (kind == WORD_ENTER) {
+            uint32_t id = word_id(word);
+            uint32_t function = id < source.id_limit ? source.functions[id] - 1 : TRACE_NONE;
+            if (unlikely(function >= NARROW_FUNCTIONS || top == limit))
                 break;
+            top->start = time;
+            top->stalled_before = stalled;
+            top->function = function;
+            top++->flags = 0;
+            op = OP_ENTER + function;
+        } else {
+            if (unlikely(kind >= COUNT_OF(closing_ops) || top == frames))
+                break;
+            top--;
+            op = closing_ops[kind];
+        }
+        if (unlikely(delta >= DELTA_LONG)) {
             bytes_varint(&columns->operands, delta - DELTA_LONG);
             delta = DELTA_LONG;
         }
-        uint16_t op = htole16(((OP_ENTER + function) & entering) | closing_ops[kind]);
-        memcpy(ops + i * OP_SIZE, &op, OP_SIZE);
+        memcpy(ops + i * OP_SIZE, &(uint16_t){htole16(op)}, OP_SIZE);
         deltas[i] = (uint8_t)delta;
-        frames[depth].start = time;
-        frames[depth].stalled_before = stalled;
-        frames[depth].function = function;
-        frames[depth].flags = 0;
-        depth = next_depth;
         last = time;
     }
     columns->ops.size += i * OP_SIZE;
     columns->deltas.size += i;
-    stream->frames.count = depth;
+    stream->frames.count = (size_t)(top - frames);
     stream->time = last;
     return i;
 }
