@@ -10,6 +10,18 @@
 
 enum { PATIENCE = 4096 };
 
+// glibc 2.35 and later register a struct rseq for each thread, whose second word the kernel keeps
+// up to date.
+extern const ptrdiff_t __rseq_offset __attribute__((weak, visibility("default")));
+extern const unsigned __rseq_size __attribute__((weak, visibility("default")));
+
+static const volatile uint32_t *cpu_source(const struct lane *lane)
+{
+    if (!lane->session->traits->notes_cpu || !&__rseq_size || !__rseq_size)
+        return &lane->cpu;
+    return (const volatile uint32_t *)((char *)__builtin_thread_pointer() + __rseq_offset) + 1;
+}
+
 static void forget_buffers(struct lane *lane)
 {
     lane->buffer = NULL;
@@ -32,6 +44,7 @@ bool lane_bind(struct lane *lane, struct thread *thread, struct session *session
     lane->session_serial = session->serial;
     lane->pid = session->pid;
     lane->arena = (char *)session->view.header;
+    lane->cpu_source = cpu_source(lane);
     lane->serial = atomic_fetch_add(&session->view.header->serial, 1) + 1;
     lane->sequence = lane->patience = 0;
     lane->gap = lane->unsure = false;
@@ -74,6 +87,23 @@ void lane_hand_in(struct lane *lane, bool dead)
     forget_buffers(lane);
 }
 
+static void consume(struct session *session)
+{
+    if (session->traits->consume)
+        arch_call_preserving(session->traits->consume, session);
+}
+
+void lane_hand_in_early(struct lane *lane)
+{
+    {
+        HOLD_LOCK();
+        if (lane->session->stopped || !lane->sequence)
+            return;
+        lane_hand_in(lane, false);
+    }
+    consume(lane->session);
+}
+
 // With the ring empty, a kept-back buffer is better used by a thread that has none.
 static uint32_t take_kept_back(struct lane *lane)
 {
@@ -94,6 +124,8 @@ static uint32_t take_kept_back(struct lane *lane)
 static uint32_t find_buffer(struct lane *lane)
 {
     struct session *session = lane->session;
+    if (session->lane_quota && lane->sequence >= session->lane_quota)
+        return NO_BUFFER;
     uint32_t index = pool_take(session, true);
     if (index != NO_BUFFER || session->config.mode != ARENA_FLIGHT || pool_pinned(session))
         return index;
@@ -160,8 +192,7 @@ COLD bool lane_refill(struct lane *lane)
     bool refilled;
     do {
         refilled = try_refill(lane, &wait, began);
-        if (session->traits->consume && session->row->queued)
-            arch_call_preserving(session->traits->consume, session);
+        consume(session);
     } while (!refilled && pool_wait(session, &wait));
     lane->patience = refilled ? 0 : PATIENCE;
     lane->stall += clock_read(session->config.clock) - began;

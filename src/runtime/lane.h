@@ -65,7 +65,7 @@ struct trie_entry {
 };
 
 struct lane {
-    // The trampolines use these, down to `arena`.
+    // The trampolines use these, down to `cpu`.
     struct frame *top;
     struct frame *limit;    // the fast path pushes nothing on this frame
     uintptr_t reach;        // a call this near to the top frame is on the same stack
@@ -78,6 +78,8 @@ struct lane {
     struct trie_entry *table;
     uint64_t table_mask; // in bytes
     char *arena;
+    const volatile uint32_t *cpu_source; // the thread's processor; or `cpu`, if nobody cares
+    uint32_t cpu;                        // what that held at the last RECORD_CPU
 
     struct session *session; // valid only while the thread has seen the current gate
     uint64_t session_serial;
@@ -125,6 +127,8 @@ static inline void frame_mark(struct frame *frame, uint16_t flags)
 bool lane_bind(struct lane *lane, struct thread *thread, struct session *session);
 // Lock held. Gives up the lane's buffers: for good if its thread is `dead`.
 void lane_hand_in(struct lane *lane, bool dead);
+// Gives up the buffers of a thread that is ending, and may yet need another.
+void lane_hand_in_early(struct lane *lane);
 // Moves on to another buffer, waiting if the recorder is about to free one. On failure an event
 // lane is left with no buffer, and a trie with the one that it had.
 bool lane_refill(struct lane *lane);

@@ -11,6 +11,7 @@ struct object {
     uintptr_t bias;
     int protection; // of its code
     bool is_program;
+    struct xray_object *_Atomic xray; // its latest load, as the XRay API knows it
     // These tell whether a library is one that was loaded before.
     uint64_t device, inode, size, modified;
 };

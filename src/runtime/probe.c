@@ -14,7 +14,8 @@
 static enum fast_path choose_fast_path(void)
 {
     const struct session *session = process.sessions[0];
-    if (!session || process.sessions[1] || process.observer || session->config.min_ticks)
+    if (!session || process.sessions[1] || session->traits->wants & process.observed ||
+        session->config.min_ticks)
         return FAST_NONE;
     if (session->config.mode == ARENA_COUNT)
         return FAST_COUNT;
@@ -30,9 +31,10 @@ void probes_reconfigure(void)
     gate_advance();
 }
 
-void probes_observe(void (*observer)(const struct probe *))
+void probes_observe(void (*observer)(struct probe *), uint16_t observed)
 {
     process.observer = observer;
+    process.observed = observed;
     probes_reconfigure();
 }
 
@@ -129,6 +131,8 @@ static bool wanted(const struct lane *lane, const struct probe *probe)
 
 static inline void deliver(struct lane *lane, struct probe *probe)
 {
+    if (unlikely(probe->withheld & lane->session->traits->wants))
+        return;
     probe->time = lane_now(lane);
     if (probe->kind == SLED_ENTRY)
         stack_enter(lane, probe);
@@ -175,6 +179,15 @@ void probe_submit(struct probe *probe)
     finish(thread);
 }
 
+void probe_offer(struct probe *probe)
+{
+    void (*observer)(struct probe *) =
+        atomic_load_explicit(&process.observer, memory_order_acquire);
+    if (unlikely(observer))
+        observer(probe);
+    probe_submit(probe);
+}
+
 void probe_dispatch(const struct registers *registers, enum sled_kind kind)
 {
     struct probe probe = {.kind = kind,
@@ -185,6 +198,7 @@ void probe_dispatch(const struct registers *registers, enum sled_kind kind)
         probe.id_word = arch_id_word(registers);
     } else {
         bool typed = kind == SLED_TYPED_EVENT;
+        probe.return_address = arch_sled_address(registers);
         probe.record = typed ? RECORD_TYPED : RECORD_CUSTOM;
         probe.value = typed ? probe.value : 0;
         probe.data = (const void *)arch_argument(registers, typed);
@@ -195,11 +209,7 @@ void probe_dispatch(const struct registers *registers, enum sled_kind kind)
         if (probe.tail == TAIL_NOT_TAKEN)
             return;
     }
-    void (*observer)(const struct probe *) =
-        atomic_load_explicit(&process.observer, memory_order_acquire);
-    if (unlikely(observer))
-        observer(&probe);
-    probe_submit(&probe);
+    probe_offer(&probe);
 }
 
 bool probe_interrupted(void)
@@ -239,6 +249,9 @@ void probe_thread_ends(void *argument)
             lane->buffer->ended = clock_read(lane->session->config.clock);
     }
     note_name(thread);
+    for (size_t i = 0; i < MAX_SESSIONS; i++)
+        if (thread->lanes[i].session && thread->lanes[i].session->traits->hands_in_at_thread_end)
+            lane_hand_in_early(&thread->lanes[i]);
     {
         HOLD_LOCK();
         thread_mark_dying(thread);

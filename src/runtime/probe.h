@@ -8,12 +8,13 @@ struct thread;
 
 // One event, with all that is needed to act on it later.
 struct probe {
-    uint8_t kind;     // enum sled_kind, but never SLED_ENTRY_WITH_ARGUMENT
-    uint8_t tail;     // enum tail_outcome
-    uint8_t record;   // the enum record_type of an event with a payload
-    uint32_t id_word; // as in the sled
-    uintptr_t sp, return_address;
-    uint64_t value; // an entry's first argument, or an event's type
+    uint8_t kind;                 // enum sled_kind, but never SLED_ENTRY_WITH_ARGUMENT
+    uint8_t tail;                 // enum tail_outcome
+    uint8_t record;               // the enum record_type of an event with a payload
+    uint8_t withheld;             // sessions with these `wants` do not get it
+    uint32_t id_word;             // as in the sled
+    uintptr_t sp, return_address; // for an event with a payload, the latter is its own place
+    uint64_t value;               // an entry's first argument, or an event's type
     uint64_t time;
     union {
         const uintptr_t *slot; // see TAIL_UNBOUND
@@ -29,13 +30,16 @@ static inline uint32_t probe_id(const struct probe *probe)
 
 // Called by the slow trampolines.
 void probe_dispatch(const struct registers *registers, enum sled_kind kind);
+// Shows an event to the observer, and then submits it.
+void probe_offer(struct probe *probe);
 // Gives an event to the running sessions.
 void probe_submit(struct probe *probe);
 
 // Lock held. Points the sleds at the right trampolines, after the sessions have changed.
 void probes_reconfigure(void);
-// Lock held. While there is an observer, every event takes the slow path.
-void probes_observe(void (*observer)(const struct probe *));
+// Lock held. The observer may withhold an event from sessions. It sees all that is meant for those
+// whose `wants` are among `observed`, since they take the slow path.
+void probes_observe(void (*observer)(struct probe *), uint16_t observed);
 
 // Whether the caller is a signal handler that interrupted a probe.
 bool probe_interrupted(void);

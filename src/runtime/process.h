@@ -39,8 +39,9 @@ struct process {
     struct session *_Atomic sessions[MAX_SESSIONS];
     uint32_t clock;           // that of the latest session
     enum fast_path fast_path; // where the sleds lead
-    // Sees every event before the sessions do, with no guard held. See probes_observe().
-    void (*_Atomic observer)(const struct probe *);
+    // Sees each event of the slow path before the sessions do, with no guard held.
+    void (*_Atomic observer)(struct probe *);
+    uint16_t observed; // sessions with these `wants` take no fast path
 };
 
 #pragma GCC visibility push(hidden)

@@ -16,8 +16,10 @@ struct session_traits {
     // with an argument is erased only if `erases_arguments`.
     bool xray_conventions;
     bool erases_arguments;
-    // With no recorder, this takes the SLOT_FULL buffers. It runs in the thread that handed one
-    // in, with its guard held and the lock free, and may use any register. May be NULL.
+    bool notes_cpu;              // writes RECORD_CPU
+    bool hands_in_at_thread_end; // and not only once the thread is dead; never for a trie
+    // With no recorder, this takes the SLOT_FULL buffers. It runs in each thread that has asked for
+    // a buffer, with its guard held and the lock free, and may use any register. May be NULL.
     void (*consume)(void *session);
     // Lock held. The recorder has gone, or has left the arena in disorder. May be NULL.
     void (*orphaned)(struct session *);
@@ -31,9 +33,10 @@ struct session {
     const struct session_traits *traits;
     struct arena_process *row;
     uint32_t row_index;
-    uint32_t recorder; // what arena.recorder holds while it lives; 0 if there is none
-    uint64_t serial;   // unique in the process
-    uint32_t pid;      // of the process that claimed `row`
+    uint32_t recorder;   // what arena.recorder holds while it lives; 0 if there is none
+    uint64_t serial;     // unique in the process
+    uint32_t pid;        // of the process that claimed `row`
+    uint32_t lane_quota; // buffers that one thread may take in all; 0 is no limit
 
     // The rest is guarded by the lock.
     bool stopped;

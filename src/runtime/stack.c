@@ -197,6 +197,8 @@ void stack_replay(struct lane *lane, const struct probe *probes, size_t count)
     struct probe probe = {0};
     for (size_t i = 0; i < count; i++) {
         probe = probes[i];
+        if (probe.withheld & lane->session->traits->wants)
+            continue;
         probe.tail = probe.tail == TAIL_UNBOUND ? TAIL_UNTRACED : probe.tail;
         if (probe.kind == SLED_ENTRY) {
             bool linked = frames_depth(lane) > depth && arrives_by_jump(lane, &probe);

@@ -12,6 +12,7 @@
 #include "runtime/recording.h"
 #include "runtime/text.h"
 #include "runtime/thread.h"
+#include "runtime/xray/xray.h"
 
 #define LARGEST_STACK (UINT64_C(64) << 30)
 
@@ -36,11 +37,20 @@ static void learn_about_process(char **arguments, char **environment)
     process.fast_path = FAST_NONE;
 }
 
-static void add_object(const void *map, const void *map_end)
+struct object *runtime_add_object(const void *map, const void *map_end)
 {
     struct object *object = objects_add(map, map_end);
-    if (object)
+    if (object) {
+        xray_add_object(object);
         recording_add_object(object);
+    }
+    return object;
+}
+
+void runtime_remove_object(const void *map)
+{
+    xray_remove_object(map);
+    objects_remove(map);
 }
 
 void runtime_start(char **arguments, char **environment)
@@ -61,7 +71,7 @@ void runtime_start(char **arguments, char **environment)
 
     const void *map, *map_end;
     if (program_sled_map(&map, &map_end))
-        add_object(map, map_end);
+        runtime_add_object(map, map_end);
     errno = saved_errno;
 }
 
@@ -71,6 +81,7 @@ static void runtime_end(void)
         return;
     probe_process_ends();
     recording_process_ends();
+    xray_process_ends();
 }
 
 // Priority 0: after the program's own destructors.
@@ -79,12 +90,12 @@ __attribute__((section(".fini_array.00000"), used)) static void (*const at_end)(
 EXPORT void __fluoro_register(const struct registration *registration)
 {
     runtime_start(registration->arguments, registration->environment);
-    add_object(registration->map, registration->map_end);
+    runtime_add_object(registration->map, registration->map_end);
 }
 
 EXPORT void __fluoro_unregister(const struct registration *registration)
 {
-    objects_remove(registration->map);
+    runtime_remove_object(registration->map);
 }
 
 // Event sleds name these, so they must link. Patching points the sleds elsewhere.

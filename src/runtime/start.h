@@ -7,5 +7,11 @@
 // Repeatable. Runs before the program has threads, or under the loader's lock.
 void runtime_start(char **arguments, char **environment);
 
+// An object with sleds has been loaded, or is about to go. Returns NULL if it has none after all.
+struct object *runtime_add_object(const void *map, const void *map_end);
+void runtime_remove_object(const void *map);
+
+// Whether XRay's own runtime is in the executable, and so acts on XRAY_OPTIONS.
+bool program_has_stock_xray(void);
 // Each kind of runtime has its own way to find the executable's sleds.
 bool program_sled_map(const void **map, const void **map_end);

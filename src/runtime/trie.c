@@ -212,4 +212,6 @@ void trie_exit(struct lane *lane, const struct frame *frame, uint64_t now)
         ((uint64_t *)lane->arena)[histogram + bucket_of(elapsed)]++;
     else if (!lane->session->traits->xray_conventions)
         add_sample(lane, node, frame_id(frame), bucket_of(elapsed));
+    else if (lane->session->view.layout.buffer_size >= 2 * ARENA_MIN_BUFFER)
+        add_sample(lane, node, 0, bucket_of(elapsed)); // one for all, only for the fast path's sake
 }

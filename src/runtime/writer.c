@@ -37,7 +37,7 @@ static uint32_t listed_frames(const struct lane *lane)
     return MIN(logged_depth(lane), buffer_words(lane) / STACK_SHARE / 2);
 }
 
-// XRay's files have no place for a stack.
+// XRay's files have no place for a stack, nor for an exit that did not happen.
 static bool keeps_stacks(const struct lane *lane)
 {
     return !lane->session->traits->xray_conventions;
@@ -58,11 +58,21 @@ static void write_stack(struct lane *lane, uint64_t now)
     commit_words(lane, (uint32_t)(word - first), 0);
 }
 
+static void write_cpu(struct lane *lane)
+{
+    uint32_t cpu = lane->cpu = *lane->cpu_source;
+    if (lane->cpu_source == &lane->cpu || (int32_t)cpu < 0)
+        sys(SYS_getcpu, &cpu);
+    *next_word(lane) = record_make(RECORD_CPU, 0, cpu);
+    commit_words(lane, 1, 0);
+}
+
 // Does whatever has to come before `words` more: a new buffer, the time's upper half, the stack.
 static COLD bool prepare(struct lane *lane, uint32_t words, uint64_t now)
 {
     bool stack = keeps_stacks(lane) && (lane->gap || lane->unsure);
     uint32_t stack_words = keeps_stacks(lane) ? 3 + 2 * listed_frames(lane) : 0;
+    words += lane->session->traits->notes_cpu;
     if (1 + stack_words + words > buffer_words(lane))
         return false;
     if (lane->filled + (1 + (stack ? stack_words : 0) + words) * WORD > lane->room) {
@@ -78,6 +88,8 @@ static COLD bool prepare(struct lane *lane, uint32_t words, uint64_t now)
     *next_word(lane) = record_make(RECORD_TIME, 0, now >> 32);
     commit_words(lane, 1, 0);
     lane->time_high = (uint32_t)(now >> 32);
+    if (lane->session->traits->notes_cpu)
+        write_cpu(lane);
     if (stack)
         write_stack(lane, now);
     lane->gap = lane->unsure = false;
@@ -88,12 +100,14 @@ static COLD bool prepare(struct lane *lane, uint32_t words, uint64_t now)
 static inline uint64_t *reserve(struct lane *lane, uint32_t words, uint64_t now)
 {
     bool ready = lane->filled + words * WORD <= lane->room && lane->time_high == now >> 32 &&
-                 !lane->gap && !lane->unsure;
+                 *lane->cpu_source == lane->cpu && !lane->gap && !lane->unsure;
     return likely(ready) || prepare(lane, words, now) ? next_word(lane) : NULL;
 }
 
 void writer_word(struct lane *lane, enum word_kind kind, uint32_t id, uint64_t now)
 {
+    if (kind == WORD_SUSPEND && !keeps_stacks(lane))
+        return;
     uint64_t *word = reserve(lane, 1, now);
     if (unlikely(!word)) {
         lane_lose(lane, kind != WORD_SUSPEND);
@@ -142,6 +156,8 @@ static bool erase(struct lane *lane, const struct frame *frame)
 
 void writer_exit(struct lane *lane, const struct frame *frame, enum word_kind kind, uint64_t now)
 {
+    if (kind == WORD_UNWOUND && !keeps_stacks(lane))
+        return;
     if (now - frame->start >= lane->session->config.min_ticks || !erase(lane, frame))
         writer_word(lane, kind, frame_id(frame), now);
 }

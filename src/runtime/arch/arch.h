@@ -16,6 +16,7 @@ struct arch_targets {
 //   uint32_t  arch_id_word(registers)         from the sled
 //   uintptr_t arch_sp(registers)              the same at a function's entry and exit sleds
 //   uintptr_t arch_return_address(registers)
+//   uintptr_t arch_sled_address(registers)    anywhere inside the sled
 //   uint64_t  arch_argument(registers, n)
 //   bool      arch_frame_intact(sp, return_address)   may read the stack at `sp`
 // and ARCH_VDSO_CLOCK, ARCH_MAX_PAGE_SIZE and ARCH_SIGNAL_FRAME, the least that a signal puts on

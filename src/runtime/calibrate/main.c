@@ -97,7 +97,7 @@ static void run_round(const struct session *session, struct series *series, size
     }
 }
 
-static void ignore(const struct probe *probe)
+static void ignore(struct probe *probe)
 {
     (void)probe;
 }
@@ -110,7 +110,7 @@ static struct session *start_session(struct arena_config *config, bool slow)
     HOLD_LOCK();
     struct session *session = session_create(config, BUFFER_SIZE, &traits);
     if (slow)
-        probes_observe(ignore);
+        probes_observe(ignore, FUNCTION_RECORDED);
     return session && session_start(session) ? session : NULL;
 }
 

@@ -5,6 +5,7 @@
 #include "format/registration.h"
 #include "runtime/elf_file.h"
 #include "runtime/start.h"
+#include "runtime/text.h"
 
 extern const char __ehdr_start[] __attribute__((visibility("hidden")));
 extern const char _etext[] __attribute__((visibility("hidden")));
@@ -31,6 +32,29 @@ bool program_sled_map(const void **map, const void **map_end)
     *map = (const void *)(bias + section.sh_addr);
     *map_end = (const char *)*map + section.sh_size;
     return true;
+}
+
+// Its symbols are hidden and may be stripped, but the names of its options stay.
+static int find_stock_option(struct dl_phdr_info *info, size_t size, void *found)
+{
+    (void)size;
+    static const char option[] = "xray_fdr_log_grace_period_us";
+    for (const ElfW(Phdr) *segment = info->dlpi_phdr; segment < info->dlpi_phdr + info->dlpi_phnum;
+         segment++) {
+        const char *bytes = (const char *)(info->dlpi_addr + segment->p_vaddr);
+        if (segment->p_type != PT_LOAD || (segment->p_flags & (PF_R | PF_W)) != PF_R)
+            continue;
+        for (size_t at = 0; at + sizeof option <= segment->p_filesz; at++)
+            *(bool *)found |= bytes[at] == *option && text_equal(bytes + at, option);
+    }
+    return 1;
+}
+
+bool program_has_stock_xray(void)
+{
+    bool found = false;
+    dl_iterate_phdr(find_stock_option, &found);
+    return found;
 }
 
 static void start(int count, char **arguments, char **environment)

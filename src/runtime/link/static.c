@@ -11,6 +11,11 @@ bool program_sled_map(const void **map, const void **map_end)
     return *map != *map_end;
 }
 
+bool program_has_stock_xray(void)
+{
+    return false; // it would not have linked
+}
+
 // getenv does not work yet, but the loader passes the environment.
 static void start(int count, char **arguments, char **environment)
 {

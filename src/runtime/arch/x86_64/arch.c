@@ -26,6 +26,8 @@ PIN(struct thread, lanes[0].histogram_limit, LANE_HISTOGRAM_LIMIT);
 PIN(struct thread, lanes[0].table, LANE_TABLE);
 PIN(struct thread, lanes[0].table_mask, LANE_TABLE_MASK);
 PIN(struct thread, lanes[0].arena, LANE_ARENA);
+PIN(struct thread, lanes[0].cpu_source, LANE_CPU_SOURCE);
+PIN(struct thread, lanes[0].cpu, LANE_CPU);
 PIN(struct frame, sp, FRAME_SP);
 PIN(struct frame, return_address, FRAME_RETURN);
 PIN(struct frame, node, FRAME_PLACE);

@@ -19,6 +19,8 @@
 #define LANE_TABLE 88
 #define LANE_TABLE_MASK 96
 #define LANE_ARENA 104
+#define LANE_CPU_SOURCE 112
+#define LANE_CPU 120
 
 #define FRAME_SP 0
 #define FRAME_RETURN 8

@@ -32,6 +32,11 @@ static inline uintptr_t arch_return_address(const struct registers *registers)
     return registers->return_address;
 }
 
+static inline uintptr_t arch_sled_address(const struct registers *registers)
+{
+    return (uintptr_t)registers->sled;
+}
+
 static inline uint64_t arch_argument(const struct registers *registers, int n)
 {
     return registers->general[n == 0 ? RDI : n == 1 ? RSI : RDX];

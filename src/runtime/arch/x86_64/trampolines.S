@@ -220,6 +220,10 @@ SLOW slow_typed, KIND_TYPED
     jne 8f
     shl $32, %rsi
     or %rax, %rsi
+    mov LANE_CPU_SOURCE(%rdi), %rax
+    mov (%rax), %eax
+    cmp LANE_CPU(%rdi), %eax
+    jne 8f
     mov LANE_FILLED(%rdi), %eax
     cmp LANE_ROOM(%rdi), %eax
     jae 8f

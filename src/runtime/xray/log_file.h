@@ -1,0 +1,20 @@
+// A log on disk. The program may close its descriptor, or open something else in its place, so each
+// write first checks which file that is. Forked children append to the same one. Lock held.
+#pragma once
+
+#include <limits.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct log_file {
+    long fd;
+    uint64_t device, inode;
+    char path[2 * PATH_MAX]; // absolute, if the working directory could be found
+};
+
+// Under XRay's name: the prefix, the program's name and six random characters. Says why it fails.
+bool log_file_create(struct log_file *file);
+// Adds all of the bytes or none, so a file that was valid stays so. Says why it fails.
+bool log_file_append(struct log_file *file, const void *bytes, size_t size);
+void log_file_close(const struct log_file *file);
