@@ -174,7 +174,10 @@ struct arena_question {
 enum trie_tag { TRIE_NODE = 1, TRIE_SAMPLE, TRIE_HISTOGRAM };
 
 struct trie_node {
-    uint32_t tag;
+    uint16_t tag;
+    // The bucket of its latest call plus one, if that is not yet in the histogram; otherwise 0. A
+    // store whose address depends on the clock would hold up the next reading of the clock.
+    uint16_t pending;
     uint32_t id;
     uint32_t parent;    // its offset in the arena / 16, or 0 for a root
     uint32_t histogram; // the offset of its function's counts / 8, or UINT32_MAX
@@ -184,15 +187,15 @@ struct trie_node {
 
 // A function's first calls are kept one by one, since most functions never earn a histogram.
 struct trie_sample {
-    uint32_t tag;
+    uint16_t tag, reserved;
     uint32_t id;
     uint64_t bucket;
 };
 
 struct trie_histogram {
-    uint32_t tag;
+    uint16_t tag, reserved;
     uint32_t id;
-    uint64_t reserved;
+    uint64_t scratch; // stands where bucket -1 would
     uint64_t counts[HISTOGRAM_BUCKETS];
 };
 

@@ -13,7 +13,7 @@ uint32_t trie_next(const struct piece *piece, size_t *at, const union trie_recor
     if (*at >= piece->filled)
         return 0;
     const char *start = (const char *)piece->buffer + *at;
-    uint32_t tag = *(const volatile uint32_t *)start;
+    uint32_t tag = *(const volatile uint16_t *)start;
     if (!tag || tag >= COUNT_OF(sizes) || sizes[tag] > piece->filled - *at)
         return 0;
     *record = (const union trie_record *)start;
@@ -41,6 +41,7 @@ static void read_node(struct collector *collector, struct image *image, struct s
                              node.total,
                              node.max,
                              0};
+    add_bucket(strand, row.function, (uint64_t)node.pending - 1, 1);
     if (node.start) {
         uint64_t muted = map_get(&image->mute_times, node.id);
         uint64_t end = muted ? MIN(muted, now) : now;

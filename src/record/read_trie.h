@@ -10,7 +10,6 @@ void trie_read(struct collector *collector, struct image *image, struct strand *
 void trie_finish(struct collector *collector, struct strand *strand);
 
 union trie_record {
-    uint32_t tag;
     struct trie_node node;
     struct trie_sample sample;
     struct trie_histogram histogram;

@@ -11,7 +11,7 @@ enum {
     SAMPLES = 32, // calls of a function that are kept singly, before it gets a histogram
 };
 
-uint8_t short_buckets[TRIE_SHORT_TICKS];
+uint8_t short_buckets[TRIE_SHORT_TICKS]; // each plus one
 static uint64_t ns_per_tick; // times 2^32
 
 static uint32_t bucket_of(uint64_t ticks)
@@ -23,7 +23,7 @@ void trie_set_frequency(uint64_t ticks_per_second)
 {
     ns_per_tick = (NS_PER_SECOND << 32) / ticks_per_second;
     for (uint32_t ticks = 0; ticks < TRIE_SHORT_TICKS; ticks++)
-        short_buckets[ticks] = (uint8_t)MIN(bucket_of(ticks), (uint32_t)UINT8_MAX);
+        short_buckets[ticks] = (uint8_t)MIN(bucket_of(ticks) + 1, (uint32_t)UINT8_MAX);
 }
 
 static size_t table_size(const struct lane *lane)
@@ -151,7 +151,7 @@ static COLD void add_sample(struct lane *lane, struct trie_node *node, uint32_t 
     if (entry->value < SAMPLES) {
         struct trie_sample *sample = reserve(lane, sizeof *sample);
         if (sample) {
-            *sample = (struct trie_sample){TRIE_SAMPLE, id, bucket};
+            *sample = (struct trie_sample){.tag = TRIE_SAMPLE, .id = id, .bucket = bucket};
             lane_commit(lane, lane->filled + sizeof *sample);
             entry->value++;
         }

@@ -33,6 +33,7 @@ PIN(struct frame, return_address, FRAME_RETURN);
 PIN(struct frame, node, FRAME_PLACE);
 PIN(struct frame, id, FRAME_ID);
 PIN(struct trie_node, histogram, NODE_HISTOGRAM);
+PIN(struct trie_node, pending, NODE_PENDING);
 PIN(struct trie_node, calls, NODE_CALLS);
 PIN(struct trie_node, total, NODE_TOTAL);
 PIN(struct trie_node, max, NODE_MAX);

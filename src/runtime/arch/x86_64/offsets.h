@@ -28,6 +28,7 @@
 #define FRAME_ID 24
 #define FRAME_SIZE 40
 
+#define NODE_PENDING 2
 #define NODE_HISTOGRAM 12
 #define NODE_CALLS 16
 #define NODE_TOTAL 24

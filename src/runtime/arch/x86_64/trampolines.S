@@ -281,11 +281,13 @@ FUNCTION profile_exit, 6
     add %rax, NODE_TOTAL(%rsi)
     cmp NODE_MAX(%rsi), %rax
     ja 7f
-1:  lea short_buckets(%rip), %rcx
+1:  movzbl NODE_PENDING(%rsi), %ecx
+    add %rcx, %rdx
+    lea short_buckets(%rip), %rcx
     movzbl (%rcx,%rax), %eax
-    add %rdx, %rax
+    mov %al, NODE_PENDING(%rsi)
     mov LANE_ARENA(%rdi), %rcx
-    incq (%rcx,%rax,8)
+    incq -8(%rcx,%rdx,8)
     FINISH slow_exit
 7:  mov %rax, NODE_MAX(%rsi)
     jmp 1b
