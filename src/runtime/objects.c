@@ -1,8 +1,8 @@
 #include "runtime/objects.h"
 
 #include <fcntl.h>
-#include <limits.h>
 #include <link.h>
+#include <linux/limits.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 

@@ -2,7 +2,7 @@
 // write first checks which file that is. Forked children append to the same one. Lock held.
 #pragma once
 
-#include <limits.h>
+#include <linux/limits.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>

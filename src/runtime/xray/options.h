@@ -2,7 +2,7 @@
 // arguments, and never fails: what is wrong goes to the host, and the default stands.
 #pragma once
 
-#include <limits.h>
+#include <linux/limits.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>

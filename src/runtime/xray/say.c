@@ -1,7 +1,7 @@
 #include "runtime/xray/say.h"
 
 #include <errno.h>
-#include <limits.h>
+#include <linux/limits.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <time.h>
