@@ -20,16 +20,16 @@ class Installed(Project):
         return self.run(self.prefix / "bin" / "fluoro", *arguments, **options)
 
 
+def not_source(folder, names):
+    builds = ["build*"] if folder == str(ROOT) else []
+    return shutil.ignore_patterns(".git", "node_modules", "__pycache__", *builds)(folder, names)
+
+
 @pytest.fixture(scope="module")
 def release(tmp_path_factory):
     work = Project(tmp_path_factory.mktemp("release"))
-    ignore = shutil.ignore_patterns(".git", "node_modules", "__pycache__")
     origin = work.folder / "origin"
-    shutil.copytree(
-        ROOT,
-        origin,
-        ignore=lambda at, names: [*ignore(at, names), *(["build"] if at == str(ROOT) else [])],
-    )
+    shutil.copytree(ROOT, origin, ignore=not_source)
     git = ["git", "-C", origin, "-c", "user.name=test", "-c", "user.email=test@localhost"]
     work.run(*git, "init", "--initial-branch=main")
     work.run(*git, "add", "--all")

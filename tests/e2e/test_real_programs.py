@@ -8,6 +8,13 @@ from programs import DUKTAPE, JSON, SQLITE
 pytestmark = pytest.mark.unsanitized
 # Optimising these takes minutes; the benchmarks do that.
 QUICK = ["-O0"]
+# What builds without sleds print.
+SQLITE_OUTPUT = "digest 87e9418dfd90ebaf\n"
+JSON_OUTPUT = """\
+digest 99438cfb15de2c8f, 10 rejected
+digest baefed0c35575c96, 10 rejected
+digest a8a01798ed817879, 10 rejected
+"""
 
 
 def recorded_counts(project, compiler, program, *link):
@@ -30,7 +37,7 @@ def assert_times_add_up(project):
 
 def test_sqlite(project, compiler):
     output, calls, stock = recorded_counts(project, compiler, SQLITE)
-    assert output == "digest 0000000000000000\n"
+    assert output == SQLITE_OUTPUT
     assert len(calls) > 800
     assert (calls["sqlite3_open"], calls["run"]) == (1, 3008)
     assert calls == stock
@@ -49,9 +56,28 @@ def test_duktape(project, compiler):
 def test_threaded_json(project, compiler):
     binary = JSON.build([FLUORO, "cc", compiler], project.folder / "json", ["-O1"])
     output = project.run(binary, "1", "3").stdout
-    assert output == ""
+    assert output == JSON_OUTPUT
     calls = sleds.recorded_calls(project, binary, "1", "3", output=output)
     assert (calls["handle_order(int, Tally&)"], calls["make_order(int)"]) == (300, 300)
     # Exceptions leave no frame behind for the next order to nest under.
     paths = project.paths()
     assert max(path.count("handle_order") for path in paths) == 1
+
+
+def test_two_hundred_thousand_functions(project):
+    """Written as GCC would write it, since compiling as many takes minutes."""
+    count = 200_000
+
+    def function(name, body=""):
+        return (
+            f"\t.globl {name}\n\t.type {name}, @function\n{name}:\n1:\tcall __fentry__\n{body}"
+            f"\txorl %eax, %eax\n\tcall __return__\n\tret\n\t.size {name}, .-{name}\n"
+        )
+
+    calls = "".join(f"\tcall f{number}\n" for number in range(count))
+    functions = "".join(function(f"f{number}") for number in range(count))
+    main = function("main", f"\tpushq %rax\n{calls}\tpopq %rax\n")
+    project.write("many.s", f'{functions}{main}\t.section .note.GNU-stack,"",@progbits\n')
+    project.fluoro("cc", "gcc", "many.s", "-o", "program")
+    recorded = sleds.recorded_calls(project, "./program")
+    assert recorded == {"main": 1, **{f"f{number}": 1 for number in range(count)}}
