@@ -103,23 +103,25 @@ static bool write_fully(int fd, const uint8_t *bytes, size_t size)
     return true;
 }
 
-// The first bytes decide whether to go on, so that an endless source of something else ends.
+// Gives up on what is no recording, so that an endless source of something else ends.
 static bool copy_stream(int from, int to, const char *path, struct error *err)
 {
     SCOPED(free_pointer) uint8_t *buffer = xmalloc(SPOOL_BUFFER_SIZE);
-    for (bool first = true;; first = false) {
+    bool known = false;
+    for (uint64_t copied = 0; known || copied < SALVAGE_REACH; copied += SPOOL_BUFFER_SIZE) {
         ssize_t got = read_fully(from, buffer, SPOOL_BUFFER_SIZE);
         if (got < 0)
             return error_errno(err, "cannot read %s", path);
-        size_t size = (size_t)got, head = MIN(size, (size_t)SOURCE_HEAD_SIZE);
-        if (first && size == SPOOL_BUFFER_SIZE && !native_source_detect(buffer, head) &&
-            !xray_source_detect(buffer, head))
-            return refuse(path, buffer, head, err);
+        size_t size = (size_t)got;
+        known =
+            known || native_source_holds_chunk(buffer, size) ||
+            (!copied && size && xray_source_detect(buffer, MIN(size, (size_t)SOURCE_HEAD_SIZE)));
         if (!write_fully(to, buffer, size))
             return error_errno(err, "cannot keep a copy of %s (TMPDIR chooses the folder)", path);
         if (size < SPOOL_BUFFER_SIZE)
-            return true;
+            break;
     }
+    return true;
 }
 
 // Readers seek, so a pipe is copied to a file that has no name. Returns that, or -1.

@@ -5,6 +5,7 @@ import os
 import struct
 
 import pytest
+from harness import FLUORO
 
 CALLS = 600_000
 SOURCE = f"""
@@ -45,6 +46,15 @@ def test_a_cut_recording_keeps_its_names_and_warns(project, recording):
     assert 0 < rows["step"]["calls"] < CALLS
     assert rows["main"]["calls"] == 1
     assert "incomplete" in warnings
+
+
+def test_a_pipe_with_a_lost_beginning_reads_like_the_file(project, recording):
+    recording[:100] = bytes(100)
+    rows, warnings = report(project, recording)
+    assert rows["step"]["calls"] == CALLS
+    assert "spare copy" in warnings
+    piped = project.run("sh", "-c", 'cat damaged.data | "$0" report --raw --format=json -', FLUORO)
+    assert json.loads(piped.stdout)["functions"] == list(rows.values())
 
 
 def test_holes_cost_their_calls_and_count_no_time_twice(project, recording):

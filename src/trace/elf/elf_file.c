@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "trace/elf/binary.h"
+#include "trace/native/layout.h"
 
 static bool check_kind(const struct elf_file *file, const char *path, struct error *err)
 {
@@ -21,6 +22,8 @@ static bool check_kind(const struct elf_file *file, const char *path, struct err
         return error_set(err, ERR_DATA, "%s is a script: name the program that it runs", path);
     if (memcmp(head, "!<arch>", 7) == 0)
         return error_set(err, ERR_DATA, "%s is an archive: name a program that links it", path);
+    if (memcmp(head, NATIVE_MAGIC, NATIVE_MAGIC_SIZE) == 0)
+        return error_set(err, ERR_DATA, "%s is a recording: name the program that it is of", path);
     if (memcmp(head, ELFMAG, SELFMAG) != 0)
         return error_set(err, ERR_DATA, "%s is not a program or a library: it is no ELF file",
                          path);

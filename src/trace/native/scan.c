@@ -4,9 +4,22 @@
 #include "trace/native/input.h"
 #include "trace/native/source.h"
 
-enum { SEARCH_WINDOW = 16 << 10, SALVAGE_REACH = 4 << 20 };
+enum { SEARCH_WINDOW = 16 << 10 };
 
 #define NOWHERE UINT64_MAX
+
+static const uint8_t *header_within(const uint8_t *bytes, size_t size, struct chunk_header *header)
+{
+    for (size_t at = 0; at + CHUNK_HEADER_SIZE <= size; at++)
+        if (bytes[at] == (uint8_t)CHUNK_MARKER[0] && chunk_parse(bytes + at, header))
+            return bytes + at;
+    return NULL;
+}
+
+bool native_source_holds_chunk(const uint8_t *bytes, size_t size)
+{
+    return header_within(bytes, size, &(struct chunk_header){0}) != NULL;
+}
 
 // Sets `*found` to where the first intact header in [from, to) begins, or to NOWHERE.
 static bool find_header(const struct trace *trace, uint64_t from, uint64_t to, uint64_t *found,
@@ -21,12 +34,10 @@ static bool find_header(const struct trace *trace, uint64_t from, uint64_t to, u
             return false;
         if (size < CHUNK_HEADER_SIZE)
             break;
-        const uint8_t *end = window + size - CHUNK_HEADER_SIZE + 1;
-        for (const uint8_t *at = window; (at = memchr(at, CHUNK_MARKER[0], (size_t)(end - at)));
-             at++) {
+        const uint8_t *at = header_within(window, (size_t)size, header);
+        if (at) {
             *found = from + (uint64_t)(at - window);
-            if (chunk_parse(at, header))
-                return true;
+            return true;
         }
     }
     *found = NOWHERE;

@@ -5,6 +5,10 @@
 
 // Whether a file begins with our signature.
 bool native_source_detect(const uint8_t *head, size_t size);
-// Whether chunks of ours lie near the start of a file that has lost its signature.
+
+// A file that has lost its signature is still ours if a chunk begins this near its start.
+enum { SALVAGE_REACH = 4 << 20 };
+bool native_source_holds_chunk(const uint8_t *bytes, size_t size);
 bool native_source_salvageable(const struct trace *trace);
+
 bool native_source_open(struct trace *trace, struct error *err);
