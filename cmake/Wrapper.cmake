@@ -8,8 +8,8 @@ set_target_properties(fluoro_as PROPERTIES
   OUTPUT_NAME as
   RUNTIME_OUTPUT_DIRECTORY "$<1:${PROJECT_BINARY_DIR}/lib/fluoro/gcc>")
 
-# Building the command builds everything that `fluoro cc` hands to a compiler.
-foreach(part IN ITEMS fluoro_as fluoro_static fluoro_shared fluoro_object)
+# Building the command builds everything that it uses.
+foreach(part IN ITEMS fluoro_as fluoro_static fluoro_shared fluoro_object fluoro_calibrate)
   if(TARGET fluoro AND TARGET ${part})
     add_dependencies(fluoro ${part})
   endif()

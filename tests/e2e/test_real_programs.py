@@ -58,7 +58,7 @@ def test_threaded_json(project, compiler):
     output = project.run(binary, "1", "3").stdout
     assert output == JSON_OUTPUT
     calls = sleds.recorded_calls(project, binary, "1", "3", output=output)
-    assert (calls["handle_order(int, Tally&)"], calls["make_order(int)"]) == (300, 300)
+    assert calls["handle_order(int, Tally&)"] == calls["make_order[abi:cxx11](int)"] == 300
     # Exceptions leave no frame behind for the next order to nest under.
     paths = project.paths()
     assert max(path.count("handle_order") for path in paths) == 1
