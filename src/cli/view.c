@@ -164,10 +164,10 @@ static struct trace *open_before(const struct settings *settings, struct error *
 
 static void print_outcome(const char *path, off_t size, const struct page_detail *detail)
 {
-    print_message("wrote %s (%s)", path, format_size((uint64_t)size).text);
+    print_message("Wrote %s (%s).", path, format_size((uint64_t)size).text);
     if (detail->merged_calls)
-        print_message("its timeline merges %s calls that are shorter than %s; the page tells how "
-                      "to see a range in full",
+        print_message("Its timeline merges %s calls that are shorter than %s; the page tells how "
+                      "to see a range in full.",
                       format_count(detail->merged_calls).text,
                       format_duration(detail->threshold).text);
 }

@@ -78,9 +78,11 @@ static void add_call(struct spans *spans, const struct call *call)
         page_column_add(&spans->extra, call->argument >> 32);
         page_column_add(&spans->extra, (uint32_t)call->argument);
     }
-    if (call->duration != length) {
+    if (call->duration != length || call->stalled) {
         flags |= SPAN_DURATION;
         page_column_add(&spans->extra, call->duration);
+        page_column_add(&spans->extra, call->stalled);
+        page_column_add(&spans->extra, length - call->stalled - call->callees);
     }
     PAGE_ROW(spans->table, call->depth, page_function_number(spans->functions, call->function),
              call->end, length, flags);

@@ -15,7 +15,7 @@
 enum span_flags {
     SPAN_MERGED = 1,   // the calls in the block, and the time in them
     SPAN_ARGUMENT = 2, // its upper and lower halves
-    SPAN_DURATION = 4, // the call's, where that is not the span's length
+    SPAN_DURATION = 4, // the call's duration, stalls and self time, where the span cannot tell
     SPAN_RESUMED = 8,
     SPAN_SUSPENDED = 16,
     SPAN_EXIT_UNIT = 32, // times enum trace_exit_flags

@@ -1,14 +1,16 @@
 // Reads the data that src/export/page_data.c puts in the page. Each part is a named element that
 // holds deflated bytes in base64: JSON, or a column of LEB128 numbers.
 
-/**
- * @param {string} base64
- */
-async function inflate(base64) {
+/** @param {string} base64 */
+function decode(base64) {
   const text = atob(base64);
-  const packed = new Uint8Array(text.length);
-  for (let i = 0; i < text.length; i++) packed[i] = text.charCodeAt(i);
-  // Not through a Blob or a Response: some browsers count reading those as network activity.
+  const bytes = new Uint8Array(text.length);
+  for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
+  return bytes;
+}
+
+/** @param {Uint8Array<ArrayBuffer>} packed */
+async function inflate(packed) {
   const { readable, writable } = new DecompressionStream("deflate");
   const writer = writable.getWriter();
   const written = writer.write(packed).then(() => writer.close());
@@ -37,7 +39,10 @@ export class Columns {
   static async load() {
     const parts = new Map();
     for (const element of document.querySelectorAll("script[data-part]")) {
-      parts.set(element.getAttribute("data-part"), await inflate(element.textContent ?? ""));
+      parts.set(
+        element.getAttribute("data-part"),
+        await inflate(decode(element.textContent ?? "")),
+      );
       element.remove();
     }
     return new Columns(parts);

@@ -15,6 +15,7 @@ import { blend } from "./theme.js";
 
 const ROW = 20;
 const MARGIN = 6;
+const HINT = "Click a frame to zoom in.";
 const SHADES = 10;
 const PATIENCE_MS = 30; // making more frames than fit in this time waits for the next drawing
 
@@ -139,9 +140,7 @@ export class FlameView {
     fill(
       this.details,
       this.describeFrame(frame),
-      frame.fn === NONE
-        ? el("span", { class: "muted" }, "Click a frame to zoom in")
-        : button("Show function", open),
+      frame.fn !== NONE && button("Show function", open),
     );
     this.grow();
     this.surface.reveal(frame.depth * ROW - 2 * ROW, frame.depth * ROW + 4 * ROW);
@@ -178,7 +177,7 @@ export class FlameView {
       "div",
       { class: "subject" },
       el("strong", {}, this.nameOf(frame)),
-      inner && el("span", { class: "muted" }, recording.location(frame.fn)),
+      el("span", { class: "muted" }, inner ? recording.location(frame.fn) : HINT),
       this.compares
         ? facts([
             ["Before", this.show(frame.before)],
@@ -329,7 +328,8 @@ export class FlameView {
     context.fillRect(left, top, width > 2 ? width - 1 : width, ROW - 1);
     if (width < NARROWEST_LABEL) return;
     const figure = this.compares ? change(frame.before, frame.after) : this.show(frame.after);
-    context.fillStyle = this.app.theme.label;
+    const { theme } = this.app;
+    context.fillStyle = theme.hues.includes(colour) ? theme.label : theme.text;
     drawLabel(context, this.nameOf(frame), left, top + ROW / 2, width, figure);
   }
 }

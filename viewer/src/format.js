@@ -47,7 +47,8 @@ export function duration(ns) {
  */
 export function moment(ns, step = unitOf(ns)[1] / 1000, largest = ns) {
   const [unit, size] = unitOf(largest);
-  const decimals = Math.max(0, Math.ceil(Math.log10(size / Math.max(step, 1)) - 1e-9));
+  const needed = Math.max(0, Math.ceil(Math.log10(size / Math.max(step, 1)) - 1e-9));
+  const decimals = needed > 3 ? 3 * Math.ceil(needed / 3) : needed;
   return `${(ns / size).toFixed(decimals).replace(/(\d{3})(?=\d)(?<=\.\d*)/g, "$1\u202f")} ${unit}`;
 }
 

@@ -42,11 +42,11 @@ export function drawLabel(context, text, left, middle, width, figure) {
   const whole = fit(context, text, room);
   if (whole.length < text.length) {
     const { length } = fit(context, text, room - fit(context, "…", Infinity).width);
-    if (length > 1) context.fillText(`${text.slice(0, length)}…`, left + PADDING, middle);
+    if (length > 3) context.fillText(`${text.slice(0, length)}…`, left + PADDING, middle);
     return;
   }
   context.fillText(text, left + PADDING, middle);
-  const used = whole.width + FIGURE_GAP;
+  const used = context.measureText(text).width + FIGURE_GAP;
   if (fit(context, figure, room - used).length < figure.length) return;
   context.globalAlpha = 0.7;
   context.fillText(figure, left + PADDING + used, middle);

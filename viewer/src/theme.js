@@ -14,6 +14,7 @@ const NAMES = /** @type {const} */ ([
   "running",
   "blocked",
   "runnable",
+  "stalled",
   "event",
   "trigger",
   "gap",

@@ -31,6 +31,7 @@ import { Groups, lowerBound } from "./numbers.js";
  * @property {Range} waits
  * @property {Range} events
  * @property {Trigger[]} triggers
+ * @property {boolean} eventful whether it has a trigger, or any event but stalls
  */
 
 /**
@@ -115,6 +116,10 @@ export class Timeline {
     this.numbered = [];
     for (const thread of this.threads) this.numbered[thread.row.number] = thread;
     for (const trigger of triggers) this.numbered[trigger.thread].triggers.push(trigger);
+    for (const thread of this.threads) {
+      const kinds = this.events.kind.subarray(thread.events.first, thread.events.end);
+      thread.eventful = thread.triggers.length > 0 || kinds.some((kind) => kind !== EVENT.STALL);
+    }
     const last = this.threads.at(-1);
     const { offsets, members } = new Groups(lanes, last ? last.firstLane + last.depth : 0);
     this.laneOffsets = offsets;
@@ -156,7 +161,9 @@ export class Timeline {
     const next = () => this.extras[at++];
     const [calls, busy] = flags & SPAN.MERGED ? [next(), next()] : [1, length];
     const argument = flags & SPAN.ARGUMENT ? (BigInt(next()) << 32n) | BigInt(next()) : null;
-    return { calls, busy, argument, duration: flags & SPAN.DURATION ? next() : length };
+    const [duration, stalled, self] =
+      flags & SPAN.DURATION ? [next(), next(), next()] : [length, 0, null];
+    return { calls, busy, argument, duration, stalled, self };
   }
 
   /**
@@ -241,6 +248,7 @@ function threadsOf(rows, depths) {
       waits: { first: wait, end: (wait += row.waits) },
       events: { first: event, end: (event += row.events) },
       triggers: [],
+      eventful: false,
     };
   });
 }
@@ -255,7 +263,7 @@ function extraOffsets(flags) {
     offsets[i] = at;
     if (flags[i] & SPAN.MERGED) at += 2;
     if (flags[i] & SPAN.ARGUMENT) at += 2;
-    if (flags[i] & SPAN.DURATION) at += 1;
+    if (flags[i] & SPAN.DURATION) at += 3;
   }
   return offsets;
 }

@@ -60,14 +60,16 @@ function accountOfSpan(recording, timeline, { thread, depth, index }) {
   }
   const remarks = REMARKS.filter(([flag]) => timeline.flags[index] & flag).map(([, text]) => text);
   const { blocked, runnable } = timeline.waitsIn(thread, start, end);
-  const whole = extra.duration === end - start;
+  const whole = extra.duration + extra.stalled === end - start;
+  const self = extra.self ?? end - start - timeline.calleeTime(thread, depth, index);
   return {
     title: recording.names[fn],
     remark: [recording.location(fn), ...remarks].filter(Boolean).join(" · "),
     rows: [
       ["Duration", duration(extra.duration)],
       !whole && ["This stretch", duration(end - start)],
-      ["Outside callees", duration(end - start - timeline.calleeTime(thread, depth, index))],
+      ["Outside callees", duration(self)],
+      extra.stalled > 0 && ["Stalls, left out", duration(extra.stalled)],
       blocked > 0 && ["Blocked", duration(blocked)],
       runnable > 0 && ["Preempted", duration(runnable)],
       extra.argument !== null && [
@@ -116,7 +118,9 @@ function accountOfEvent(events, index) {
     const stall = kind === EVENT.STALL;
     return {
       title: stall ? "Stalled" : "Events missing",
-      remark: stall ? "waiting for the recorder" : "lost, overwritten or not recorded",
+      remark: stall
+        ? "time that went to the recorder, and to no function"
+        : "lost, overwritten or not recorded",
       rows: [["Duration", duration(events.end[index] - events.start[index])], merged],
     };
   }

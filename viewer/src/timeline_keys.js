@@ -2,7 +2,7 @@
 
 import { fill } from "./dom.js";
 import { clamp, lowerBound } from "./numbers.js";
-import { SPAN, nearest } from "./timeline.js";
+import { EVENT, SPAN, nearest } from "./timeline.js";
 import { boundsOf } from "./timeline_items.js";
 
 /** @import { Thread } from "./timeline.js" */
@@ -68,19 +68,20 @@ export class TimelineKeys {
   }
 
   /**
-   * Goes to the next or previous trigger, event or gap, thread by thread.
+   * Goes to the next or previous of the triggers, and then of the events and gaps.
    * @param {number} step
    */
   visitEvent(step) {
     const { selected } = this.view;
+    const { kind: kinds } = this.view.timeline.events;
+    const threads = this.view.tracks.all.map(({ thread }) => thread);
     /** @type {Item[]} */
-    const items = [];
-    for (const { thread } of this.view.tracks.all) {
-      thread.triggers.forEach((_, index) =>
-        items.push({ kind: "trigger", thread, depth: 0, index }),
-      );
+    const items = threads.flatMap((thread) =>
+      thread.triggers.map((_, index) => ({ kind: "trigger", thread, depth: 0, index })),
+    );
+    for (const thread of threads) {
       for (let index = thread.events.first; index < thread.events.end; index++) {
-        items.push({ kind: "event", thread, depth: 0, index });
+        if (kinds[index] !== EVENT.STALL) items.push({ kind: "event", thread, depth: 0, index });
       }
     }
     const at = items.findIndex(

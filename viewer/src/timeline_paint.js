@@ -53,10 +53,11 @@ export class TimelinePainter {
     const colours = [...theme.hues, theme.dimmed];
     this.solid = Uint32Array.from(colours, (colour) => pixel(colour));
     this.faint = Uint32Array.from(colours, (colour) => pixel(colour, FAINT));
-    this.blocked = [pixel(theme.blocked), pixel(theme.blocked, FAINT)];
-    this.runnable = [pixel(theme.runnable), pixel(theme.runnable, FAINT)];
+    this.blocked = [pixel(theme.blocked), pixel(theme.blocked, FAINT / 2)];
+    this.runnable = [pixel(theme.runnable), pixel(theme.runnable, FAINT / 2)];
     this.mergedStripes = hatching(theme.background);
     this.gapStripes = hatching(theme.gap);
+    this.stallStripes = hatching(theme.stalled);
     this.strips = contextOf(el("canvas"));
   }
 
@@ -196,7 +197,7 @@ export class TimelinePainter {
       context.drawImage(strips.canvas, 0, i, image.width, 1, 0, y, image.width, LANE - 1);
       for (const index of wide[i]) {
         if (waits) this.labelWait(context, index, y);
-        else this.labelSpan(context, index, y);
+        else this.labelSpan(context, index, y, matches);
       }
     });
   }
@@ -257,17 +258,17 @@ export class TimelinePainter {
 
   /**
    * @param {CanvasRenderingContext2D} context
-   * @param {{ start: number, end: number, y: number, striped: boolean }} box
+   * @param {{ start: number, end: number, y: number, striped?: boolean, vivid?: boolean }} box
    * @param {string} text
    * @param {string} figure
    */
-  label(context, { start, end, y, striped }, text, figure) {
+  label(context, { start, end, y, striped, vivid }, text, figure) {
     const { left, width } = this.extent(Math.max(start, this.surface.from), end);
     if (striped) {
       context.fillStyle = this.mergedStripes;
       context.fillRect(left, y, width, LANE - 1);
     }
-    context.fillStyle = this.theme.label;
+    context.fillStyle = vivid ? this.theme.label : this.theme.text;
     drawLabel(context, text, left + 1, y + LANE / 2, width - 1, figure);
   }
 
@@ -275,14 +276,17 @@ export class TimelinePainter {
    * @param {CanvasRenderingContext2D} context
    * @param {number} span
    * @param {number} y
+   * @param {Uint8Array | null} matches
    */
-  labelSpan(context, span, y) {
+  labelSpan(context, span, y, matches) {
     const { timeline } = this;
     const striped = Boolean(timeline.flags[span] & SPAN.MERGED);
-    const box = { start: timeline.start[span], end: timeline.end[span], y, striped };
+    const vivid = !striped && matches?.[timeline.fn[span]] !== 0;
+    const box = { start: timeline.start[span], end: timeline.end[span], y, striped, vivid };
     const name = this.app.recording.names[timeline.fn[span]];
     if (striped) this.label(context, box, counted(timeline.calls(span), "call"), name);
-    else this.label(context, box, name, duration(box.end - box.start));
+    else
+      this.label(context, box, name, duration(box.end - box.start - timeline.extra(span).stalled));
   }
 
   /**
@@ -313,13 +317,14 @@ export class TimelinePainter {
       const { left, width } = this.extent(start, stop);
       context.fillStyle = theme.trigger;
       context.fillRect(left, y, Math.max(width, 3), LANE - 1);
-      const box = { start, end: stop, y, striped: false };
+      const box = { start, end: stop, y };
       this.label(context, box, `trigger: ${this.app.recording.names[fn]}`, duration(stop - start));
     }
     // The first stall or gap that ends past the view may still reach into it.
     let event = lowerBound(time, surface.valueAt(-6), first, end);
     for (let drawn = -Infinity, x = 0; event < end && x < surface.width + 6; event++) {
       x = surface.xOf(time[event]);
+      if (!this.shows(event)) continue;
       if (kind[event] >= EVENT.STALL) {
         if (x - drawn < 1) continue;
         this.drawHole(context, track, event);
@@ -337,6 +342,15 @@ export class TimelinePainter {
   }
 
   /**
+   * Stalls are many and mostly brief, so they show only at their true width.
+   * @param {number} event
+   */
+  shows(event) {
+    const { kind, start, end } = this.timeline.events;
+    return kind[event] !== EVENT.STALL || (end[event] - start[event]) * this.surface.scale >= 2;
+  }
+
+  /**
    * A stretch in which the thread stalled or its events are missing, across the whole track.
    * @param {CanvasRenderingContext2D} context
    * @param {Track} track
@@ -349,12 +363,13 @@ export class TimelinePainter {
     const y = this.yOf(track.eventsTop);
     const top = Math.max(y, 0);
     const height = Math.min(this.yOf(track.bottom), this.surface.height) - top;
-    context.fillStyle = this.gapStripes;
+    const gap = events.kind[event] === EVENT.GAP;
+    context.fillStyle = gap ? this.gapStripes : this.stallStripes;
     context.fillRect(left, top, width, height);
-    context.fillStyle = this.theme.trigger;
+    context.fillStyle = gap ? this.theme.trigger : this.theme.stalled;
     context.fillRect(left, y, Math.max(width, 2), LANE - 1);
-    const text = events.kind[event] === EVENT.GAP ? "events missing" : "stalled";
-    this.label(context, { start, end, y, striped: false }, text, duration(end - start));
+    const text = gap ? "events missing" : "stalled";
+    this.label(context, { start, end, y }, text, duration(end - start));
   }
 
   /**

@@ -78,6 +78,7 @@ export class TimelineView {
         hasWaits && ["blocked", "blocked"],
         hasWaits && ["runnable", "preempted"],
         timeline.events.kind.some((kind) => kind < EVENT.STALL) && ["event", "event"],
+        timeline.events.kind.includes(EVENT.STALL) && ["stalled", "stalled by the recorder"],
       ]),
       el("span", { class: "gap" }),
       this.range,
@@ -211,14 +212,15 @@ export class TimelineView {
     if (depth >= track.depth) return null;
     if (depth >= 0)
       return item("span", nearest(timeline, timeline.lane(thread, depth), time, reach));
-    if (track.eventsTop < 0 || top < track.eventsTop) {
-      return item("wait", nearest(timeline.waits, thread.waits, time, reach));
-    }
-    const trigger = thread.triggers.findIndex(
-      (t) => t.start - reach <= time && time <= t.end + reach,
-    );
+    const wait = item("wait", nearest(timeline.waits, thread.waits, time, reach));
+    if (track.eventsTop < 0 || top < track.eventsTop) return wait;
     const event = nearest(timeline.events, thread.events, time, 2 * reach);
-    return item("event", event) ?? item("trigger", trigger);
+    if (event >= 0 && this.painter.shows(event)) return item("event", event);
+    if (track.eventsTop === track.stateTop) return wait;
+    return item(
+      "trigger",
+      thread.triggers.findIndex((t) => t.start - reach <= time && time <= t.end + reach),
+    );
   }
 
   /** @type {(x: number, y: number) => HTMLElement | null} */

@@ -37,7 +37,8 @@ export class Tracks {
       const top = y;
       y += HEADING + 2;
       const stateTop = lane(hasWaits);
-      const eventsTop = lane(thread.row.events + thread.triggers.length > 0);
+      const sharesLane = hasWaits && !thread.eventful; // stalls alone do not earn a lane
+      const eventsTop = sharesLane ? stateTop : lane(thread.eventful || thread.row.events > 0);
       const callsTop = y;
       const depth = collapsed.has(thread) ? 0 : thread.depth;
       y += depth * LANE + (depth ? BELOW : 0);
