@@ -14,7 +14,7 @@ struct chrome {
     FILE *out;
     char **names;    // by function, quoted when first needed
     bool *described; // by process
-    bool started;
+    bool started, deep;
     char ids[sizeof "\"pid\":4294967295,\"tid\":4294967295,"]; // of the thread
 };
 
@@ -86,6 +86,7 @@ static void begin_call_event(struct chrome *c, char phase, uint64_t time, uint32
 static bool enter(void *context, const struct call *call)
 {
     struct chrome *c = context;
+    c->deep |= call->depth >= PERFETTO_LEVELS;
     begin_call_event(c, 'B', call->start, call->function);
     if (call->has_argument || call->resumed) {
         fputs_unlocked(",\"args\":{", c->out);
@@ -135,8 +136,12 @@ static bool write_chrome(struct export_job *job, struct error *err)
     struct chrome c = {job, job->out, names.items, .described = described};
     const struct call_visitor visitor = {begin_thread, enter, leave, instant, .context = &c};
     fputs_unlocked("{\"traceEvents\":[", job->out);
-    if (!export_walk(job, &visitor, 0, err))
+    if (!export_walk(job, &visitor, err))
         return false;
+    if (c.deep)
+        export_remark(job, xasprintf("Some stacks are over %d calls deep, which Perfetto misreads "
+                                     "in this format; --format perfetto has no such limit.",
+                                     PERFETTO_LEVELS));
     fputs_unlocked("\n],\n\"displayTimeUnit\":\"ns\",\n\"otherData\":", job->out);
     struct json json = {.out = job->out, .compact = true};
     export_notes_json(job, &json, NULL);

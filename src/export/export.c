@@ -98,8 +98,7 @@ char *export_title(const struct export_job *job)
 struct walk {
     struct export_job *job;
     const struct call_visitor *format;
-    uint32_t max_depth;
-    uint64_t too_deep, dropped_events;
+    uint64_t dropped_events;
 };
 
 static bool walk_begin_thread(void *context, uint32_t thread)
@@ -116,18 +115,14 @@ static bool may_write(const struct walk *walk)
 
 static bool walk_enter(void *context, const struct call *call)
 {
-    struct walk *walk = context;
-    if (unlikely(call->depth >= walk->max_depth)) {
-        walk->too_deep += !call->resumed;
-        return true;
-    }
+    const struct walk *walk = context;
     return may_write(walk) && walk->format->enter(walk->format->context, call);
 }
 
 static bool walk_leave(void *context, const struct call *call)
 {
     const struct walk *walk = context;
-    return call->depth >= walk->max_depth || walk->format->leave(walk->format->context, call);
+    return walk->format->leave(walk->format->context, call);
 }
 
 static bool walk_instant(void *context, const struct trace_event *event, uint32_t depth)
@@ -145,19 +140,13 @@ static bool walk_end_thread(void *context, uint32_t thread)
     return !walk->format->end_thread || walk->format->end_thread(walk->format->context, thread);
 }
 
-bool export_walk(struct export_job *job, const struct call_visitor *visitor, uint32_t max_depth,
-                 struct error *err)
+bool export_walk(struct export_job *job, const struct call_visitor *visitor, struct error *err)
 {
-    struct walk walk = {job, visitor, .max_depth = max_depth ? max_depth : UINT32_MAX};
+    struct walk walk = {job, visitor, .dropped_events = 0};
     const struct call_visitor steps = {walk_begin_thread, walk_enter,      walk_leave,
                                        walk_instant,      walk_end_thread, &walk};
     if (!calls_walk(job->trace, &job->options.selection, &steps, err))
         return false;
-    if (walk.too_deep)
-        export_remark(job, xasprintf("Left out: %s call%s deeper than the %u levels that the "
-                                     "format's readers take. --function can start lower down.",
-                                     format_count(walk.too_deep).text, plural(walk.too_deep),
-                                     max_depth));
     if (walk.dropped_events)
         export_remark(job, xasprintf("Left out: %s event%s other than calls, which this format "
                                      "cannot hold. perfetto and chrome can.",

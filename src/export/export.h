@@ -66,7 +66,6 @@ void export_notes_json(const struct export_job *job, struct json *json, const ch
 // The recorded command, or else the recording's name; escaped. The caller frees it.
 char *export_title(const struct export_job *job);
 
-// As calls_walk, with the job's selection. Calls deeper than `max_depth`, unless that is 0, are
-// left out with a remark, and so are events if the visitor has no `instant`.
-bool export_walk(struct export_job *job, const struct call_visitor *visitor, uint32_t max_depth,
-                 struct error *err);
+// As calls_walk, with the job's selection. If the visitor has no `instant`, a remark counts the
+// events that were left out.
+bool export_walk(struct export_job *job, const struct call_visitor *visitor, struct error *err);

@@ -38,11 +38,13 @@ enum {
 enum slice_type { TYPE_BEGIN = 1, TYPE_END = 2, TYPE_INSTANT = 3 };
 enum { ANNOTATION_BOOL = 2, ANNOTATION_INT = 4, ANNOTATION_STRING = 6, ANNOTATION_NAME = 10 };
 enum { INTERNED_EVENT_NAME = 2, INTERNED_ID = 1, INTERNED_NAME = 2 };
-enum { TRACK_UUID = 1, TRACK_PROCESS = 3, TRACK_THREAD = 4 };
+enum { TRACK_UUID = 1, TRACK_NAME = 2, TRACK_PROCESS = 3, TRACK_THREAD = 4, TRACK_PARENT = 5 };
 enum { PROCESS_PID = 1, PROCESS_NAME = 6, THREAD_PID = 1, THREAD_TID = 2, THREAD_NAME = 5 };
 enum { CHROME_METADATA = 2, METADATA_NAME = 1, METADATA_STRING = 2 };
 
 enum { BYTES_PER_CALL = 24, BLOCK_SIZE = 256 << 10, WORTH_DEFLATING = 8 << 10 };
+
+#define DEEP_TRACK (UINT64_C(1) << 34)
 
 struct interned_name {
     uint32_t sequence, id;
@@ -55,7 +57,9 @@ struct perfetto {
     struct interned_name *names; // by function
     bool *described;             // by process
     uint32_t sequence, name_count;
-    uint64_t time; // of the sequence's last event
+    uint64_t track;       // the thread's; those for its deep calls add multiples of DEEP_TRACK
+    uint32_t deep_tracks; // described so far
+    uint64_t time;        // of the sequence's last event
 };
 
 static bool write_deflated(const struct perfetto *p)
@@ -149,6 +153,8 @@ static void start_sequence(struct perfetto *p, uint64_t uuid)
     p->sequence++;
     p->name_count = 0;
     p->time = 0;
+    p->track = uuid;
+    p->deep_tracks = 0;
     size_t packet = begin_packet(p);
     protobuf_number(b, PACKET_SEQUENCE_FLAGS, SEQUENCE_CLEARED);
     size_t defaults = protobuf_begin(b, PACKET_DEFAULTS);
@@ -189,6 +195,28 @@ static COLD void intern_name(struct perfetto *p, uint32_t function)
     protobuf_end(b, name);
     protobuf_end(b, data);
     protobuf_end(b, packet);
+}
+
+static COLD void describe_deep_track(struct perfetto *p)
+{
+    struct protobuf *b = &p->block;
+    p->deep_tracks++;
+    SCOPED(free_pointer)
+    char *name = xasprintf("calls from depth %u", p->deep_tracks * PERFETTO_LEVELS + 1);
+    size_t packet = begin_packet(p);
+    size_t track = protobuf_begin(b, PACKET_TRACK_DESCRIPTOR);
+    protobuf_number(b, TRACK_UUID, p->track + p->deep_tracks * DEEP_TRACK);
+    protobuf_number(b, TRACK_PARENT, p->track);
+    protobuf_string(b, TRACK_NAME, name);
+    protobuf_end(b, track);
+    protobuf_end(b, packet);
+}
+
+static inline void choose_track(struct perfetto *p, const struct call *call)
+{
+    if (unlikely(call->depth >= PERFETTO_LEVELS))
+        protobuf_number(&p->block, SLICE_TRACK,
+                        p->track + call->depth / PERFETTO_LEVELS * DEEP_TRACK);
 }
 
 struct open_event {
@@ -233,7 +261,10 @@ static bool enter(void *context, const struct call *call)
     struct perfetto *p = context;
     if (unlikely(p->names[call->function].sequence != p->sequence))
         intern_name(p, call->function);
+    if (unlikely(call->depth / PERFETTO_LEVELS > p->deep_tracks))
+        describe_deep_track(p);
     struct open_event open = begin_event(p, TYPE_BEGIN, call->start);
+    choose_track(p, call);
     p->block_calls++;
     protobuf_number(&p->block, SLICE_NAME_ID, p->names[call->function].id);
     if (call->has_argument)
@@ -247,6 +278,7 @@ static bool leave(void *context, const struct call *call)
 {
     struct perfetto *p = context;
     struct open_event open = begin_event(p, TYPE_END, call->end);
+    choose_track(p, call);
     const char *ending = ending_name(call->exit_flags, call->suspended);
     if (ending)
         annotate_text(&p->block, "ending", ending, strlen(ending));
@@ -300,7 +332,7 @@ static bool write_perfetto(struct export_job *job, struct error *err)
     SCOPED(free_pointer) bool *described = xcalloc(job->trace->process_count, sizeof *described);
     struct perfetto p = {.job = job, .names = names, .described = described, .sequence = 1};
     const struct call_visitor visitor = {begin_thread, enter, leave, instant, .context = &p};
-    bool ok = export_walk(job, &visitor, PERFETTO_MAX_DEPTH, err);
+    bool ok = export_walk(job, &visitor, err);
     put_notes(&p);
     write_block(&p);
     protobuf_free(&p.block);

@@ -115,7 +115,7 @@ static bool write_evented(struct export_job *job, struct error *err)
     struct speedscope s = {job, .json = {.out = job->out, .compact = true}};
     const struct call_visitor visitor = {begin_thread, enter, leave, NULL, end_thread, &s};
     begin_file(&s);
-    if (!export_walk(job, &visitor, 0, err))
+    if (!export_walk(job, &visitor, err))
         return false;
     end_file(&s);
     return true;

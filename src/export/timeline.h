@@ -8,8 +8,9 @@
 
 #include "base/memory.h"
 
-// Perfetto drops a slice below this depth, and then takes its end for that of the one above.
-enum { PERFETTO_MAX_DEPTH = 254 };
+// The levels that one track of Perfetto's holds, with room for an instant. Below them, it takes a
+// slice's end for that of another.
+enum { PERFETTO_LEVELS = 254 };
 
 // Any bytes as a string that is escaped as base/text.h does. The caller frees it.
 char *timeline_text(const void *bytes, size_t size);

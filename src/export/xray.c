@@ -1,5 +1,6 @@
-// An XRay basic log, version 3, with times in nanoseconds. Every entry has its exit, since
-// llvm-xray gives up on a log where one is missing.
+// An XRay basic log, version 3, with times in nanoseconds. `llvm-xray account` gives up on a log in
+// which an exit is missing, or a time is below the first one other than 0. So every entry has its
+// exit, and the earliest entry of all threads goes first.
 #include "base/map.h"
 #include "base/memory.h"
 #include "base/units.h"
@@ -12,7 +13,11 @@ struct xray {
     struct export_job *job;
     const int32_t *ids; // by function
     uint32_t tid, pid;
+    uint32_t thread;
     uint64_t resumed;
+    struct call earliest;
+    uint32_t earliest_thread; // TRACE_NONE if there is none, and once the walk has passed it
+    uint64_t shift;           // keeps the first time from being 0
 };
 
 // A function that has no id in a sled map, such as a named span, counts down from the program's
@@ -37,6 +42,7 @@ static bool begin_thread(void *context, uint32_t thread)
 {
     struct xray *x = context;
     const struct trace *trace = x->job->trace;
+    x->thread = thread;
     x->tid = trace->threads[thread].tid;
     x->pid = trace->processes[trace->threads[thread].process].pid;
     return true;
@@ -44,14 +50,16 @@ static bool begin_thread(void *context, uint32_t thread)
 
 static void put_record(const struct xray *x, enum xray_kind kind, uint32_t function, uint64_t time)
 {
-    const struct xray_basic_function record = {
-        .kind = kind, .function = x->ids[function], .time = time, .tid = x->tid, .pid = x->pid};
+    const struct xray_basic_function record = {.kind = kind,
+                                               .function = x->ids[function],
+                                               .time = time + x->shift,
+                                               .tid = x->tid,
+                                               .pid = x->pid};
     fwrite_unlocked(&record, sizeof record, 1, x->job->out);
 }
 
-static bool enter(void *context, const struct call *call)
+static void put_entry(struct xray *x, const struct call *call)
 {
-    struct xray *x = context;
     x->resumed += call->resumed;
     put_record(x, call->has_argument ? XRAY_ENTER_ARG : XRAY_ENTER, call->function, call->start);
     if (call->has_argument) {
@@ -62,6 +70,25 @@ static bool enter(void *context, const struct call *call)
                                                    .value = call->argument};
         fwrite_unlocked(&record, sizeof record, 1, x->job->out);
     }
+}
+
+static bool find_earliest(void *context, const struct call *call)
+{
+    struct xray *x = context;
+    if (x->earliest_thread == TRACE_NONE || call->start < x->earliest.start) {
+        x->earliest = *call;
+        x->earliest_thread = x->thread;
+    }
+    return x->thread + 1 < x->job->trace->thread_count; // the last has no earlier call to come
+}
+
+static bool enter(void *context, const struct call *call)
+{
+    struct xray *x = context;
+    if (x->thread == x->earliest_thread)
+        x->earliest_thread = TRACE_NONE;
+    else
+        put_entry(x, call);
     return true;
 }
 
@@ -79,9 +106,17 @@ static bool write_xray(struct export_job *job, struct error *err)
                                             .ticks_per_second = NS_PER_SECOND};
     fwrite_unlocked(&header, sizeof header, 1, job->out);
     SCOPED(free_pointer) int32_t *ids = choose_ids(job->trace);
-    struct xray x = {job, .ids = ids};
+    struct xray x = {job, ids, .earliest_thread = TRACE_NONE};
+    const struct call_visitor finder = {begin_thread, find_earliest, .context = &x};
+    if (!calls_walk(job->trace, &job->options.selection, &finder, err))
+        return false;
+    if (x.earliest_thread != TRACE_NONE) {
+        x.shift = x.earliest.start == 0;
+        begin_thread(&x, x.earliest_thread);
+        put_entry(&x, &x.earliest);
+    }
     const struct call_visitor visitor = {begin_thread, enter, leave, .context = &x};
-    if (!export_walk(job, &visitor, 0, err))
+    if (!export_walk(job, &visitor, err))
         return false;
     if (x.resumed)
         export_remark(job,

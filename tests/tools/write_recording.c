@@ -7,7 +7,7 @@
 //     function LINE NAME              lost EVENTS        mute FUNCTION TIME      note TEXT
 //     cost INSIDE OUTSIDE             thread TID NAME    starts the thread of the verbs below
 //     enter TIME FUNCTION             exit TIME FLAGS    argument TIME VALUE
-//     resume TIME FUNCTION            suspend TIME 0     mark TIME VALUE NAME
+//     resume TIME FUNCTION [EARLIER]  suspend TIME 0     mark TIME VALUE NAME
 //     stall TIME LENGTH               gap TIME 0
 //     wait START END RUNNABLE         trigger FUNCTION START END
 //     root FUNCTION CALLS TOTAL       a call tree of one node, for profile and count modes
@@ -76,6 +76,8 @@ static bool add_event(struct script *script, const char *verb)
     else if (event.kind == EVENT_EXIT)
         event.flags = (uint8_t)number(script);
     else
+        event.value = number(script);
+    if (event.kind == EVENT_RESUME)
         event.value = number(script);
     event.data = (const uint8_t *)script->rest;
     event.size = (uint16_t)strlen(script->rest);
