@@ -1,5 +1,7 @@
 #include "runtime/xray/xray.h"
 
+#include <features.h>
+
 #include "runtime/start.h"
 #include "runtime/xray/log.h"
 #include "runtime/xray/mode.h"
