@@ -38,7 +38,7 @@ bool deferred_recover(struct thread *thread, uintptr_t sp)
 static struct probe *log_of(struct thread *thread)
 {
     if (!thread->deferred) {
-        SCOPED(signals_restore) __attribute__((unused)) uint64_t mask = signals_block();
+        HOLD_SIGNALS();
         if (!thread->deferred)
             thread->deferred = sys_map(CAPACITY * sizeof(struct probe));
     }
@@ -78,7 +78,7 @@ static void replay_into(struct lane *lane, const struct probe *log, uint32_t cou
 COLD void deferred_replay(struct thread *thread)
 {
     // Blocked, so that handlers faster than the replay cannot keep it from ending.
-    SCOPED(signals_restore) __attribute__((unused)) uint64_t mask = signals_block();
+    HOLD_SIGNALS();
     for (size_t i = 0; i < MAX_SESSIONS; i++)
         if (thread->lanes[i].session)
             replay_into(&thread->lanes[i], thread->deferred, thread->deferred_count);

@@ -239,6 +239,7 @@ static void begin_last(struct thread *thread)
 void probe_thread_ends(void *argument)
 {
     struct thread *thread = argument;
+    HOLD_SIGNALS(); // no later probe would replay a handler that landed here
     begin_last(thread);
     for (size_t i = 0; i < MAX_SESSIONS; i++) {
         struct lane *lane = &thread->lanes[i];
@@ -264,6 +265,7 @@ void probe_process_ends(void)
     struct thread *thread = current_thread;
     if (!thread || idle())
         return;
+    HOLD_SIGNALS();
     begin_last(thread);
     for (size_t i = 0; i < MAX_SESSIONS; i++)
         if (thread->lanes[i].session)

@@ -175,7 +175,7 @@ static struct thread *take_thread(void)
 
 COLD struct thread *thread_create(void)
 {
-    SCOPED(signals_restore) __attribute__((unused)) uint64_t mask = signals_block();
+    HOLD_SIGNALS();
     if (current_thread) // a signal handler got here first
         return current_thread;
     struct thread *thread = take_thread();
