@@ -5,7 +5,8 @@ include(CMakePackageConfigHelpers)
 install(TARGETS fluoro_static fluoro_shared DESTINATION lib)
 install(DIRECTORY "${PROJECT_BINARY_DIR}/lib/fluoro" DESTINATION lib USE_SOURCE_PERMISSIONS
   DIRECTORY_PERMISSIONS
-    OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
+    OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE
+  PATTERN resource EXCLUDE)
 # The second copy is the one that builds name: unlike /usr/include, it can go ahead of clang's own
 # xray/ headers without reordering the system's.
 install(DIRECTORY "${PROJECT_BINARY_DIR}/include/" DESTINATION include)
