@@ -16,13 +16,15 @@ static const double LEAST_SHARE = 0.005;     // of the whole: smaller changes do
 static const double LEAST_CHANGE_NS = 200e3; // page faults and cold caches come to this much
 static const double QUIET_PAUSE_NS = 5e6;    // the longest disturbance to expect of a quiet machine
 static const double BUSY_PAUSE_NS = 20e6;    // and of a busy one
+static const double INTERRUPT_NS = 1e6;      // and where preemption is recorded
 static const double BUSY_LOAD = 0.1;
 static const double MOST_DRIFT = 1.25;         // more is the program's doing,
 static const double MOST_DRIFT_SAME_RUN = 2;   // unless build and command are the same
-static const double LEAST_CALLS_CHANGE = 0.01; // worth a mention beside times
+static const double LEAST_CALLS_CHANGE = 0.05; // worth a mention beside times
 
 struct pair {
     struct steady before, after;
+    double disagreement; // of the two recordings about what its probes cost
 };
 
 // What the functions together tell about the machine.
@@ -31,6 +33,8 @@ struct climate {
     double scatter; // how far functions stray from the drift, as a fraction
     double load;    // time lost to disturbances, as a fraction of steady time
     double least_change;
+    bool sees_preemption;
+    bool same_run; // see is_same_run
 };
 
 static void pair_functions(struct diff *diff)
@@ -102,6 +106,11 @@ static double compare_calls(struct diff *diff)
     return (double)diff->before->calls;
 }
 
+static double subtracted_per_call(const struct profile_function *function)
+{
+    return ((double)function->raw_self - (double)function->self) / fmax(calls_of(function), 1);
+}
+
 static struct pair estimate_pair(const struct diff_row *row)
 {
     double fraction = fmax(row->before ? steady_outliers(row->before) : 0,
@@ -111,6 +120,10 @@ static struct pair estimate_pair(const struct diff_row *row)
         pair.before = steady_estimate(row->before, fraction);
     if (row->after)
         pair.after = steady_estimate(row->after, fraction);
+    if (row->before && row->after)
+        pair.disagreement =
+            fabs(subtracted_per_call(row->after) - subtracted_per_call(row->before)) *
+            calls_of(row->after);
     return pair;
 }
 
@@ -153,6 +166,8 @@ static struct climate judge_climate(const struct diff *diff, const struct pair *
                                     const struct diff_options *options)
 {
     struct climate climate = {.drift = 1,
+                              .same_run = is_same_run(diff->before->trace, diff->after->trace),
+                              .sees_preemption = diff->before->has_waits && diff->after->has_waits,
                               .least_change = fmax(LEAST_SHARE * whole, LEAST_CHANGE_NS)};
     SCOPED(free_pointer) double *moves = xcalloc(diff->row_count, sizeof *moves);
     SCOPED(free_pointer) double *loads = xcalloc(diff->row_count, sizeof *loads);
@@ -172,12 +187,14 @@ static struct climate judge_climate(const struct diff *diff, const struct pair *
         return climate;
 
     double middle = cautious_median(moves, count);
-    double most = log(is_same_run(diff->before->trace, diff->after->trace) ? MOST_DRIFT_SAME_RUN
-                                                                           : MOST_DRIFT);
+    double most = log(climate.same_run ? MOST_DRIFT_SAME_RUN : MOST_DRIFT);
     climate.drift = exp(fmin(fmax(middle, -most), most));
     for (size_t i = 0; i < count; i++)
         moves[i] = fabs(moves[i] - middle);
     climate.scatter = fmin(4 * cautious_median(moves, count), MOST_SCATTER);
+    // Where calls are too few to show the load, a program that disagrees with itself does.
+    if (climate.same_run && climate.scatter > BUSY_LOAD)
+        climate.load = 1;
     return climate;
 }
 
@@ -185,15 +202,21 @@ static struct climate judge_climate(const struct diff *diff, const struct pair *
 static double unseen(const struct steady *steady, const struct climate *climate)
 {
     double pause = climate->load > BUSY_LOAD ? BUSY_PAUSE_NS : QUIET_PAUSE_NS;
-    return fmin(fmin(steady->hidden, pause) + climate->load * steady->exposed, steady->self);
+    pause = climate->sees_preemption ? INTERRUPT_NS : pause;
+    double load = climate->sees_preemption ? 0 : climate->load;
+    return fmin(fmin(steady->hidden, pause) + load * steady->exposed + steady->misplaced,
+                steady->self);
 }
 
 static double noise_of(const struct pair *pair, const struct climate *climate, double change)
 {
     double relative = fmax(LEAST_NOISE + fabs(log(climate->drift)) / 4, climate->scatter);
     double smaller = fmin(pair->before.self, pair->after.self);
-    double noise = hypot(relative * smaller, hypot(pair->before.error, pair->after.error));
-    noise += unseen(change > 0 ? &pair->after : &pair->before, climate);
+    // A program is unlikely to differ from itself, so that takes more evidence.
+    double error = hypot(pair->before.error, pair->after.error) * (climate->same_run ? 2 : 1);
+    double noise = hypot(relative * smaller, error);
+    noise += pair->disagreement + unseen(change > 0 ? &pair->after : &pair->before, climate);
+    noise += (change > 0 ? pair->before : pair->after).overdrawn;
     return fmax(noise, climate->least_change);
 }
 
@@ -206,6 +229,10 @@ static void judge_row(struct diff_row *row, const struct pair *pair, const struc
 
     row->estimate = pair->after.self / climate->drift - pair->before.self;
     row->noise = noise_of(pair, climate, row->estimate);
+    // Drift does not reach every function, so it cannot make a change out of none.
+    double plain = copysign(1, row->estimate) * (pair->after.self - pair->before.self);
+    if (plain < row->noise / 2)
+        row->noise = fmax(row->noise, fabs(row->estimate));
     row->growth = fraction_of(row->estimate, pair->before.self);
 
     // The slowest calls may be the change itself, if they differ by more than the machine explains.
@@ -243,14 +270,21 @@ static double compare_times(struct diff *diff, const struct diff_options *option
     return whole;
 }
 
+// An estimate within the noise counts for as much less as it is less sure.
+static double rank_of(const struct diff_row *row)
+{
+    double size = fabs(row->estimate);
+    return size < row->noise ? size * size / row->noise : size;
+}
+
 static int compare_rows(const void *left, const void *right)
 {
     const struct diff_row *a = left;
     const struct diff_row *b = right;
     if (a->significant != b->significant)
         return COMPARE(b->significant, a->significant);
-    if (fabs(a->estimate) != fabs(b->estimate))
-        return COMPARE(fabs(b->estimate), fabs(a->estimate));
+    if (rank_of(a) != rank_of(b))
+        return COMPARE(rank_of(b), rank_of(a));
     if (a->after != b->after)
         return COMPARE((uintptr_t)a->after, (uintptr_t)b->after);
     return COMPARE((uintptr_t)a->before, (uintptr_t)b->before);

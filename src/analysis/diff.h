@@ -33,7 +33,7 @@ struct diff_row {
 struct diff {
     const struct profile *before, *after;
     bool has_times;        // both profiles have
-    struct diff_row *rows; // the significant ones first, each kind by falling size of `estimate`
+    struct diff_row *rows; // the significant ones first, by falling size of `estimate`
     size_t row_count;
     double drift;  // the change in cost per call that most functions share: 0.05 is 5% slower
     double growth; // of the whole, by the significant changes

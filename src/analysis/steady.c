@@ -10,6 +10,7 @@ static const double OUTLIER_FACTOR = 1.3;     // times the median, and at least
 static const double OUTLIER_MARGIN_NS = 10e3; // this much longer
 static const double TIME_SLICE_NS = 2e6;      // a call this long is preempted on a busy machine
 static const double PROBE_COST_ERROR = 0.3;   // of what was subtracted
+static const double PROBE_JITTER_NS = 6;      // how a call's measured time varies between runs
 static const double STANDARD_ERRORS = 2;
 
 static double bucket_low(const struct trace_bucket *bucket)
@@ -81,7 +82,8 @@ struct steady steady_estimate(const struct profile_function *function, double fr
 {
     double measured = (double)(function->self - MIN(function->preempted, function->self));
     double subtracted = fmax((double)function->raw_self - (double)function->self, 0);
-    struct steady steady = {measured, measured, PROBE_COST_ERROR * subtracted, measured, INFINITY};
+    double error = PROBE_COST_ERROR * subtracted + PROBE_JITTER_NS * (double)function->calls;
+    struct steady steady = {measured, measured, error, measured, .hidden = INFINITY};
     double samples = count_samples(function);
     double all = (double)function->raw_sum;
     if (samples < LEAST_SAMPLES || !function->raw_sum)
@@ -107,7 +109,9 @@ struct steady steady_estimate(const struct profile_function *function, double fr
     // Histograms include the callees, and do not tell where in a call the excess was.
     double own = fmin((double)function->raw_self / all, 1);
     steady.self = fmax(fmin(measured, (double)function->self - excess * own), 0);
-    steady.error += sum_error * own + fmin(1.5 * excess * (1 - own), steady.self);
+    steady.error += sum_error * own;
+    steady.misplaced = 1.5 * excess * (1 - own);
+    steady.overdrawn = fmin(measured - steady.self, all * (1 - own));
 
     double fastest = bucket_low(&function->buckets[0]);
     double blindness = fmin(pow(median_of(function, samples) / TIME_SLICE_NS, 2), 1);

@@ -9,11 +9,13 @@
 
 // All in nanoseconds.
 struct steady {
-    double measured; // self time, less what is known to have gone to preemption
-    double self;     // the same without the slowest calls' excess
-    double error;    // how far `self` may be off on any machine
-    double exposed;  // the part of `self` in which disturbances cannot be seen
-    double hidden;   // the longest disturbance that one of the remaining calls could hide
+    double measured;  // self time, less what is known to have gone to preemption
+    double self;      // the same without the slowest calls' excess
+    double error;     // how far `self` may be off on any machine
+    double exposed;   // the part of `self` in which disturbances cannot be seen
+    double hidden;    // the longest disturbance that one of the remaining calls could hide
+    double misplaced; // excess that was put down to the callees, and may be its own
+    double overdrawn; // excess that was taken from `self`, and may be the callees'
 };
 
 // The fraction of the calls that took far longer than the median one. At most a half.

@@ -133,3 +133,29 @@ def test_a_failed_merge_loses_nothing(project):
     assert project.functions(output)["main"]["calls"] == 5
     assert output.stat().st_mode & 0o777 == 0o600
     assert sorted(path.name for path in project.folder.iterdir()) == ["counts", "out", "timed"]
+
+
+def test_static_namesakes_stay_apart_across_rebuilds(project, compiler):
+    """The second build has another folder, moved lines, and the files linked in another order."""
+    for build, step, disk_calls in [("old", 1, 5), ("new", -1, 9)]:
+        for part, calls in [("net", 3), ("disk", disk_calls)]:
+            project.write(
+                f"{build}/{part}/util.c",
+                "\n" * disk_calls
+                + 'static __attribute__((noinline)) void step(void) { __asm__ volatile(""); }\n'
+                + f"void {part}(void) {{ for (int i = 0; i < {calls}; i++) step(); }}\n",
+            )
+        main = project.write(
+            f"{build}/main.c", "void net(void), disk(void);\nint main(void) { net(); disk(); }\n"
+        )
+        sources = [f"{build}/net/util.c", f"{build}/disk/util.c"][::step]
+        program = project.build(main, *sources, compiler=compiler, output=f"{build}.bin")
+        project.record("--mode=count", "-o", f"{build}.data", program)
+    rows = project.json("diff", "old.data", "new.data")["functions"]
+    assert [(r["before_calls"], r["after_calls"]) for r in rows if r["name"] == "step"] == [
+        (5, 9),
+        (3, 3),
+    ]
+    project.fluoro("merge", "old.data", "new.data", "-o", "sum")
+    rows = project.json("report", "sum")["functions"]
+    assert [row["calls"] for row in rows if row["name"] == "step"] == [14, 6]
