@@ -16,8 +16,9 @@ enum rule_flags {
     BY_OBJECT = 2,
     BY_SYMBOL = 4, // a constructor's variants share a name
     BY_LINE = 8,
-    ANY_CLONE = 16, // f and f [clone .isra.0] are one
-    IN_ORDER = 32,  // functions that share a key pair up as they come
+    ANY_CLONE = 16,     // f and f [clone .isra.0] are one
+    IN_ORDER = 32,      // functions that share a key pair up as they come
+    BY_LINK_ORDER = 64, // units of one name are numbered, as in util.c#2
 };
 
 enum { WHOLE_PATH = 1000 };
@@ -38,6 +39,8 @@ static const struct rule rules[] = {
     {BY_SYMBOL, 3},
     {BY_SYMBOL, 2},
     {BY_SYMBOL, 1},
+    {BY_SYMBOL | BY_LINE, 1},
+    {BY_SYMBOL | BY_LINK_ORDER, 1},
     {BY_LINE, 1},
     {ANY_CLONE, 3},
     {ANY_CLONE, 2},
@@ -95,7 +98,9 @@ static uint64_t key_of(const struct side *side, size_t index, const struct rule 
     if (rule->flags & BY_LINE)
         key += function->line;
     if (rule->path_parts) {
-        key = hash_text(key, path_tail(function->unit, rule->path_parts));
+        const char *unit = path_tail(function->unit, rule->path_parts);
+        key =
+            XXH3_64bits_withSeed(unit, strcspn(unit, rule->flags & BY_LINK_ORDER ? "" : "#"), key);
         key = hash_text(key, path_tail(function->file, rule->path_parts));
     }
     return key;
@@ -104,10 +109,12 @@ static uint64_t key_of(const struct side *side, size_t index, const struct rule 
 // The source that a function belongs to, or NULL.
 static const char *origin_of(const struct trace_function *function)
 {
-    if (function->unit && function->file &&
-        strcmp(path_base(function->unit), path_base(function->file)) == 0)
-        return function->file;
-    return function->unit ? function->unit : function->file;
+    if (!function->unit || !function->file)
+        return function->unit ? function->unit : function->file;
+    const char *unit = path_base(function->unit);
+    const char *file = path_base(function->file);
+    bool own_file = strcspn(unit, "#") == strlen(file) && strncmp(unit, file, strlen(file)) == 0;
+    return own_file ? function->file : function->unit;
 }
 
 static void list_origins(struct side *side)

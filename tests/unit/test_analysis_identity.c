@@ -32,6 +32,8 @@ static void namesakes_match_across_build_folders(void **state)
                   LOCAL("step", "/2/x/disk/util.c", "util.c", 3),
                   LOCAL("step", "/2/x/net/util.c", "util.c", 9)),
           "210");
+    check(CATALOG("old", LOCAL("step", NULL, "u.c", 1), LOCAL("step", NULL, "u.c#2", 2)),
+          CATALOG("new", LOCAL("step", NULL, "u.c#2", 3), LOCAL("step", NULL, "u.c", 4)), "10");
     check(CATALOG("old", LOCAL("min", "/1/h.h", "a.c", 1), LOCAL("min", "/1/h.h", "b.c", 2)),
           CATALOG("new", LOCAL("min", "/2/h.h", "b.c", 1), LOCAL("min", "/2/h.h", "a.c", 2)), "10");
     check(CATALOG("old", LOCAL("step", NULL, "a.c", 1), LOCAL("step", NULL, "b.c", 2)),
