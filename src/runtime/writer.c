@@ -146,7 +146,7 @@ static bool erase(struct lane *lane, const struct frame *frame)
     uint16_t flags = frame_flags(frame);
     bool argument = flags & FRAME_ARGUMENT;
     if (flags & FRAME_RESUMED || frame->position != position(lane) || lane->gap ||
-        (argument && !lane->session->traits->erases_arguments))
+        *lane->cpu_source != lane->cpu || (argument && !lane->session->traits->erases_arguments))
         return false;
     lane_commit(lane, lane->filled - (argument ? 3 : 1) * WORD);
     lane->buffer->record_words -= argument ? 2 : 0;

@@ -78,7 +78,7 @@ static void link_buffer(struct tree *tree, const struct arena_buffer *buffer)
     uint32_t filled = atomic_load_explicit(&buffer->filled, memory_order_acquire);
     for (size_t at = sizeof *buffer; at < filled;) {
         const struct trie_node *node = (const struct trie_node *)((const char *)buffer + at);
-        uint32_t tag = *(const uint32_t *)node;
+        enum trie_tag tag = node->tag; // every record starts with one
         if (tag == TRIE_NODE)
             link_node(tree, node);
         at += tag == TRIE_NODE     ? sizeof(struct trie_node)
