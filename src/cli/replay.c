@@ -28,6 +28,7 @@ struct replay {
     struct folding folding;
     struct json json;
     VECTOR(uint32_t) threads; // those begun so far
+    uint64_t stalled;         // by the last of them
     int time_width;
     const char *dim, *bold, *yellow, *plain;
 };
@@ -44,9 +45,7 @@ static void print_event(const struct replay *r, const struct line *line)
     struct instant what = instant_describe(&event);
     printf("%s* ", r->yellow);
     text_write_bytes(stdout, what.name, what.name_size);
-    if (event.kind == EVENT_STALL)
-        printf(" for %s", format_duration(line->argument).text);
-    else if (what.value_key)
+    if (what.value_key)
         printf(event.kind == EVENT_MARK ? " = %s" : " %s", format_argument(line->argument).text);
     if (what.has_payload) {
         fputs(": ", stdout);
@@ -103,11 +102,16 @@ static bool print_line(void *context, const struct line *line)
 static bool text_begin_thread(void *context, uint32_t thread)
 {
     struct replay *r = context;
-    const struct trace_process *process = &r->trace->processes[r->trace->threads[thread].process];
+    if (r->threads.count)
+        putchar('\n');
     SCOPED(free_pointer) char *label = thread_label(r->trace, thread);
-    printf("%s%s%s%s in process ", r->threads.count ? "\n" : "", r->bold, label, r->plain);
-    text_write(stdout, process->name);
-    printf(*process->name ? " (%u)\n" : "%u\n", process->pid);
+    const struct trace_process *process = &r->trace->processes[r->trace->threads[thread].process];
+    printf("%s%s%s", r->bold, label, r->plain);
+    if (r->trace->process_count > 1) {
+        printf(" in process %u ", process->pid);
+        text_write(stdout, process->name);
+    }
+    putchar('\n');
     printf("%s%*s  %*s  Call%s\n", r->dim, r->time_width, "Time", DURATION_WIDTH, "Duration",
            r->plain);
     vector_push(&r->threads, thread);
@@ -126,13 +130,23 @@ static bool text_leave(void *context, const struct call *call)
 
 static bool text_instant(void *context, const struct trace_event *event, uint32_t depth)
 {
-    return folding_instant(&((struct replay *)context)->folding, event, depth);
+    struct replay *r = context;
+    if (event->kind != EVENT_STALL)
+        return folding_instant(&r->folding, event, depth);
+    r->stalled += event->value; // a line for each would break up the repeats
+    return true;
 }
 
 static bool text_end_thread(void *context, uint32_t thread)
 {
     (void)thread;
-    return folding_flush(&((struct replay *)context)->folding);
+    struct replay *r = context;
+    folding_flush(&r->folding);
+    if (r->stalled)
+        printf("%sIt also waited %s for the recorder, which is in no duration.%s\n", r->dim,
+               format_duration(r->stalled).text, r->plain);
+    r->stalled = 0;
+    return output_is_open();
 }
 
 // Not before the walk has begun, so that a refused selection prints nothing.

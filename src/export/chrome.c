@@ -105,8 +105,14 @@ static bool leave(void *context, const struct call *call)
     struct chrome *c = context;
     begin_call_event(c, 'E', call->end, call->function);
     const char *ending = ending_name(call->exit_flags, call->suspended);
-    if (ending)
-        fprintf(c->out, ",\"args\":{\"ending\":\"%s\"}", ending);
+    if (ending || call->stalled) {
+        fputs_unlocked(",\"args\":{", c->out);
+        if (ending)
+            fprintf(c->out, "\"ending\":\"%s\"%s", ending, call->stalled ? "," : "");
+        if (call->stalled)
+            put_value(c->out, "recorder_wait_ns", call->stalled);
+        putc_unlocked('}', c->out);
+    }
     putc_unlocked('}', c->out);
     return true;
 }

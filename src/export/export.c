@@ -128,9 +128,11 @@ static bool walk_leave(void *context, const struct call *call)
 static bool walk_instant(void *context, const struct trace_event *event, uint32_t depth)
 {
     struct walk *walk = context;
+    if (event->kind == EVENT_STALL)
+        return true;
     if (walk->format->instant)
         return may_write(walk) && walk->format->instant(walk->format->context, event, depth);
-    walk->dropped_events += event->kind != EVENT_STALL && event->kind != EVENT_GAP;
+    walk->dropped_events += event->kind != EVENT_GAP;
     return true;
 }
 

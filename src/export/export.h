@@ -67,5 +67,5 @@ void export_notes_json(const struct export_job *job, struct json *json, const ch
 char *export_title(const struct export_job *job);
 
 // As calls_walk, with the job's selection. If the visitor has no `instant`, a remark counts the
-// events that were left out.
+// events that were left out. Stalls are no instants here: each call has its `stalled`.
 bool export_walk(struct export_job *job, const struct call_visitor *visitor, struct error *err);

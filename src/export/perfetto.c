@@ -282,6 +282,8 @@ static bool leave(void *context, const struct call *call)
     const char *ending = ending_name(call->exit_flags, call->suspended);
     if (ending)
         annotate_text(&p->block, "ending", ending, strlen(ending));
+    if (call->stalled)
+        annotate_number(&p->block, "recorder_wait_ns", ANNOTATION_INT, call->stalled);
     return end_event(p, open);
 }
 

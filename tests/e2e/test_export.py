@@ -133,7 +133,8 @@ def test_perfetto_reads_every_call(story, kind):
         path,
         "tid, ts, dur, depth, slice.name from slice "
         "join thread_track on track_id = thread_track.id join thread using (utid)",
-        "name, substr(key, instr(key, '.') + 1), display_value from slice join args using (arg_set_id)",
+        "name, substr(key, instr(key, '.') + 1), display_value "
+        "from slice join args using (arg_set_id)",
         "tid, thread.name, pid, process.name from thread join process using (upid) where tid",
         "str_value from metadata where name like '%fluoro-note%'",
     )
@@ -175,6 +176,22 @@ def test_perfetto_is_small_and_holds_deep_stacks(project):
         (count, 20 * count, 20),
         (count, 3000001 * count, 3000001),
     ]
+
+
+@pytest.mark.parametrize("kind", ["perfetto", "chrome"])
+def test_timelines_mark_partial_calls_and_waits_for_the_recorder(project, kind):
+    script = Script(project)
+    unwound = script.call("g", 20, 500, "stall 400 300", flags=UNWOUND)
+    script.write("thread 100 main", script.resumed("f", 10, 900, 0, unwound), "gap 950 0")
+    query = "name, dur, substr(key, instr(key, '.') + 1), display_value from slice "
+    (rows,) = perfetto(project, export(project, kind), query + "left join args using (arg_set_id)")
+    assert set(rows) == {
+        ("f", 890, "resumed", "true"),
+        ("f", 890, "recorder_wait_ns", "300"),
+        ("g", 480, "ending", "unwound"),
+        ("g", 480, "recorder_wait_ns", "300"),
+        ("events are missing", 0, None, None),
+    }
 
 
 def test_pprof(story):
@@ -341,6 +358,24 @@ def test_filters_choose_the_same_calls_in_trees_and_timelines(story, options, ex
             stack = [*stack, event["name"]] if event["ph"] == "B" else stack[:-1]
             last = now
     assert dict(own) == expected
+
+
+def test_a_real_program_with_namesakes_and_a_newline(project):
+    step = "__attribute__((noipa)) static void step(void) {}\n"
+    first = project.write("a.c", step + "void b(void);\nint main(void) { step(); b(); }\n")
+    second = project.write("b.c", step + "void b(void) { step(); step(); }\n")
+    project.build(first, second, "-O0")
+    project.run("objcopy", "--redefine-sym", "b=two\nlines", "program")
+    project.record("--mode", "trace", "./program")
+    assert folded(project, "--weight", "calls") == {
+        "main": 1,
+        "main;step (a.c)": 1,
+        "main;two\\x0alines": 1,
+        "main;two\\x0alines;step (b.c)": 2,
+    }
+    log = export(project, "xray")
+    report = project.run("llvm-xray-22", "account", "--format=csv", "-m", "program", log).stdout
+    assert sorted(re.findall(r'^\d+,(\d+),.*"step"$', report, re.M)) == ["1", "2"]
 
 
 def test_trees_subtract_the_probes_unless_raw(project):

@@ -23,7 +23,7 @@ def texts(project, *options):
 
 
 def write_tree(project, *threads):
-    """A thread is a list of calls, and a call is a name or (name, callees). Events are 10 ns apart."""
+    """A thread is a list of calls, each a name or (name, callees). Events are 10 ns apart."""
     script = Script(project)
 
     def lines(calls, clock):
@@ -73,12 +73,11 @@ def test_calls_come_in_order_with_arguments_and_events(story):
         ("", "  * check\\x1b[2J = 42"),
         ("", "  * custom event: pay\\xff"),
         ("100 ns", "  throw  [unwound]"),
-        ("", "  * waited for the recorder for 1.00 us"),
         ("1.30 us", "loop  [began earlier]"),
         ("10 ns", "  read"),
     ]
     output = story.fluoro("replay").stdout
-    assert "worker (101) in process program (100)" in output
+    assert "waited 1.00 us for the recorder, which is in no duration.\n\nworker (101)\n" in output
     assert "2 events were lost" in output
 
 
@@ -102,7 +101,10 @@ def test_filters(story, options, expected):
 def test_json(story):
     document = story.json("replay")
     events = document["events"]
-    assert [event["type"] for event in events] == ["enter", "enter", "enter", "exit", "exit", "enter", "exit", "mark", "custom", "enter", "exit", "stall", "exit", "resume", "enter", "exit", "exit"]
+    assert " ".join(event["type"] for event in events) == (
+        "enter enter enter exit exit enter exit mark custom enter exit stall exit "
+        "resume enter exit exit"
+    )
     place = {"pid": 100, "tid": 100, "depth": 1, "name": "get", "function": events[1]["function"]}
     assert events[1] == {**place, "type": "enter", "time_ns": 100, "argument": 7}
     assert events[4] == {**place, "type": "exit", "time_ns": 300, "duration_ns": 200}
@@ -180,7 +182,7 @@ def test_a_long_call_gets_its_duration_where_it_ends(long):
     rows = replay(long, "--thread", "100")
     assert (rows[0], rows[-1], len(rows)) == (("...", "main"), ("2.00 ms", "end of main"), 150003)
     done = long.run("bash", "-c", f"set -o pipefail; '{FLUORO}' replay | head -n 1")
-    assert (done.stdout, done.stderr) == ("main (100) in process program (100)\n", "")
+    assert (done.stdout, done.stderr) == ("main (100)\n", "")
 
 
 def test_last_calls_of_each_thread(long):

@@ -1,6 +1,7 @@
 """`fluoro slowest`, on recordings with exact times and on the example server."""
 
 import pytest
+from harness import ROOT
 from timed import UNFINISHED, Script
 
 PERIOD = 100000
@@ -178,6 +179,37 @@ def test_a_fiber_call_is_one_call(project):
     script.write("thread 100 main", *first, script.resumed("f", 5000, 5100, 300), waits=True)
     keys = "start_ns", "duration_ns", "unseen_ns", "blocked_ns"
     assert pick(slowest(project, "f"), *keys) == [(None, 400, 300, None)]
+
+
+@pytest.mark.parametrize("mode", [["trace"], ["flight", "--trigger", "handle_request>100ms"]])
+def test_example_server_is_blocked_on_its_database(project, compiler, mode):
+    project.build(ROOT / "examples" / "server.c", "-pthread", compiler=compiler)
+    server = ["./program", "-n", "100", "-e", "100", "-s", "400"]
+    project.record("--mode", *mode, "--arg", "handle_request", *server)
+    (call,) = [call for call in slowest(project, "handle_request") if call["argument"] == 50]
+    assert call["callers"] == ["worker"]
+    assert call["callees"][0]["name"] == "wait_for_database"
+    assert call["blocked_ns"] > call["duration_ns"] / 2
+    assert sum(split(call)) == call["duration_ns"]
+    assert call["triggered"] == (mode[0] == "flight")
+    assert "wait_for_database, blocked" in project.fluoro("slowest", "handle_request").stdout
+
+
+def test_a_profile_shows_the_distribution(project):
+    project.build(ROOT / "examples" / "server.c", "-pthread")
+    project.record("./program", "-n", "100", "-e", "100")
+    document = project.json("slowest", "handle_request")
+    (function,) = document["functions"]
+    assert (document["calls"], function["calls"]) == ([], 100)
+    assert sum(bucket["calls"] for bucket in function["histogram"]) == 100
+    assert function["max_ns"] > 49e6
+    text = project.fluoro("slowest", "handle_request").stdout
+    assert "#" * 40 in text
+    assert "--mode flight --trigger 'handle_request>DURATION'" in text
+
+    project.record("--mode", "count", "./program", "-n", "100")
+    (function,) = project.json("slowest", "handle_request")["functions"]
+    assert (function["calls"], function["max_ns"], function["histogram"]) == (100, None, [])
 
 
 def test_refusals(project):
