@@ -193,6 +193,9 @@ static bool write_page(const struct settings *settings, const char *path, struct
     if (page->before)
         notices_print(NULL, page->before->trace, NULL);
     notices_print(stderr, page->profile->trace, page->profile);
+    if (!page->profile->node_count)
+        print_warning("the page is empty: %s",
+                      *selection_text ? "no call matches the selection" : "no call was recorded");
     if (is_file)
         print_outcome(settings->output, size, &detail);
     if (is_file && !settings->no_open && has_desktop_user())

@@ -332,6 +332,9 @@ def test_losses_are_in_plain_sight(project, browser):
         assert words in notices
     browser.button("Functions")
     assert browser.texts(".rows .row:has(.badge:text-is('muted')) .name") == ["lex"]
+    browser.button("Flame graph")
+    hover(browser, 0.03, flame_row(3))
+    assert browser.text(".tooltip .badge") == "muted"
 
     view(project, browser, "--raw", "--thread", "wor*")
     facts = browser.facts("header")
@@ -439,6 +442,7 @@ def test_modes_without_a_timeline(project, browser, mode):
 @pytest.mark.parametrize("mode", ["profile", "trace"])
 def test_empty_recording(project, browser, mode):
     write(project, [], [], mode=mode, end=0)
+    assert "no call was recorded" in project.fluoro("view").stderr
     view(project, browser, "--diff", "fluoro.data")
     for key in "1234":
         browser.press(key)
@@ -467,7 +471,7 @@ def test_level_of_detail(project, browser):
     name, facts = hover(browser, 0.925, CALLS + 2 * LANE)
     count = int(name.removesuffix(" calls merged").replace(",", ""))
     assert facts["In calls"] == f"{count / 10:.0f} µs"  # two calls to each 200 ns
-    browser.ask("locator", ".recipe:has-text('The 40,021 calls in view')", "waitFor")
+    browser.ask("locator", ".recipe:has-text('Up to 40,021 calls in view')", "waitFor")
 
     browser.button("Functions")
     browser.click(".rows .name:text-is('tick')")

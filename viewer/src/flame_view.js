@@ -4,6 +4,7 @@ import { button, choice, el, facts, fill, legend } from "./dom.js";
 import { FlameTree } from "./flame_tree.js";
 import { NONE } from "./forest.js";
 import { change, count, counted, duration, percent, signed } from "./format.js";
+import { badgesOf } from "./function_table.js";
 import { NARROWEST_LABEL, drawLabel } from "./labels.js";
 import { clamp } from "./numbers.js";
 import { Search } from "./search.js";
@@ -176,7 +177,7 @@ export class FlameView {
     return el(
       "div",
       { class: "subject" },
-      el("strong", {}, this.nameOf(frame)),
+      el("strong", {}, this.nameOf(frame), ...(inner ? badgesOf(recording, frame.fn) : [])),
       el("span", { class: "muted" }, inner ? recording.location(frame.fn) : HINT),
       this.compares
         ? facts([

@@ -76,5 +76,6 @@ export function signed(difference, show) {
 export function change(before, after) {
   if (before === after) return "no change";
   if (before === 0) return "new";
+  if (after >= 10 * before) return `×${count(Math.round(after / before))}`;
   return after === 0 ? "gone" : signed(after - before, (value) => percent(value, before));
 }

@@ -54,7 +54,8 @@ export function columnsOf(recording) {
   if (!summary.has_times) return [{ ...calls, whole: summary.run.calls }, ...changedCalls];
   const whole = summary.run.total;
   const minor = true;
-  return [
+  /** @type {Column[]} */
+  const columns = [
     time("Self", "Time outside traced callees", costs.self, { whole }),
     ...(before && summary.before?.mode !== "count" ? [change("Δ self", "self", duration)] : []),
     time("Total", "Time with callees; recursive calls count once", costs.total, { whole }),
@@ -67,4 +68,5 @@ export function columnsOf(recording) {
     time("p99", "99% of the calls were faster", sampled(recording.p99), { minor }),
     time("Max", "The longest call", recording.max),
   ];
+  return columns.filter((column) => !(before && column.minor)); // the changes take their room
 }

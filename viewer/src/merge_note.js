@@ -25,7 +25,7 @@ export class MergeNote {
   /** @param {Timeline} timeline */
   constructor(timeline) {
     this.timeline = timeline;
-    this.lead = el("span", {}, "The calls in view, in full:");
+    this.lead = el("span", {}, "For all calls in view:");
     this.command = el("code");
     const merged = whatWasMerged(timeline.detail);
     const copy = button("Copy", () => this.copy());
@@ -57,7 +57,7 @@ export class MergeNote {
     this.timer = setTimeout(() => {
       const calls = this.timeline.callsIn(from, to);
       const advice = calls > TOO_MANY ? " (zoom in first)" : "";
-      this.lead.textContent = `The ${counted(calls, "call")} in view, in full${advice}:`;
+      this.lead.textContent = `Up to ${counted(calls, "call")} in view. For all of them${advice}:`;
     }, SETTLE_MS);
   }
 }

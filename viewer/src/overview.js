@@ -25,9 +25,13 @@ export class Overview {
     });
     this.bins = new Float64Array(BINS);
     const scale = BINS / (surface.max - surface.min);
+    /** @param {number} time */
+    const binOf = (time) => clamp(Math.floor((time - surface.min) * scale), 0, BINS - 1);
     for (let span = 0; span < timeline.start.length; span++) {
-      const bin = Math.floor((timeline.start[span] - surface.min) * scale);
-      this.bins[clamp(bin, 0, BINS - 1)] += timeline.calls(span);
+      const calls = timeline.calls(span);
+      const first = binOf(timeline.start[span]);
+      const last = calls > 1 ? binOf(timeline.end[span]) : first;
+      for (let bin = first; bin <= last; bin++) this.bins[bin] += calls / (last - first + 1);
     }
     this.tallest = Math.max(1, ...this.bins);
     this.listen();

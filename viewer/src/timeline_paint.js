@@ -242,7 +242,9 @@ export class TimelinePainter {
       const right = Math.min(strip.length + 1, Math.ceil(end[index] * scale - origin));
       if (left > strip.length) break;
       if (right > left) {
-        strip.fill(colourOf(index, false), left, right - left > 3 ? right - 1 : right);
+        const colour = colourOf(index, false);
+        if (right - left === 1) strip[left] = colour;
+        else strip.fill(colour, left, right - left > 3 ? right - 1 : right);
         if (right - left >= NARROWEST_LABEL) wide.push(index);
         index++;
         continue;
