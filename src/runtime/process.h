@@ -56,7 +56,8 @@ uint64_t signals_block(void);
 void signals_restore(const uint64_t *mask);
 uint64_t process_lock(void);
 void process_unlock(const uint64_t *mask);
-#define HOLD_SIGNALS() SCOPED(signals_restore) __attribute__((unused)) uint64_t mask_ = signals_block()
+#define HOLD_SIGNALS() \
+    SCOPED(signals_restore) __attribute__((unused)) uint64_t mask_ = signals_block()
 #define HOLD_LOCK() SCOPED(process_unlock) __attribute__((unused)) uint64_t held_ = process_lock()
 
 // Lock held. Keeps a recorder's hands off the sleds, the flags and `control`. May be nested.

@@ -9,20 +9,28 @@
 
 static volatile int sink;
 
-NOINLINE void work(void) { sink++; }
-
-NOINLINE void serve(void) {
-  for (int i = 0; i < 30000; i++) work();
-  sink++;
+NOINLINE void work(void)
+{
+    sink++;
 }
 
-int main(void) {
-  if (fork()) return 0;
-  setsid();
-  if (fork()) _exit(0);
-  closefrom(0);
-  sink = chdir("/");
-  usleep(400000);
-  serve();
-  return 0;
+NOINLINE void serve(void)
+{
+    for (int i = 0; i < 30000; i++)
+        work();
+    sink++;
+}
+
+int main(void)
+{
+    if (fork())
+        return 0;
+    setsid();
+    if (fork())
+        _exit(0);
+    closefrom(0);
+    sink = chdir("/");
+    usleep(400000);
+    serve();
+    return 0;
 }

@@ -6,8 +6,14 @@
 // path: main;attempt;jumps;nothing = 30000
 #include <stdio.h>
 
-__attribute__((noinline)) void nothing(void) { __asm__ volatile(""); }
-__attribute__((noinline)) void jumps(void) { nothing(); }
+__attribute__((noinline)) void nothing(void)
+{
+    __asm__ volatile("");
+}
+__attribute__((noinline)) void jumps(void)
+{
+    nothing();
+}
 
 // Calls `function` with a pattern in each scratch register, and returns how they differ afterwards.
 long with_patterns(void (*function)(void));
@@ -17,19 +23,23 @@ __asm__(".pushsection .text\n"
         ".irp r, rax, rcx, rdx, rsi, rdi, r8, r9, r10, r11\n mov $n, %\\r; .set n, n + 1\n .endr\n"
         "call *%rbx\n"
         ".set n, 1\n"
-        ".irp r, rax, rcx, rdx, rsi, rdi, r8, r9, r10, r11\n xor $n, %\\r; or %\\r, %rax; .set n, n + 1\n .endr\n"
+        ".irp r, rax, rcx, rdx, rsi, rdi, r8, r9, r10, r11\n xor $n, %\\r; or %\\r, %rax; .set n, "
+        "n + 1\n .endr\n"
         "pop %rbx; ret\n"
         ".popsection");
 
 static volatile long changed;
 
-__attribute__((noinline)) void attempt(void) {
-  changed |= with_patterns(nothing);
-  changed |= with_patterns(jumps);
+__attribute__((noinline)) void attempt(void)
+{
+    changed |= with_patterns(nothing);
+    changed |= with_patterns(jumps);
 }
 
-int main(void) {
-  for (int i = 0; i < 30000; i++) attempt();
-  printf("changed %ld\n", changed);
-  return 0;
+int main(void)
+{
+    for (int i = 0; i < 30000; i++)
+        attempt();
+    printf("changed %ld\n", changed);
+    return 0;
 }

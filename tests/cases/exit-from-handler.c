@@ -12,15 +12,26 @@
 
 static volatile int sink;
 
-NOINLINE void leaf(void) { sink = 1; }
-NOINLINE void farewell(void) { puts("farewell"), sink++; }
-NOINLINE void on_tick(int number) { exit(number == SIGALRM ? 3 : 1); }
+NOINLINE void leaf(void)
+{
+    sink = 1;
+}
+NOINLINE void farewell(void)
+{
+    puts("farewell"), sink++;
+}
+NOINLINE void on_tick(int number)
+{
+    exit(number == SIGALRM ? 3 : 1);
+}
 
-int main(void) {
-  atexit(farewell);
-  signal(SIGALRM, on_tick);
-  leaf();
-  setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = 3000}, NULL);
-  while (sink) leaf();
-  return 0;
+int main(void)
+{
+    atexit(farewell);
+    signal(SIGALRM, on_tick);
+    leaf();
+    setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = 3000}, NULL);
+    while (sink)
+        leaf();
+    return 0;
 }

@@ -14,37 +14,53 @@ static volatile int sink, steps;
 static ucontext_t home, context;
 static char stack[65536];
 
-NOINLINE void step(void) { steps++; }
-NOINLINE void after(void) { sink++; }
-
-NOINLINE void inner(void) {
-  for (int i = 0; i < 50; i++) {
-    step();
-    swapcontext(&context, &home);
-  }
-  sink += 2;
+NOINLINE void step(void)
+{
+    steps++;
+}
+NOINLINE void after(void)
+{
+    sink++;
 }
 
-NOINLINE void fiber(void) { inner(), sink += 3; }
-
-NOINLINE void resume(void) {
-  swapcontext(&home, &context);
-  after();
-  sink += 4;
+NOINLINE void inner(void)
+{
+    for (int i = 0; i < 50; i++) {
+        step();
+        swapcontext(&context, &home);
+    }
+    sink += 2;
 }
 
-NOINLINE void *carrier(void *arg) { return resume(), arg; }
+NOINLINE void fiber(void)
+{
+    inner(), sink += 3;
+}
 
-int main(void) {
-  getcontext(&context);
-  context.uc_stack = (stack_t){.ss_sp = stack, .ss_size = sizeof stack};
-  context.uc_link = &home;
-  makecontext(&context, fiber, 0);
-  for (int i = 0; i < 51; i++) {
-    pthread_t thread;
-    if (pthread_create(&thread, NULL, carrier, NULL)) return 1;
-    pthread_join(thread, NULL);
-  }
-  printf("steps %d\n", steps);
-  return 0;
+NOINLINE void resume(void)
+{
+    swapcontext(&home, &context);
+    after();
+    sink += 4;
+}
+
+NOINLINE void *carrier(void *arg)
+{
+    return resume(), arg;
+}
+
+int main(void)
+{
+    getcontext(&context);
+    context.uc_stack = (stack_t){.ss_sp = stack, .ss_size = sizeof stack};
+    context.uc_link = &home;
+    makecontext(&context, fiber, 0);
+    for (int i = 0; i < 51; i++) {
+        pthread_t thread;
+        if (pthread_create(&thread, NULL, carrier, NULL))
+            return 1;
+        pthread_join(thread, NULL);
+    }
+    printf("steps %d\n", steps);
+    return 0;
 }

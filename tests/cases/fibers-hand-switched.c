@@ -23,36 +23,46 @@ static _Alignas(16) void *stacks[FIBERS][WORDS];
 static void *saved[FIBERS], *home;
 static volatile int sink, steps, running;
 
-NOINLINE void step(void) { steps++; }
-NOINLINE void finish(void) { printf("steps %d\n", steps), sink++; }
-
-NOINLINE void roomy(void) {
-  volatile char room[12000];
-  room[sink & 1] = 1;
-  step();
-  sink += room[sink & 1] & 2;
+NOINLINE void step(void)
+{
+    steps++;
+}
+NOINLINE void finish(void)
+{
+    printf("steps %d\n", steps), sink++;
 }
 
-NOINLINE void yield(void) {
-  int self = running;
-  running = (self + 1) % FIBERS;
-  hand_over(&saved[self], steps == 50 * FIBERS ? home : saved[running]);
-  sink += 2;
+NOINLINE void roomy(void)
+{
+    volatile char room[12000];
+    room[sink & 1] = 1;
+    step();
+    sink += room[sink & 1] & 2;
 }
 
-NOINLINE void fiber(void) {
-  for (;;) {
-    roomy();
-    yield();
-  }
+NOINLINE void yield(void)
+{
+    int self = running;
+    running = (self + 1) % FIBERS;
+    hand_over(&saved[self], steps == 50 * FIBERS ? home : saved[running]);
+    sink += 2;
 }
 
-int main(void) {
-  for (int i = 0; i < FIBERS; i++) {
-    stacks[i][WORDS - 2] = (void *)fiber;
-    saved[i] = &stacks[i][WORDS - 8];
-  }
-  hand_over(&home, saved[0]);
-  finish();
-  return 0;
+NOINLINE void fiber(void)
+{
+    for (;;) {
+        roomy();
+        yield();
+    }
+}
+
+int main(void)
+{
+    for (int i = 0; i < FIBERS; i++) {
+        stacks[i][WORDS - 2] = (void *)fiber;
+        saved[i] = &stacks[i][WORDS - 8];
+    }
+    hand_over(&home, saved[0]);
+    finish();
+    return 0;
 }

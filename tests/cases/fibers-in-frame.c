@@ -12,29 +12,37 @@
 static volatile int sink, steps;
 static ucontext_t home, fibers[2];
 
-NOINLINE void step(void) { steps++; }
-NOINLINE void between(void) { sink++; }
-
-NOINLINE void fiber(int id) {
-  for (int i = 0; i < 200; i++) {
-    step();
-    swapcontext(&fibers[id], &home);
-  }
-  sink++;
+NOINLINE void step(void)
+{
+    steps++;
+}
+NOINLINE void between(void)
+{
+    sink++;
 }
 
-int main(void) {
-  char stacks[2][32768];
-  for (int id = 0; id < 2; id++) {
-    getcontext(&fibers[id]);
-    fibers[id].uc_stack = (stack_t){.ss_sp = stacks[id], .ss_size = sizeof stacks[id]};
-    fibers[id].uc_link = &home;
-    makecontext(&fibers[id], (void (*)(void))fiber, 1, id);
-  }
-  for (int turn = 0; turn < 402; turn++) {
-    swapcontext(&home, &fibers[turn & 1]);
-    between();
-  }
-  printf("steps %d\n", steps);
-  return 0;
+NOINLINE void fiber(int id)
+{
+    for (int i = 0; i < 200; i++) {
+        step();
+        swapcontext(&fibers[id], &home);
+    }
+    sink++;
+}
+
+int main(void)
+{
+    char stacks[2][32768];
+    for (int id = 0; id < 2; id++) {
+        getcontext(&fibers[id]);
+        fibers[id].uc_stack = (stack_t){.ss_sp = stacks[id], .ss_size = sizeof stacks[id]};
+        fibers[id].uc_link = &home;
+        makecontext(&fibers[id], (void (*)(void))fiber, 1, id);
+    }
+    for (int turn = 0; turn < 402; turn++) {
+        swapcontext(&home, &fibers[turn & 1]);
+        between();
+    }
+    printf("steps %d\n", steps);
+    return 0;
 }

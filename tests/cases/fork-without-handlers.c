@@ -15,19 +15,27 @@
 
 static volatile int sink;
 
-NOINLINE void work(void) { sink++; }
-
-NOINLINE int split(int raw) {
-  int status = -1;
-  pid_t pid = raw ? syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0) : _Fork();
-  for (int i = 0; i < 5000; i++) work();
-  if (pid == 0) _exit(0);
-  return waitpid(pid, &status, 0) == pid && status == 0;
+NOINLINE void work(void)
+{
+    sink++;
 }
 
-int main(void) {
-  for (int i = 0; i < 5000; i++) work();
-  int children = split(sink < 0);
-  printf("children %d\n", children + split(sink > 0));
-  return 0;
+NOINLINE int split(int raw)
+{
+    int status = -1;
+    pid_t pid = raw ? syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0) : _Fork();
+    for (int i = 0; i < 5000; i++)
+        work();
+    if (pid == 0)
+        _exit(0);
+    return waitpid(pid, &status, 0) == pid && status == 0;
+}
+
+int main(void)
+{
+    for (int i = 0; i < 5000; i++)
+        work();
+    int children = split(sink < 0);
+    printf("children %d\n", children + split(sink > 0));
+    return 0;
 }

@@ -15,34 +15,48 @@ static volatile int sink, overflows, keep_going = 1;
 static sigjmp_buf landing;
 static char alternate[65536];
 
-NOINLINE void on_fault(int number) { siglongjmp(landing, number); }
-NOINLINE void recover(void) { overflows++; }
-
-NOINLINE void recurse(void) {
-  if (keep_going) recurse();
-  sink++;
+NOINLINE void on_fault(int number)
+{
+    siglongjmp(landing, number);
+}
+NOINLINE void recover(void)
+{
+    overflows++;
 }
 
-NOINLINE void attempt(void) {
-  if (sigsetjmp(landing, 1) == 0) recurse();
-  recover();
-  sink += 2;
+NOINLINE void recurse(void)
+{
+    if (keep_going)
+        recurse();
+    sink++;
 }
 
-NOINLINE void *worker(void *arg) {
-  sigaltstack(&(stack_t){.ss_sp = alternate, .ss_size = sizeof alternate}, NULL);
-  for (int i = 0; i < 20; i++) attempt();
-  return arg;
+NOINLINE void attempt(void)
+{
+    if (sigsetjmp(landing, 1) == 0)
+        recurse();
+    recover();
+    sink += 2;
 }
 
-int main(void) {
-  pthread_t thread;
-  pthread_attr_t attr;
-  sigaction(SIGSEGV, &(struct sigaction){.sa_handler = on_fault, .sa_flags = SA_ONSTACK}, NULL);
-  pthread_attr_init(&attr);
-  pthread_attr_setstacksize(&attr, 256 << 10);
-  if (pthread_create(&thread, &attr, worker, NULL)) return 1;
-  pthread_join(thread, NULL);
-  printf("overflows %d\n", overflows);
-  return 0;
+NOINLINE void *worker(void *arg)
+{
+    sigaltstack(&(stack_t){.ss_sp = alternate, .ss_size = sizeof alternate}, NULL);
+    for (int i = 0; i < 20; i++)
+        attempt();
+    return arg;
+}
+
+int main(void)
+{
+    pthread_t thread;
+    pthread_attr_t attr;
+    sigaction(SIGSEGV, &(struct sigaction){.sa_handler = on_fault, .sa_flags = SA_ONSTACK}, NULL);
+    pthread_attr_init(&attr);
+    pthread_attr_setstacksize(&attr, 256 << 10);
+    if (pthread_create(&thread, &attr, worker, NULL))
+        return 1;
+    pthread_join(thread, NULL);
+    printf("overflows %d\n", overflows);
+    return 0;
 }

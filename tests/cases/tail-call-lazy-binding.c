@@ -15,22 +15,36 @@ long library_answer(void);
 
 #ifdef LIBRARY
 volatile long answer = 7;
-NOINLINE long library_answer(void) { return answer; }
+NOINLINE long library_answer(void)
+{
+    return answer;
+}
 #else
 static const char *volatile digits = "2";
 static volatile long one = 1;
 
-NOINLINE long to_library(void) { return library_answer(); }
-NOINLINE long to_libc(void) { return strtol(digits, NULL, 10); }
-NOINLINE long plain(void) { return one; }
+NOINLINE long to_library(void)
+{
+    return library_answer();
+}
+NOINLINE long to_libc(void)
+{
+    return strtol(digits, NULL, 10);
+}
+NOINLINE long plain(void)
+{
+    return one;
+}
 
 static long (*volatile steps[])(void) = {to_library, to_libc, plain};
 static volatile int count = 9;
 
-int main(void) {
-  long sum = 0;
-  for (int i = 0; i < count; i++) sum += steps[i % 3]();
-  printf("sum %ld\n", sum);
-  return 0;
+int main(void)
+{
+    long sum = 0;
+    for (int i = 0; i < count; i++)
+        sum += steps[i % 3]();
+    printf("sum %ld\n", sum);
+    return 0;
 }
 #endif

@@ -15,25 +15,43 @@
 static volatile int sink, escapes;
 static sigjmp_buf landing;
 
-NOINLINE void on_tick(int number) { siglongjmp(landing, number); }
-NOINLINE void leaf(void) { sink++; }
-NOINLINE void recover(void) { escapes++; }
-NOINLINE void finish(void) { printf("escapes %d\n", escapes), sink++; }
-
-NOINLINE void spin(void) {
-  setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = 40}, NULL);
-  while (escapes >= 0) leaf();
+NOINLINE void on_tick(int number)
+{
+    siglongjmp(landing, number);
+}
+NOINLINE void leaf(void)
+{
+    sink++;
+}
+NOINLINE void recover(void)
+{
+    escapes++;
+}
+NOINLINE void finish(void)
+{
+    printf("escapes %d\n", escapes), sink++;
 }
 
-NOINLINE void attempt(void) {
-  if (sigsetjmp(landing, 1) == 0) spin();
-  recover();
-  sink += 2;
+NOINLINE void spin(void)
+{
+    setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = 40}, NULL);
+    while (escapes >= 0)
+        leaf();
 }
 
-int main(void) {
-  signal(SIGALRM, on_tick);
-  for (int i = 0; i < 2000; i++) attempt();
-  finish();
-  return 0;
+NOINLINE void attempt(void)
+{
+    if (sigsetjmp(landing, 1) == 0)
+        spin();
+    recover();
+    sink += 2;
+}
+
+int main(void)
+{
+    signal(SIGALRM, on_tick);
+    for (int i = 0; i < 2000; i++)
+        attempt();
+    finish();
+    return 0;
 }

@@ -12,3 +12,9 @@ def project(tmp_path):
 @pytest.fixture(params=["gcc", "clang-22"])
 def compiler(request):
     return request.param
+
+
+@pytest.fixture(scope="session")
+def steps(tmp_path_factory):
+    """tests/programs/record/steps.c, built with sleds."""
+    return Project(tmp_path_factory.mktemp("steps")).build("record/steps.c", "-pthread")

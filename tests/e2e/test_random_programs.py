@@ -21,5 +21,7 @@ def test_tree_is_the_programs_own(project, compiler, seed):
             found = project.paths()
             assert len(wanted) > 100
             assert {path: n for path, n in found.items() if "on_tick" not in path} == wanted
-            assert sum(n for path, n in found.items() if path.endswith("on_tick;tick_work")) == ticks
+            assert (
+                sum(n for path, n in found.items() if path.endswith("on_tick;tick_work")) == ticks
+            )
             assert project.json("report")["lost_events"] == 0

@@ -1,0 +1,55 @@
+"""Programs and recorders that run while a test acts on them."""
+
+import subprocess
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+from harness import FLUORO
+
+
+@contextmanager
+def running(project, *command, **options):
+    child = subprocess.Popen(
+        [str(word) for word in command],
+        cwd=project.folder,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        **options,
+    )
+    try:
+        yield child
+    finally:
+        child.kill()
+        child.communicate(timeout=60)
+
+
+def recording(project, *arguments, **options):
+    return running(project, FLUORO, "record", *arguments, **options)
+
+
+def expect_line(stream, text):
+    line = stream.readline()
+    assert text in line, line
+
+
+def go_on(child):
+    child.stdin.write("\n")
+    child.stdin.flush()
+
+
+def child_of(parent):
+    return int(Path(f"/proc/{parent.pid}/task/{parent.pid}/children").read_text().split()[0])
+
+
+def status_kb(pid, field):
+    return int(Path(f"/proc/{pid}/status").read_text().split(f"{field}:")[1].split()[0])
+
+
+def until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
