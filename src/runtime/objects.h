@@ -58,10 +58,17 @@ static inline uint16_t *object_flags(const struct object *object)
     return (uint16_t *)object->shared.flags;
 }
 
+// For a probe, which holds no lock. `object` may be NULL.
+static inline uint16_t object_read_flags(const struct object *object, uint32_t id)
+{
+    return object
+               ? __atomic_load_n(&object_flags(object)[id - object->shared.base], __ATOMIC_RELAXED)
+               : 0;
+}
+
 static inline uint16_t objects_flags(uint32_t id)
 {
-    const struct object *object = objects_find(id);
-    return object ? object_flags(object)[id - object->shared.base] : 0;
+    return object_read_flags(objects_find(id), id);
 }
 
 static inline struct sled_walk object_sleds(const struct object *object)

@@ -200,7 +200,8 @@ bool session_start(struct session *session)
     for (size_t i = 0; i < MAX_SESSIONS; i++) {
         if (process.sessions[i])
             continue;
-        if (session->config.mode == ARENA_PROFILE)
+        // An XRay profile has no histograms, and must not rescale those of a recording.
+        if (session->config.mode == ARENA_PROFILE && !session->traits->xray_conventions)
             trie_set_frequency(session->config.ticks_per_second);
         process.clock = session->config.clock;
         process.sessions[i] = session;

@@ -266,6 +266,6 @@ COLD void stack_discount_stall(struct lane *lane, uint64_t now)
         if (frame_flags(frame) & FRAME_HIDDEN)
             continue;
         uint64_t *start = trie ? &frame->node->start : &frame->start;
-        *start = MIN(*start + stall, now);
+        trie_store(start, MIN(*start + stall, now));
     }
 }

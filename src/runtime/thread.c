@@ -87,6 +87,8 @@ static bool reap(struct thread *thread)
 {
     if (sys(SYS_tgkill, page.pid, thread->tid, 0) != -ESRCH)
         return false;
+    // Acquire: pairs with the release that ended its last probe.
+    (void)atomic_load_explicit(&thread->guard, memory_order_acquire);
     for (size_t i = 0; i < MAX_SESSIONS; i++) {
         struct lane *lane = thread_lane(thread, process.sessions[i]);
         if (lane)

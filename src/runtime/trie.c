@@ -12,7 +12,7 @@ enum {
 };
 
 uint8_t short_buckets[TRIE_SHORT_TICKS]; // each plus one
-static uint64_t ns_per_tick; // times 2^32
+static uint64_t ns_per_tick;             // times 2^32
 
 static uint32_t bucket_of(uint64_t ticks)
 {
@@ -124,7 +124,7 @@ bool trie_resume(struct lane *lane, struct frame *frame, uint64_t now)
     const struct trie_entry *entry = find(lane, key_of(parent, frame_id(frame)));
     frame->node = entry->key ? entry->node : add_node(lane, parent, frame_id(frame));
     if (frame->node && lane->session->config.mode == ARENA_PROFILE)
-        frame->node->start = now;
+        trie_store(&frame->node->start, now);
     return frame->node;
 }
 
@@ -134,7 +134,7 @@ bool trie_enter(struct lane *lane, struct frame *frame, uint64_t now)
         lane_lose(lane, 2);
         return false;
     }
-    frame->node->calls++;
+    trie_store(&frame->node->calls, frame->node->calls + 1);
     return true;
 }
 
@@ -175,7 +175,7 @@ static COLD void add_sample(struct lane *lane, struct trie_node *node, uint32_t 
 static uint64_t stop_clock(struct trie_node *node, uint64_t now)
 {
     uint64_t start = node->start;
-    node->start = 0;
+    trie_store(&node->start, 0);
     signal_fence();
     return start && start < now ? now - start : 0;
 }
@@ -185,7 +185,7 @@ uint64_t trie_suspend(struct lane *lane, const struct frame *frame, uint64_t now
     if (lane->session->config.mode == ARENA_COUNT)
         return 0;
     uint64_t elapsed = stop_clock(frame->node, now);
-    frame->node->total += elapsed;
+    trie_store(&frame->node->total, frame->node->total + elapsed);
     return elapsed;
 }
 
@@ -198,11 +198,11 @@ void trie_exit(struct lane *lane, const struct frame *frame, uint64_t now)
     uint16_t flags = frame_flags(frame);
     uint64_t elapsed = stop_clock(node, now);
     if (elapsed < config->min_ticks && !(flags & FRAME_RESUMED)) {
-        node->calls--;
+        trie_store(&node->calls, node->calls - 1);
         lane_count_filtered(lane);
         return;
     }
-    node->total += elapsed;
+    trie_store(&node->total, node->total + elapsed);
     if (flags & FRAME_INHERITED)
         return;
     elapsed += flags & FRAME_RESUMED ? frame->earlier : 0;

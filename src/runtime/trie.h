@@ -20,6 +20,12 @@ static inline struct trie_node *trie_root(const struct session *session)
     return (struct trie_node *)session->view.header;
 }
 
+// For a node's calls, total and start. Its thread alone writes them, while others may read.
+static inline void trie_store(uint64_t *counter, uint64_t value)
+{
+    __atomic_store_n(counter, value, __ATOMIC_RELAXED);
+}
+
 // For the frame above the top one. These two return false when there is no room for its node.
 bool trie_enter(struct lane *lane, struct frame *frame, uint64_t now);
 bool trie_resume(struct lane *lane, struct frame *frame, uint64_t now);

@@ -62,7 +62,7 @@ static void route(struct probe *probe)
         bool argument = probe->id_word & SLED_LOG_ARGS && argument_handler;
         call.slot = argument ? HANDLER_ARGUMENT : HANDLER_PLAIN;
         object = objects_find(id);
-        patched = object && object_flags(object)[id - object->shared.base] & FUNCTION_XRAY;
+        patched = object_read_flags(object, id) & FUNCTION_XRAY;
     }
     call.handler = patched ? *slots[call.slot] : NULL;
     if (call.handler == HANDLER_BUILT_IN)

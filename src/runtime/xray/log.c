@@ -2,6 +2,7 @@
 #include "runtime/xray/log.h"
 
 #include "runtime/heap.h"
+#include "runtime/probe.h"
 #include "runtime/text.h"
 #include "runtime/xray/handlers.h"
 #include "runtime/xray/mode.h"
@@ -95,7 +96,7 @@ static void select_mode(const struct registered *mode)
 {
     selected.name = mode->name;
     selected.impl = mode->impl;
-    if (mode->built_in)
+    if (mode->built_in && !probe_interrupted())
         mode_select(mode->built_in);
     handlers_set(HANDLER_PLAIN, (handler_t)mode->impl.handle_arg0);
 }

@@ -196,7 +196,8 @@ bool patching_covers(uintptr_t address)
         known = (uint64_t)search_function(object, address) << ADDRESS_BITS | place;
         atomic_store_explicit(slot, known, memory_order_relaxed);
     }
-    return object_flags(object)[known >> ADDRESS_BITS] & FUNCTION_XRAY;
+    uint32_t id = object->shared.base + (uint32_t)(known >> ADDRESS_BITS);
+    return object_read_flags(object, id) & FUNCTION_XRAY;
 }
 
 static XRayPatchingStatus patch_everything(bool on)
