@@ -2,6 +2,7 @@
 
 import pytest
 from harness import Project
+from xray_driver import Drivers
 
 
 @pytest.fixture
@@ -18,3 +19,9 @@ def compiler(request):
 def steps(tmp_path_factory):
     """tests/programs/record/steps.c, built with sleds."""
     return Project(tmp_path_factory.mktemp("steps")).build("record/steps.c", "-pthread")
+
+
+@pytest.fixture(scope="session")
+def drivers(tmp_path_factory):
+    """tests/programs/xray_api/driver.cc, for each compiler and runtime."""
+    return Drivers(tmp_path_factory.mktemp("drivers"))

@@ -1,0 +1,69 @@
+// A handler that destroys what it may, against functions that keep values everywhere.
+#include <errno.h>
+#include <immintrin.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <xray/xray_interface.h>
+
+#define TRACED FLUORO_XRAY_ALWAYS __attribute__((noinline, target("avx")))
+
+static int calls, events, misaligned;
+
+FLUORO_XRAY_NEVER static void wreck(void)
+{
+    misaligned += (uintptr_t)__builtin_frame_address(0) % 16 != 0;
+    errno = EDOM;
+    __asm__ volatile("vzeroall; .rept 8; fld1; .endr; .rept 8; fstp %%st; .endr" ::: "memory");
+}
+
+FLUORO_XRAY_NEVER static void on_call(int32_t id, XRayEntryType type)
+{
+    calls++;
+    wreck();
+}
+
+FLUORO_XRAY_NEVER static void on_custom(void *data, size_t size)
+{
+    events++;
+    wreck();
+}
+
+TRACED __m256d twice(__m256d vector)
+{
+    return vector + vector;
+}
+
+TRACED long double half(long double value)
+{
+    return value / 2;
+}
+
+// One argument is in its register already, so the sled makes an odd number of pushes.
+TRACED double across_event(const char *text, double value, long unused, size_t size)
+{
+    register double high __asm__("xmm12") = value;
+    __asm__ volatile("" : "+x"(high));
+    __xray_customevent(text, size);
+    __asm__ volatile("" : "+x"(high));
+    return high;
+}
+
+TRACED int check(void)
+{
+    volatile double one = 1;
+    errno = ENOTTY;
+    __m256d vector = twice((__m256d){one, 2 * one, 3 * one, 4 * one});
+    long double x87 = half(one * 5);
+    double high = across_event("x", one * 6, 0, (size_t)one);
+    return printf("%g %g %Lg %g %d ", vector[0], vector[3], x87, high, errno == ENOTTY);
+}
+
+FLUORO_XRAY_NEVER int main(void)
+{
+    __xray_set_handler(on_call);
+    __xray_set_customevent_handler(on_custom);
+    __xray_patch();
+    check();
+    printf("%d %d %d\n", calls, events, misaligned);
+    return 0;
+}
