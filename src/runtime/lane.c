@@ -48,7 +48,8 @@ bool lane_bind(struct lane *lane, struct thread *thread, struct session *session
     lane->serial = atomic_fetch_add(&session->view.header->serial, 1) + 1;
     lane->sequence = lane->patience = 0;
     lane->gap = lane->unsure = false;
-    lane->stall = lane->deferred = 0;
+    lane->stall = 0;
+    lane->deferred = 0;
     return same;
 }
 
