@@ -97,6 +97,8 @@ static void scan_linker_option(struct scan *scan, const char *option)
         stop_at(scan, PRODUCT_RELOCATABLE);
     else if (listed(option, "-shared --shared -Bshareable"))
         stop_at(scan, PRODUCT_LIBRARY);
+    else if (strstr(option, "-exclude-libs"))
+        scan->request->hides_archives = true;
     else if (strcmp(option, "-lc") == 0)
         scan->names_libc = true;
 }

@@ -15,9 +15,10 @@ enum product {
 
 struct request {
     enum product product;
-    bool is_static;     // the executable has no dynamic loader
-    bool lacks_libc;    // -nostdlib and the like, with no -lc
-    bool names_runtime; // the link already holds our runtime or our library object
+    bool hides_archives; // --exclude-libs: the link exports nothing from an archive
+    bool is_static;      // the executable has no dynamic loader
+    bool lacks_libc;     // -nostdlib and the like, with no -lc
+    bool names_runtime;  // the link already holds our runtime or our library object
     bool wants_gprof;
     bool dry_run;        // -###
     char *output;        // or NULL

@@ -113,9 +113,9 @@ bool rust_plan(struct words *line, const char *compiler, char *const *arguments,
     if (!crate.chooses_sleds)
         words_add(line, "-Zinstrument-xray=instruction-threshold=1");
 
+    struct request link = {.product = crate.product, .is_static = crate.is_static};
     SCOPED(words_free) struct words linker = {0};
-    if (!runtime_link_arguments(&linker, target[0] == 'x' ? "x86_64" : "aarch64", crate.product,
-                                crate.is_static, err))
+    if (!runtime_link_arguments(&linker, target[0] == 'x' ? "x86_64" : "aarch64", &link, err))
         return false;
     for (size_t i = 0; i < linker.count; i++) {
         SCOPED(free_pointer) char *option = xasprintf("-Zpre-link-arg=%s", linker.items[i]);

@@ -89,22 +89,26 @@ static char *runtime_file(const char *machine, const char *usual, struct error *
     return path;
 }
 
-bool runtime_link_arguments(struct words *linker, const char *machine, enum product product,
-                            bool is_static, struct error *err)
+bool runtime_link_arguments(struct words *linker, const char *machine, const struct request *link,
+                            struct error *err)
 {
-    if (product == PRODUCT_LIBRARY) {
+    if (link->product == PRODUCT_LIBRARY) {
         SCOPED(free_pointer) char *object = runtime_file(machine, "lib/fluoro/object.o", err);
         if (object)
             words_add(linker, object);
         return object != NULL;
     }
-    if (product != PRODUCT_EXECUTABLE)
+    if (link->product != PRODUCT_EXECUTABLE)
         return true;
-    SCOPED(free_pointer) char *archive = runtime_file(machine, "lib/libfluoro.a", err);
-    if (!archive)
+    // Libraries must see the runtime's symbols, and --exclude-libs spares only plain objects.
+    struct error ignored;
+    SCOPED(free_pointer)
+    char *runtime =
+        link->hides_archives ? runtime_file(machine, "lib/fluoro/runtime.o", &ignored) : NULL;
+    if (!runtime && !(runtime = runtime_file(machine, "lib/libfluoro.a", err)))
         return false;
-    WORDS_ADD(linker, "--whole-archive", archive, "--no-whole-archive");
-    if (is_static)
+    WORDS_ADD(linker, "--whole-archive", runtime, "--no-whole-archive");
+    if (link->is_static)
         return true;
     SCOPED(free_pointer) char *exports = runtime_file(machine, "lib/fluoro/exports.list", err);
     if (!exports)

@@ -18,5 +18,5 @@ bool toolchain_identify(struct toolchain *toolchain, const char *compiler,
 
 // Appends the linker's own arguments that put the runtime for `machine` into an executable, or the
 // object that registers a shared library into one. Other products need nothing.
-bool runtime_link_arguments(struct words *linker, const char *machine, enum product product,
-                            bool is_static, struct error *err);
+bool runtime_link_arguments(struct words *linker, const char *machine, const struct request *link,
+                            struct error *err);

@@ -51,8 +51,7 @@ static bool plan_link(struct plan *plan, struct error *err)
     if (request->names_runtime || (request->product == PRODUCT_EXECUTABLE && request->lacks_libc))
         return true;
     SCOPED(words_free) struct words linker = {0};
-    if (!runtime_link_arguments(&linker, plan->toolchain.machine, request->product,
-                                request->is_static, err))
+    if (!runtime_link_arguments(&linker, plan->toolchain.machine, request, err))
         return false;
     for (size_t i = 0; i < linker.count; i++)
         WORDS_ADD(&plan->before, "-Xlinker", linker.items[i]);
@@ -141,7 +140,8 @@ static bool rewrite_file(const char *path, const struct policy *policy, struct e
 static int compile_to_assembly(const struct plan *plan, char **command, struct error *err)
 {
     const struct request *request = &plan->request;
-    bool to_stdout = request->output && listed(request->output, "- /dev/stdout");
+    bool to_stdout =
+        request->output && listed(request->output, "- /dev/stdout /dev/fd/1 /proc/self/fd/1");
     SCOPED(free_pointer) char *text = NULL;
     int status = run_command(command, to_stdout ? &text : NULL, ERRORS_SHOWN);
     if (status < 0)

@@ -21,25 +21,30 @@ enum { HOST_MACHINE = EM_X86_64 };
 #endif
 
 struct linkage {
-    bool is_host_machine, has_loader, is_library, needs_runtime;
+    bool is_host_machine, has_loader, is_library, needs_runtime, exports_runtime;
 };
 
-static bool needs_shared_runtime(Elf *elf)
+// Looks through the libraries that a file needs, and the symbols that it exports.
+static void read_dynamic_names(Elf *elf, struct linkage *linkage)
 {
     for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
         GElf_Shdr header;
-        if (!gelf_getshdr(section, &header) || header.sh_type != SHT_DYNAMIC)
+        if (!gelf_getshdr(section, &header) ||
+            (header.sh_type != SHT_DYNAMIC && header.sh_type != SHT_DYNSYM))
             continue;
         Elf_Data *data = elf_getdata(section, NULL);
         GElf_Dyn entry;
+        GElf_Sym symbol;
         for (int i = 0; data && gelf_getdyn(data, i, &entry); i++) {
             const char *name =
                 entry.d_tag == DT_NEEDED ? elf_strptr(elf, header.sh_link, entry.d_un.d_val) : NULL;
-            if (name && strstr(name, "libfluoro.so"))
-                return true;
+            linkage->needs_runtime |= name && strstr(name, "libfluoro.so");
+        }
+        for (int i = 0; data && gelf_getsym(data, i, &symbol); i++) {
+            const char *name = elf_strptr(elf, header.sh_link, symbol.st_name);
+            linkage->exports_runtime |= name && strcmp(name, "__fluoro_register") == 0;
         }
     }
-    return false;
 }
 
 static bool read_linkage(int fd, struct linkage *linkage)
@@ -56,7 +61,7 @@ static bool read_linkage(int fd, struct linkage *linkage)
     if (loadable) {
         linkage->is_host_machine = header.e_machine == HOST_MACHINE;
         linkage->is_library = header.e_type == ET_DYN && header.e_entry == 0;
-        linkage->needs_runtime = needs_shared_runtime(elf);
+        read_dynamic_names(elf, linkage);
     }
     elf_end(elf);
     return loadable;
@@ -86,7 +91,11 @@ static void check_sleds(struct checkup *checkup, struct binary *binary, bool has
 
 static void check_runtime(struct checkup *checkup, const struct linkage *linkage, bool has_runtime)
 {
-    if (has_runtime)
+    if (has_runtime && linkage->has_loader && !linkage->needs_runtime && !linkage->exports_runtime)
+        checkup_report(checkup, FINDING_LIMIT, "runtime",
+                       "list __fluoro_* and __xray_* as global in its version script",
+                       "linked in but hidden, so its shared libraries are not recorded");
+    else if (has_runtime)
         checkup_report(checkup, FINDING_OK, "runtime", NULL, "linked in");
     else if (linkage->is_library)
         checkup_report(checkup, FINDING_OK, "runtime", NULL,

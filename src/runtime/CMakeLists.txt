@@ -27,7 +27,7 @@ foreach(part engine static shared object)
 endforeach()
 
 # One object whose inner names are all local, so that none can clash with the program's.
-set(whole "${CMAKE_CURRENT_BINARY_DIR}/fluoro.o")
+set(whole "${lib}/fluoro/runtime.o")
 set(parts $<TARGET_OBJECTS:fluoro_engine_code> $<TARGET_OBJECTS:fluoro_static_code>)
 add_custom_command(OUTPUT "${whole}"
   COMMAND "${CMAKE_LINKER}" -r -o "${whole}" ${parts}

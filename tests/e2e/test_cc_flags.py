@@ -81,12 +81,14 @@ def test_lld_collects_an_unused_function_with_its_sleds(project, compiler):
     assert sleds.kinds(project).keys() == {"main", "first", "second"}
 
 
-def test_a_library_links_with_no_undefined_symbols(project, compiler):
+def test_a_library_and_a_program_that_hide_their_symbols(project, compiler):
     project.write("only.map", "{ global: from_archive; local: *; };")
     flags = ["-shared", "-fPIC", "-Wl,--no-undefined,--version-script=only.map"]
     project.build("project/archive.c", *flags, compiler=compiler, output="libone.so")
     project.write("a.c", "long from_archive(long);\nint main(void) { return from_archive(-1); }")
-    project.build(project.folder / "a.c", "./libone.so", compiler=compiler)
+    project.build(
+        project.folder / "a.c", "./libone.so", "-Wl,--exclude-libs,ALL", compiler=compiler
+    )
     assert recorded_calls(project, "./program") == {"main": 1, "from_archive": 1}
 
 

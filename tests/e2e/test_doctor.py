@@ -40,6 +40,12 @@ def test_a_healthy_machine_and_program(project):
         ("$F cc gcc -c $S; gcc shapes.o -o program", "runtime", "limit", "preloads"),
         ("$F cc gcc -c $S; gcc -static shapes.o -o program", "runtime", "problem", "static"),
         ("$F cc gcc -shared -fPIC $S -o program", "runtime", "ok", "library"),
+        (
+            "echo '{local:*;};' >v; $F cc gcc -Wl,--version-script=v $S -o program",
+            "runtime",
+            "limit",
+            "hidden",
+        ),
         ("$F cc gcc $S -o program", "names", "limit", "-g"),
         ("$F cc gcc -s $S -o program", "names", "limit", "strip"),
         ("$F cc gcc $S -o program; chmod u+s program", "program", "problem", "set-uid"),

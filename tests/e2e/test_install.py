@@ -121,6 +121,7 @@ def test_find_package(installed, compiler):
     build_project(installed, compiler, *options)
 
 
+@pytest.mark.parametrize("compiler", ["gcc", "clang-14"])
 def test_fetch_content_builds_the_runtime_alone(installed, release, compiler):
     no_libraries = {"PKG_CONFIG_LIBDIR": os.devnull}
     build_project(installed, compiler, f"-DFLUORO_FROM={release.url}", env=no_libraries)
