@@ -66,7 +66,7 @@ export class Overview {
       const [x, next] = [bin, bin + 1].map((edge) => Math.round((edge * width) / BINS));
       const height = Math.ceil(Math.sqrt(calls / this.tallest) * (HEIGHT - 6));
       context.fillStyle = next >= left && x <= right ? theme.running : theme.dimmed;
-      context.fillRect(x, HEIGHT - height, next - x, height);
+      context.fillRect(x, HEIGHT - height, next - x + 1, height); // overlapping leaves no seams
     });
     if (from === min && to === max) return;
     context.strokeStyle = theme.accent;

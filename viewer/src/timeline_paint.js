@@ -367,7 +367,9 @@ export class TimelinePainter {
     const height = Math.min(this.yOf(track.bottom), this.surface.height) - top;
     const gap = events.kind[event] === EVENT.GAP;
     context.fillStyle = gap ? this.gapStripes : this.stallStripes;
+    context.globalAlpha = gap ? 1 : FAINT;
     context.fillRect(left, top, width, height);
+    context.globalAlpha = 1;
     context.fillStyle = gap ? this.theme.trigger : this.theme.stalled;
     context.fillRect(left, y, Math.max(width, 2), LANE - 1);
     const text = gap ? "events missing" : "stalled";
