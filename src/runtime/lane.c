@@ -91,7 +91,7 @@ void lane_hand_in(struct lane *lane, bool dead)
 static void consume(struct session *session)
 {
     if (session->traits->consume)
-        arch_call_preserving(session->traits->consume, session);
+        session->traits->consume(session);
 }
 
 void lane_hand_in_early(struct lane *lane)

@@ -19,8 +19,8 @@ struct session_traits {
     bool notes_cpu;              // writes RECORD_CPU
     bool hands_in_at_thread_end; // and not only once the thread is dead; never for a trie
     // With no recorder, this takes the SLOT_FULL buffers. It runs in each thread that has asked for
-    // a buffer, with its guard held and the lock free, and may use any register. May be NULL.
-    void (*consume)(void *session);
+    // a buffer, with its guard held and the lock free. May be NULL.
+    void (*consume)(struct session *);
     // Lock held. The recorder has gone, or has left the arena in disorder. May be NULL.
     void (*orphaned)(struct session *);
     // Lock held, in a forked child, once the session has a row of its own. May be NULL.

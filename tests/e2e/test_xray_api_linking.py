@@ -46,6 +46,7 @@ def test_each_way_in_loads_a_stock_library(project, drivers, clang, way):
     exports = f"-Wl,--dynamic-list={LIB}/fluoro/exports.list"
     no_deps = "-fnoxray-link-deps" if clang == "clang-14" else "-fno-xray-link-deps"
     shared = ["-Wl,--no-as-needed", f"-L{LIB}", "-lfluoro", f"-Wl,-rpath,{LIB}"]
+    resource = LIB / "fluoro" / "resource" / clang[-2:]
     if way == "line":
         project.run(clang, *EVERYTHING, "-c", "host.c")
     project.run(
@@ -53,8 +54,7 @@ def test_each_way_in_loads_a_stock_library(project, drivers, clang, way):
             "wrapper": [FLUORO, "cc", clang, "host.c"],
             "line": [clang, "host.o", *RUNTIME, exports],
             "no link deps": [clang, *EVERYTHING, no_deps, "host.c", *RUNTIME, exports],
-            "resource": [clang, *EVERYTHING, "host.c", "-resource-dir"]
-            + [LIB / "fluoro" / "resource" / clang[-2:]],
+            "resource": [clang, *EVERYTHING, "host.c", "-resource-dir", resource],
             "shared": [clang, *EVERYTHING, no_deps, "host.c", *shared],
         }[way]
     )
@@ -176,7 +176,7 @@ def test_the_records_are_laid_out_as_clangs(project):
 
 def test_a_handler_cannot_destroy_the_programs_registers(project, compiler):
     project.build(SOURCES / "registers.c", *ONLY_MARKED, compiler=compiler)
-    assert project.run("./program").stdout == "2 8 2.5 6 1 8 1 0\n"
+    assert project.run("./program").stdout == "2 8 2.5 6 1 42 10 2 0\n"
 
 
 def test_ids_come_from_the_map_alone(project):
@@ -209,7 +209,8 @@ def test_a_sled_that_cannot_be_patched_fails_the_patch(project):
         #include <xray/xray_interface.h>
         FLUORO_XRAY_ALWAYS void spoiled(void) {}
         int main(void) {
-            mprotect((void *)((uintptr_t)spoiled & -4096), 8192, PROT_READ | PROT_WRITE | PROT_EXEC);
+            mprotect((void *)((uintptr_t)spoiled & -4096), 4096,
+                     PROT_READ | PROT_WRITE | PROT_EXEC);
             *(volatile char *)(uintptr_t)spoiled = 0xcc;
             return __xray_patch();
         }"""

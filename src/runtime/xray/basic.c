@@ -17,7 +17,7 @@ enum {
     MAX_RECORDS = 1 << 20, // a buffer's memory is committed at once
     MAX_THREADS = 1 << 16,
     OPENING_WORDS = 2, // the time and the processor
-    BATCH = 4096,
+    BATCH = 4096 + 2, // records in one write
     MARGINS_PER_SECOND = 100000,
 };
 
@@ -171,9 +171,8 @@ static void write_full_buffers(struct session *session)
         write_buffer(session, index);
 }
 
-static void consume(void *argument)
+static void consume(struct session *session)
 {
-    struct session *session = argument;
     HOLD_LOCK();
     if (session != basic_mode.session)
         return;

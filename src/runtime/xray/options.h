@@ -23,7 +23,7 @@ enum option_type { TYPE_FLAG, TYPE_NUMBER, TYPE_POSITIVE, TYPE_PAGE, TYPE_MODE, 
     X(GENERAL, OLD_BASIC_THRESHOLD, xray_naive_log_func_duration_threshold_us, NUMBER, 5,          \
       "used if XRAY_BASIC_OPTIONS is empty")                                                       \
     X(GENERAL, OLD_BASIC_DEPTH, xray_naive_log_max_stack_depth, NUMBER, 64, "likewise")            \
-    X(GENERAL, OLD_BASIC_RECORDS, xray_naive_log_thread_buffer_size, POSITIVE, 1024, "likewise")   \
+    X(GENERAL, OLD_BASIC_RECORDS, xray_naive_log_thread_buffer_size, POSITIVE, 4096, "likewise")   \
     X(GENERAL, OLD_FDR_THRESHOLD, xray_fdr_log_func_duration_threshold_us, NUMBER, 5,              \
       "used if XRAY_FDR_OPTIONS is empty")                                                         \
     X(GENERAL, OLD_FDR_GRACE, xray_fdr_log_grace_period_ms, NUMBER, 100, "unused: nothing sleeps") \
@@ -32,7 +32,7 @@ enum option_type { TYPE_FLAG, TYPE_NUMBER, TYPE_POSITIVE, TYPE_PAGE, TYPE_MODE, 
     X(GENERAL, HELP, help, FLAG, 0, "print this list")                                             \
     X(BASIC, BASIC_THRESHOLD, func_duration_threshold_us, NUMBER, 5, "leave out shorter calls")    \
     X(BASIC, BASIC_DEPTH, max_stack_depth, NUMBER, 64, "leave out deeper calls")                   \
-    X(BASIC, BASIC_RECORDS, thread_buffer_size, POSITIVE, 1024, "a thread's records per write")    \
+    X(BASIC, BASIC_RECORDS, thread_buffer_size, POSITIVE, 4096, "a thread's records per write")    \
     X(FDR, FDR_THRESHOLD, func_duration_threshold_us, NUMBER, 5, "leave out shorter calls")        \
     X(FDR, FDR_GRACE, grace_period_ms, NUMBER, 100, "unused: nothing sleeps")                      \
     X(FDR, FDR_BUFFER_SIZE, buffer_size, NUMBER, 16384, "bytes in a buffer")                       \

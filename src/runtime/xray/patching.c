@@ -281,9 +281,8 @@ size_t __xray_max_function_id(void)
     return __xray_max_function_id_in_object(0);
 }
 
-uintptr_t __xray_function_address_in_object(int32_t function, int32_t object)
+static uintptr_t address_of(int32_t function, int32_t object)
 {
-    HOLD_LOCK();
     const struct xray_object *load = having(function, object);
     if (!load)
         return 0;
@@ -291,6 +290,15 @@ uintptr_t __xray_function_address_in_object(int32_t function, int32_t object)
     walk.at = load->starts[function - 1];
     sled_next(&walk);
     return walk.sled.function;
+}
+
+uintptr_t __xray_function_address_in_object(int32_t function, int32_t object)
+{
+    // Handlers ask this at each event. The executable's index, once made, stays for good.
+    if (object == 0 && loads[0].starts)
+        return address_of(function, object);
+    HOLD_LOCK();
+    return address_of(function, object);
 }
 
 uintptr_t __xray_function_address(int32_t packed)

@@ -12,7 +12,7 @@ struct xray_object {
     uint64_t since;                    // when it was loaded, on the latest log's clock
     uint32_t id;
     uint32_t function_count;
-    uint32_t *starts;         // each function's first sled, and then the end; made on first use
+    uint32_t *_Atomic starts; // each function's first sled, and then the end; made on first use
     _Atomic uint32_t patched; // functions
 };
 

@@ -48,9 +48,8 @@ static bool collect(struct session *session, bool held_too)
     return true;
 }
 
-static void consume(void *argument)
+static void consume(struct session *session)
 {
-    struct session *session = argument;
     if (!session->row->queued)
         return;
     HOLD_LOCK();

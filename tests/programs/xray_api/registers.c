@@ -14,6 +14,8 @@ FLUORO_XRAY_NEVER static void wreck(void)
     misaligned += (uintptr_t)__builtin_frame_address(0) % 16 != 0;
     errno = EDOM;
     __asm__ volatile("vzeroall; .rept 8; fld1; .endr; .rept 8; fstp %%st; .endr" ::: "memory");
+    if (__builtin_cpu_supports("avx512bw"))
+        __asm__ volatile("vpxord %zmm20, %zmm20, %zmm20; kxorq %k3, %k3, %k3");
 }
 
 FLUORO_XRAY_NEVER static void on_call(int32_t id, XRayEntryType type)
@@ -48,6 +50,19 @@ TRACED double across_event(const char *text, double value, long unused, size_t s
     return high;
 }
 
+// The compiler leaves these two registers alone, since it is not building for AVX-512.
+TRACED long across_event_in_avx512(long value)
+{
+    long mask = value, vector = value;
+    int able = __builtin_cpu_supports("avx512bw");
+    if (able)
+        __asm__ volatile("vzeroupper; kmovq %0, %%k3; vmovq %0, %%xmm20" ::"r"(value));
+    __xray_customevent("x", 1);
+    if (able)
+        __asm__ volatile("kmovq %%k3, %0; vmovq %%xmm20, %1" : "=r"(mask), "=r"(vector));
+    return mask + vector;
+}
+
 TRACED int check(void)
 {
     volatile double one = 1;
@@ -64,6 +79,7 @@ FLUORO_XRAY_NEVER int main(void)
     __xray_set_customevent_handler(on_custom);
     __xray_patch();
     check();
+    printf("%ld ", across_event_in_avx512(21));
     printf("%d %d %d\n", calls, events, misaligned);
     return 0;
 }

@@ -53,6 +53,7 @@ void slow_entry(void), slow_exit(void), slow_tail(void), slow_custom(void), slow
 void count_entry(void), count_exit(void), profile_entry(void), profile_exit(void);
 void events_entry(void), events_exit(void);
 void save_and_call(void (*function)(void *), void *argument, uint64_t components, size_t size);
+bool move_and_call(void (*function)(void *), void *argument);
 uint64_t enabled_components(void);
 #pragma GCC visibility pop
 
@@ -61,7 +62,10 @@ struct arch_targets landing_targets = {slow_entry, slow_exit, slow_tail, slow_cu
 enum {
     SAVED_COMPONENTS = 0xe7, // x87, SSE, AVX and the three of AVX-512
     LEGACY_AREA = 576,
+    COMPONENT_AVX = 4,
+    COMPONENT_MASKS = 0x20,
     XSAVE_LEAF = 0xd,
+    XSAVE_TELLS_USE = 4, // XGETBV(1) works
 };
 
 static uintptr_t fiber_return;
@@ -96,13 +100,29 @@ static uint64_t measure_state(void)
     return components << 32 | (a + b);
 }
 
+static bool can_move(uint64_t components)
+{
+    unsigned a, b, c, d;
+    if (!(components & COMPONENT_AVX))
+        return false;
+    __cpuid_count(7, 0, a, b, c, d);
+    bool masks_fit = !(components & COMPONENT_MASKS) || b & bit_AVX512BW;
+    __cpuid_count(XSAVE_LEAF, 1, a, b, c, d);
+    return masks_fit && a & XSAVE_TELLS_USE;
+}
+
 void arch_call_preserving(void (*function)(void *), void *argument)
 {
     static _Atomic uint64_t known;
+    static _Atomic bool movable;
     uint64_t state = atomic_load_explicit(&known, memory_order_relaxed);
-    if (unlikely(!state))
-        atomic_store(&known, state = measure_state());
-    save_and_call(function, argument, state >> 32, (uint32_t)state);
+    if (unlikely(!state)) {
+        state = measure_state();
+        atomic_store(&movable, can_move(state >> 32));
+        atomic_store(&known, state);
+    }
+    if (!atomic_load_explicit(&movable, memory_order_relaxed) || !move_and_call(function, argument))
+        save_and_call(function, argument, state >> 32, (uint32_t)state);
 }
 
 struct arch_targets arch_trampolines(enum fast_path path)

@@ -354,6 +354,64 @@ FUNCTION save_and_call
     ret
 END save_and_call
 
+// bool move_and_call(function, argument)
+// The same at a tenth of the cost, for the usual state: an empty x87 stack, and nothing in the
+// upper parts of the first 16 vector registers. In any other it returns false and calls nothing.
+// Needs AVX, XGETBV(1), and with AVX-512 its 64-bit masks.
+#define IN_USE_UPPER 0x44
+#define IN_USE_AVX512 0xa0
+#define X87_TOP 0x3800
+FUNCTION move_and_call
+    push %rbp
+    .cfi_adjust_cfa_offset 8
+    .cfi_rel_offset %rbp, 0
+    mov %rsp, %rbp
+    .cfi_def_cfa_register %rbp
+    mov $1, %ecx
+    xgetbv
+    mov %eax, %ecx
+    and $IN_USE_UPPER, %eax
+    jnz 3f
+    fnstsw %ax
+    test $X87_TOP, %eax
+    jnz 3f
+    push %rcx
+    sub $16*16+16*64+8*8, %rsp
+    and $-64, %rsp
+    .irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
+    movaps %xmm\n, 16*\n(%rsp)
+    .endr
+    test $IN_USE_AVX512, %ecx
+    jz 1f
+    .irp n, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31
+    vmovaps %zmm\n, 256+64*(\n-16)(%rsp)
+    .endr
+    .irp n, 0, 1, 2, 3, 4, 5, 6, 7
+    kmovq %k\n, 1280+8*\n(%rsp)
+    .endr
+1:  mov %rdi, %rax
+    mov %rsi, %rdi
+    call *%rax
+    vzeroupper
+    .irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
+    movaps 16*\n(%rsp), %xmm\n
+    .endr
+    testb $IN_USE_AVX512, -8(%rbp)
+    jz 2f
+    .irp n, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31
+    vmovaps 256+64*(\n-16)(%rsp), %zmm\n
+    .endr
+    .irp n, 0, 1, 2, 3, 4, 5, 6, 7
+    kmovq 1280+8*\n(%rsp), %k\n
+    .endr
+2:  xor %eax, %eax
+3:  test %eax, %eax
+    setz %al
+    leave
+    .cfi_def_cfa %rsp, 8
+    ret
+END move_and_call
+
 // uint64_t enabled_components(void)
 FUNCTION enabled_components
     xor %ecx, %ecx
