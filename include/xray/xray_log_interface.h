@@ -54,9 +54,9 @@ typedef struct XRayBuffer {
     size_t Size;
 } XRayBuffer;
 
-XRayLogRegisterStatus __xray_log_register_mode(const char *mode, XRayLogImpl impl);
+XRayLogRegisterStatus __xray_log_register_mode(const char *name, XRayLogImpl impl);
 /* Installs the mode and its handle_arg0. Neither initialises it nor patches anything. */
-XRayLogRegisterStatus __xray_log_select_mode(const char *mode);
+XRayLogRegisterStatus __xray_log_select_mode(const char *name);
 /* The name last selected, or null. */
 const char *__xray_log_get_current_mode(void);
 /* Installs an implementation that has no name. An incomplete one acts as a removal. */

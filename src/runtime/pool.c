@@ -51,6 +51,8 @@ static bool open_buffer(struct session *session, uint32_t index, bool fresh)
     size_t size = view->layout.buffer_size;
     if (!pool_reach(session, view->layout.buffers_at + (index + 1) * size))
         return false;
+    // Private memory raises no SIGBUS, so a large buffer can wait for its pages.
+    size = session->recorder ? size : MIN(size, (size_t)ARENA_ALIGNMENT);
     return !fresh || (sys_commit(arena_slot(view, index), sizeof(struct arena_slot)) &&
                       sys_commit(arena_buffer(view, index), size));
 }

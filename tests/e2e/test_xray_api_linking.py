@@ -239,7 +239,7 @@ def test_cycles_under_running_threads_with_two_buffers(project, stress, mode):
 
 @pytest.mark.parametrize("mode", MODES)
 def test_a_signal_handler_that_interrupts_a_probe_is_refused(project, stress, mode):
-    done = project.run(stress, f"xray-{mode}", SMALL, 20, "signals")
+    done = project.run(stress, f"xray-{mode}", EVERY_CALL, 20, "signals")
     assert int(done.stdout.split()[1]) > 0
     assert any(log.calls() for log in take_logs(project))
 

@@ -335,3 +335,11 @@ def test_handlers_and_a_selective_recording_keep_apart(project, run):
     done = run("outer=99 handler=1 argument=1", {"XRAY_OPTIONS": "patch_premain=1"}, record)
     assert [answer.split()[-1] for answer in done.answers] == ["1", "3", "1"]
     assert project.paths() == {"outer": 99}
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang-22"])
+def test_a_recording_keeps_arguments_and_events(project, drivers, compiler):
+    record = [FLUORO, "record", "--quiet", "--mode", "trace"]
+    drive(project, drivers.ours(compiler), "argument=4711 custom=hello typed=world", before=record)
+    text = project.fluoro("replay").stdout
+    assert [word for word in ("4711", "hello", "world") if word not in text] == []

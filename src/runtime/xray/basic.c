@@ -14,10 +14,10 @@
 #include "runtime/xray/settings.h"
 
 enum {
-    MAX_RECORDS = 1 << 20, // a buffer's memory is committed at once
+    MAX_RECORDS = 1 << 20, // leaves the arena room for a thousand threads
     MAX_THREADS = 1 << 16,
     OPENING_WORDS = 2, // the time and the processor
-    BATCH = 4096 + 2, // records in one write
+    BATCH = 4096 + 2,  // records in one write
     MARGINS_PER_SECOND = 100000,
 };
 

@@ -79,7 +79,9 @@ void xray_process_ends(void)
 
 void __xray_init(void)
 {
-    runtime_start(NULL, __environ);
+    // Before libc has set that up, the runtime's own start is still to come.
+    if (__environ)
+        runtime_start(NULL, __environ);
 }
 
 struct stock_trampolines {
