@@ -44,6 +44,7 @@ bool lane_bind(struct lane *lane, struct thread *thread, struct session *session
     lane->session_serial = session->serial;
     lane->pid = session->pid;
     lane->arena = (char *)session->view.header;
+    lane->min_ticks = session->config.min_ticks;
     lane->cpu_source = cpu_source(lane);
     lane->serial = atomic_fetch_add(&session->view.header->serial, 1) + 1;
     lane->sequence = lane->patience = 0;

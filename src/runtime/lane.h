@@ -65,7 +65,7 @@ struct trie_entry {
 };
 
 struct lane {
-    // The trampolines use these, down to `cpu`.
+    // The trampolines use these, down to `min_ticks`.
     struct frame *top;
     struct frame *limit;    // the fast path pushes nothing on this frame
     uintptr_t reach;        // a call this near to the top frame is on the same stack
@@ -80,6 +80,8 @@ struct lane {
     char *arena;
     const volatile uint32_t *cpu_source; // the thread's processor; or `cpu`, if nobody cares
     uint32_t cpu;                        // what that held at the last RECORD_CPU
+    uint32_t sequence;                   // of the next buffer
+    uint64_t min_ticks;                  // the session's
 
     struct session *session; // valid only while the thread has seen the current gate
     uint64_t session_serial;
@@ -94,7 +96,6 @@ struct lane {
 
     uint32_t current;  // the index of `buffer`
     uint32_t previous; // a trie's earlier buffers, or the one that a flight lane keeps back
-    uint32_t sequence; // of the next buffer
     uint32_t patience; // events to lose before asking again for a buffer
     uint32_t table_count;
     bool gap;                  // events have been lost since the last one written

@@ -14,9 +14,14 @@
 static enum fast_path choose_fast_path(void)
 {
     const struct session *session = process.sessions[0];
-    if (!session || process.sessions[1] || session->traits->wants & process.observed ||
-        session->config.min_ticks)
+    if (!session || process.sessions[1] || session->traits->wants & process.observed)
         return FAST_NONE;
+    // A recorder calibrates a minimum time as the slow path.
+    if (session->config.min_ticks)
+        return ARCH_CAN_ERASE && session->traits->xray_conventions &&
+                       session->config.clock == ARENA_CLOCK_COUNTER
+                   ? FAST_ERASING
+                   : FAST_NONE;
     if (session->config.mode == ARENA_COUNT)
         return FAST_COUNT;
     if (session->config.clock != ARENA_CLOCK_COUNTER)
@@ -26,8 +31,9 @@ static enum fast_path choose_fast_path(void)
 
 void probes_reconfigure(void)
 {
-    process.fast_path = choose_fast_path();
-    landings_retarget(arch_trampolines(process.fast_path));
+    enum fast_path path = choose_fast_path();
+    process.fast_path = path == FAST_ERASING ? FAST_EVENTS : path;
+    landings_retarget(arch_trampolines(path));
     gate_advance();
 }
 

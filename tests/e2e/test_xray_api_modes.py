@@ -109,6 +109,15 @@ def test_the_depth_limit_holds_across_buffers_and_for_arguments(run, records):
     assert run("nest=3 nest=50 outer=1", env).log.story() == f"{deep} {deep} {OUTER}"
 
 
+@pytest.mark.parametrize("mode", ["basic", "fdr"])
+@pytest.mark.parametrize("clock", ["counter", "monotonic"])
+def test_short_calls_vanish_around_those_that_stay(run, mode, clock):
+    env = {**from_environment(mode, "func_duration_threshold_us=200000"), "FLUORO_CLOCK": clock}
+    story = run(f"{PIN} leaf=9999 sleep=250000 leaf=9 outer=1 leaf=9", env).log.story()
+    kept = " +outer +with_argument(42) -with_argument -outer" * (mode == "fdr")
+    assert story == "+sleeper -sleeper" + kept
+
+
 def test_a_depth_of_zero_logs_nothing(run):
     env = from_environment("basic", f"{EVERY_CALL} max_stack_depth=0")
     assert run("outer=1", env).log.events == []

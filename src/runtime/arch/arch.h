@@ -28,7 +28,18 @@ struct registers;
 #endif
 
 // Fast paths. A thread has a gate for each, so that none runs on the state of another.
-enum fast_path { FAST_PROFILE, FAST_COUNT, FAST_EVENTS, FAST_PATHS, FAST_NONE = FAST_PATHS };
+enum fast_path {
+    FAST_PROFILE,
+    FAST_COUNT,
+    FAST_EVENTS,
+    FAST_PATHS,
+    FAST_NONE = FAST_PATHS,
+    FAST_ERASING, // FAST_EVENTS under a minimum time, behind the same gate; needs ARCH_CAN_ERASE
+};
+
+#ifndef ARCH_CAN_ERASE
+#define ARCH_CAN_ERASE 0
+#endif
 
 void arch_start(void);
 // The trampolines of a fast path, or for FAST_NONE those that always call probe_dispatch.

@@ -28,6 +28,10 @@ PIN(struct thread, lanes[0].table_mask, LANE_TABLE_MASK);
 PIN(struct thread, lanes[0].arena, LANE_ARENA);
 PIN(struct thread, lanes[0].cpu_source, LANE_CPU_SOURCE);
 PIN(struct thread, lanes[0].cpu, LANE_CPU);
+PIN(struct thread, lanes[0].sequence, LANE_SEQUENCE);
+PIN(struct thread, lanes[0].min_ticks, LANE_MIN_TICKS);
+PIN(struct arena_buffer, filtered_calls, BUFFER_FILTERED);
+PIN(struct frame, position, FRAME_POSITION);
 PIN(struct frame, sp, FRAME_SP);
 PIN(struct frame, return_address, FRAME_RETURN);
 PIN(struct frame, node, FRAME_PLACE);
@@ -51,7 +55,7 @@ _Static_assert(KEY_SHIFT == TRIE_KEY_SHIFT && KEY_MULTIPLIER == TRIE_KEY_MULTIPL
 void landing_block(void);
 void slow_entry(void), slow_exit(void), slow_tail(void), slow_custom(void), slow_typed(void);
 void count_entry(void), count_exit(void), profile_entry(void), profile_exit(void);
-void events_entry(void), events_exit(void);
+void events_entry(void), events_exit(void), erasing_entry(void), erasing_exit(void);
 void save_and_call(void (*function)(void *), void *argument, uint64_t components, size_t size);
 bool move_and_call(void (*function)(void *), void *argument);
 uint64_t enabled_components(void);
@@ -131,6 +135,7 @@ struct arch_targets arch_trampolines(enum fast_path path)
         [FAST_PROFILE] = {profile_entry, profile_exit},
         [FAST_COUNT] = {count_entry, count_exit},
         [FAST_EVENTS] = {events_entry, events_exit},
+        [FAST_ERASING] = {erasing_entry, erasing_exit},
         [FAST_NONE] = {slow_entry, slow_exit},
     };
     return (struct arch_targets){pairs[path][0], pairs[path][1], slow_tail, slow_custom,

@@ -21,11 +21,16 @@
 #define LANE_ARENA 104
 #define LANE_CPU_SOURCE 112
 #define LANE_CPU 120
+#define LANE_SEQUENCE 124
+#define LANE_MIN_TICKS 128
+
+#define BUFFER_FILTERED 40
 
 #define FRAME_SP 0
 #define FRAME_RETURN 8
 #define FRAME_PLACE 16
 #define FRAME_ID 24
+#define FRAME_POSITION 32
 #define FRAME_SIZE 40
 
 #define NODE_PENDING 2

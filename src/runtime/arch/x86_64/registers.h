@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #define ARCH_VDSO_CLOCK "__vdso_clock_gettime"
+#define ARCH_CAN_ERASE 1
 #define ARCH_SIGNAL_FRAME 1024
 #define ARCH_MAX_PAGE_SIZE 4096
 

@@ -314,6 +314,49 @@ FUNCTION events_exit, 6
     FINISH slow_exit
 END events_exit
 
+FUNCTION erasing_entry, 6
+    BEGIN THREAD_GATE_EVENTS
+    CHECK_ENTRY
+    rdtsc
+    mov %eax, FRAME_SIZE+FRAME_PLACE(%rcx)
+    mov %edx, FRAME_SIZE+FRAME_PLACE+4(%rcx)
+    WRITE_WORD
+    mov %eax, FRAME_SIZE+FRAME_POSITION(%rcx)
+    mov LANE_SEQUENCE(%rdi), %eax
+    mov %eax, FRAME_SIZE+FRAME_POSITION+4(%rcx)
+    PUSH_FRAME
+    FINISH slow_entry
+END erasing_entry
+
+// Takes back the entry of a short call. Any other exit is rare, or follows a long call.
+FUNCTION erasing_exit, 6
+    BEGIN THREAD_GATE_EVENTS
+    CHECK_EXIT
+    rdtsc
+    sub FRAME_PLACE(%rcx), %eax
+    sbb FRAME_PLACE+4(%rcx), %edx
+    jnz 8f
+    cmp LANE_MIN_TICKS(%rdi), %rax
+    jae 8f
+    mov LANE_CPU_SOURCE(%rdi), %rax
+    mov (%rax), %eax
+    cmp LANE_CPU(%rdi), %eax
+    jne 8f
+    mov LANE_SEQUENCE(%rdi), %eax
+    cmp FRAME_POSITION+4(%rcx), %eax
+    jne 8f
+    mov LANE_FILLED(%rdi), %eax
+    cmp FRAME_POSITION(%rcx), %eax
+    jne 8f
+    mov LANE_BUFFER(%rdi), %rdx
+    sub $8, %eax
+    mov %eax, LANE_FILLED(%rdi)
+    mov %eax, (%rdx)
+    incq BUFFER_FILTERED(%rdx)
+    POP_FRAME
+    FINISH slow_exit
+END erasing_exit
+
 // void save_and_call(function, argument, uint64_t components, size_t size)
 // Saves those XSAVE components, or with none does an FXSAVE, and gives the function an empty x87
 // stack.
