@@ -1,0 +1,133 @@
+"""Whether the times are true: against the program's own clock, and against `perf record`."""
+
+import statistics
+from functools import partial
+from pathlib import Path
+
+from lab import COMPILERS, FOLDER, Lab, ask, build, build_program, record, run, with_sleds
+from programs import DUKTAPE, ROOT, SQLITE
+
+Shares = dict[str, float]
+SHOWN = 4
+
+
+def shares_of(times: dict[str, float]) -> Shares:
+    whole = sum(times.values())
+    return {name: 100 * time / whole for name, time in times.items()}
+
+
+def phase_error(plain: Path, traced: Path, mode: str, arguments: list[str]) -> float:
+    lines = run(plain, *arguments).output.splitlines()
+    truth = shares_of({name: float(ns) for name, ns in map(str.split, lines)})
+    record("--mode", mode, traced, *arguments)
+    rows = ask("report")["functions"]
+    found = shares_of({row["name"]: row["total_ns"] for row in rows if row["name"] in truth})
+    return max(abs(found[name] - share) for name, share in truth.items())
+
+
+def one_second_error(program: Path) -> float:
+    truth = float(record(program, "second").output)
+    (row,) = (row for row in ask("report", "--raw")["functions"] if row["name"] == "one_second")
+    return float(100 * abs(row["total_ns"] - truth) / truth)
+
+
+def measure_phases(lab: Lab) -> None:
+    for compiler in COMPILERS:
+        lab.heading(f"True times under {compiler}")
+        error = one_second_error(build("odd-jobs.c", with_sleds(compiler)))
+        lab.row("a one-second call, --raw", error, "% off", at_most=1)
+        compare = partial(
+            phase_error, build("phases.c", [compiler]), build("phases.c", with_sleds(compiler))
+        )
+        errors = lab.interleave(
+            {
+                f"phases in {mode}{label}": partial(compare, mode, arguments)
+                for mode in ("profile", "trace")
+                for label, arguments in (("", ["0.5"]), (", wide work", ["0.5", "wide"]))
+            }
+        )
+        for name, error in errors.items():
+            lab.row(name, error, "points off", at_most=8)
+
+
+def source_name(symbol: str) -> str:
+    return symbol.split(" ")[0].split(".")[0]
+
+
+def perf_shares(program: Path, arguments: list[str]) -> Shares:
+    samples = FOLDER / "perf.data"
+    run(
+        "perf",
+        "record",
+        "-q",
+        "-e",
+        "cpu-clock:u",
+        "-F",
+        "10000",
+        "-o",
+        samples,
+        program,
+        *arguments,
+    )
+    listing = run(
+        "perf", "report", "-q", "-i", samples, "--stdio", "--dsos", program.name, "-F", "sample,sym"
+    )
+    times: dict[str, float] = {}
+    for words in filter(None, map(str.split, listing.output.splitlines())):
+        times[source_name(words[-1])] = times.get(source_name(words[-1]), 0) + float(words[0])
+    return shares_of(times)
+
+
+def our_shares(
+    program: Path, arguments: list[str], *options: str, raw: bool = False
+) -> tuple[Shares, set[str]]:
+    """By self time on the processor, with the names of the functions that were muted."""
+    record(*options, program, *arguments)
+    times: dict[str, float] = {}
+    rows = ask("report", *(["--raw"] if raw else []))["functions"]
+    for row in rows:
+        name = source_name(row["name"])
+        times[name] = times.get(name, 0) + row["self_ns"] - (row.get("waiting_ns") or 0)
+    return shares_of(times), {source_name(row["name"]) for row in rows if row["muted"]}
+
+
+def misplaced(truth: Shares, found: Shares) -> float:
+    """The share of all time that is put down to another function than perf's."""
+    return sum(abs(found.get(name, 0) - truth.get(name, 0)) for name in {*truth, *found}) / 2
+
+
+def measure_against_perf(lab: Lab) -> None:
+    server = ROOT / "examples" / "server.c"
+    subjects = {
+        program.name: (
+            build_program(program, ["gcc"]),
+            build_program(program, with_sleds("gcc")),
+            program.arguments(rounds),
+            [],
+        )
+        for program, rounds in ((DUKTAPE, 150), (SQLITE, 30))
+    }
+    # Only a trace knows when its threads were waiting.
+    subjects["server"] = (
+        build(server, ["gcc"]),
+        build(server, with_sleds("gcc")),
+        ["-n", "30000", "-e", "0", "-w", "1"],
+        ["--mode", "trace"],
+    )
+    for name, (plain, traced, arguments, options) in subjects.items():
+        lab.heading(f"Shares of self time in {name}, beside perf on the plain build")
+        truth = perf_shares(plain, arguments)
+        raw, _ = our_shares(traced, arguments, *options, raw=True)
+        ours = [our_shares(traced, arguments, *options)[0] for _ in range(lab.rounds)]
+        budget, muted = our_shares(traced, arguments, *options, "--budget", "5%")
+        print(f"  {'':<34}{'perf':>9}{'fluoro':>9}{'--raw':>9}{'--budget':>10}")
+        for function in sorted(truth, key=truth.__getitem__, reverse=True)[:SHOWN]:
+            corrected = statistics.median(shares.get(function, 0) for shares in ours)
+            budgeted = "muted" if function in muted else f"{budget.get(function, 0):.1f}"
+            print(
+                f"  {function[:33]:<34}{truth[function]:>9.1f}{corrected:>9.1f}{raw.get(function, 0):>9.1f}{budgeted:>10}"
+            )
+        typical = statistics.median(misplaced(truth, shares) for shares in ours)
+        print(
+            f"  {'misplaced, of all functions':<34}{'':>9}{typical:>9.1f}{misplaced(truth, raw):>9.1f}{misplaced(truth, budget):>10.1f}"
+        )

@@ -1,0 +1,104 @@
+"""What tracing adds to Duktape, SQLite and a threaded C++ program, by the clock on the wall."""
+
+import shutil
+from functools import partial
+from pathlib import Path
+
+from lab import (
+    COMPILERS,
+    DATA,
+    FOLDER,
+    MODES,
+    STOCK_XRAY,
+    XRAY_MODES,
+    Lab,
+    Trial,
+    ask,
+    build_program,
+    record,
+    run,
+    under_xray,
+    with_sleds,
+    xray_starter,
+)
+from programs import DUKTAPE, JSON, SQLITE, Program
+
+ROUNDS = {DUKTAPE.name: 50, SQLITE.name: 10, JSON.name: 20}
+# The slowest peers run a tenth of the work, and their time is scaled up.
+SHORT = 10
+BUDGET_SECONDS = 2
+
+
+def same_output(expected: str, *command: str | Path) -> float:
+    result = record(*command)
+    if result.output != expected:
+        raise SystemExit(f"bench: {command} printed something else when traced")
+    return result.seconds
+
+
+def trials_for(program: Program, compiler: str) -> dict[str, Trial]:
+    arguments = program.arguments(ROUNDS[program.name])
+    plain = build_program(program, [compiler])
+    traced = build_program(program, with_sleds(compiler))
+    expected = run(plain, *arguments).output
+    trials: dict[str, Trial] = {
+        "plain": lambda: run(plain, *arguments).seconds,
+        "dormant": lambda: run(traced, *arguments).seconds,
+    }
+    for mode in MODES:
+        trials[mode] = partial(same_output, expected, "--mode", mode, traced, *arguments)
+    return trials
+
+
+def peers_on_duktape(compiler: str) -> dict[str, Trial]:
+    rounds = ROUNDS[DUKTAPE.name]
+    stock = build_program(DUKTAPE, STOCK_XRAY, xray_starter())
+    with_pg = build_program(DUKTAPE, [compiler, "-pg"])
+
+    def xray(mode: str) -> float:
+        part = SHORT if mode == "xray-basic" else 1
+        return part * under_xray(mode, stock, *DUKTAPE.arguments(rounds // part)).seconds
+
+    def uftrace() -> float:
+        command = ["uftrace", "record", "--no-libcall", "--no-event", with_pg]
+        seconds = run(*command, *DUKTAPE.arguments(rounds // SHORT)).seconds
+        shutil.rmtree(FOLDER / "uftrace.data")
+        return SHORT * seconds
+
+    return {**{f"stock {mode}": partial(xray, mode) for mode in XRAY_MODES}, "uftrace": uftrace}
+
+
+def duktape_extras(lab: Lab, compiler: str, seconds: dict[str, float]) -> None:
+    added = seconds["profile"] - seconds["plain"]
+    share = added / (seconds["stock xray-profiling"] - seconds["plain"])
+    lab.row("time added by profile", share, "x XRay's", f"{added:.2f} s", at_most=0.333)
+
+    traced, rounds = build_program(DUKTAPE, with_sleds(compiler)), ROUNDS[DUKTAPE.name]
+    record("--mode", "trace", traced, *DUKTAPE.arguments(rounds))
+    calls = ask("info")["calls"]
+    lab.row(
+        "trace file", DATA.stat().st_size / calls, "bytes a call", f"{calls:,} calls", at_most=2.5
+    )
+
+    long = DUKTAPE.arguments(round(rounds * BUDGET_SECONDS / seconds["dormant"]))
+    budget = lab.interleave(
+        {
+            "dormant": lambda: run(traced, *long).seconds,
+            "budget": lambda: record("--budget", "5%", traced, *long).seconds,
+        }
+    )
+    rows = ask("report")["functions"]
+    detail = f"{sum(row['muted'] for row in rows)} of {len(rows)} muted"
+    lab.row("--budget 5%", budget["budget"] / budget["dormant"], "x dormant", detail, at_most=1.10)
+
+
+def measure_program(lab: Lab, program: Program) -> None:
+    for compiler in COMPILERS:
+        peers = peers_on_duktape(compiler) if program is DUKTAPE else {}
+        seconds = lab.interleave({**trials_for(program, compiler), **peers})
+        lab.heading(f"{program.name} under {compiler}")
+        for name, value in seconds.items():
+            target = 1.08 if (program, name) == (DUKTAPE, "dormant") else None
+            lab.row(name, value / seconds["plain"], "x plain", f"{value:.2f} s", at_most=target)
+        if program is DUKTAPE:
+            duktape_extras(lab, compiler, seconds)
