@@ -67,6 +67,9 @@ struct notices notices_collect(const struct trace *trace, const struct profile *
     if (profile && profile->min_time_by_path)
         vector_push(&notices, xstrdup("--min-time left out the paths on which every call was "
                                       "shorter. Only --mode trace and flight keep single calls."));
+    if (profile && trace->from_image && trace->mode != MODE_COUNT)
+        vector_push(&notices, xstrdup("Times are raw: a program that records itself does not "
+                                      "measure the cost of its probes."));
     if (profile && profile->subtracted) {
         double measured = (double)profile->total + (double)profile->subtracted;
         vector_push(&notices,

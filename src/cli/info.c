@@ -62,7 +62,7 @@ static void print_facts(const struct profile *profile)
     add_fact(&table, "File", trace->path);
     snprintf(text, sizeof text, "%s, version %u", trace->format, trace->version);
     add_fact(&table, "Format", trace->version ? text : trace->format);
-    add_fact(&table, "Size", format_size(trace->file_size).text);
+    add_fact(&table, "Size", format_size(trace->given_size).text);
     add_fact(&table, "Command", trace->command);
     add_fact(&table, "Mode", mode_name(trace->mode));
     add_fact(&table, "Options", trace->options);
@@ -188,7 +188,7 @@ static void write_facts(struct json *json, const struct profile *profile)
     json_string(json, "path", trace->path);
     json_string(json, "format", trace->format);
     json_uint(json, "version", trace->version);
-    json_uint(json, "size_bytes", trace->file_size);
+    json_uint(json, "size_bytes", trace->given_size);
     write_known(json, "command", trace->command);
     json_uint(json, "runs", trace->runs);
     write_known(json, "host", trace->host);

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/terminal.h"
+#include "record/remains.h"
 
 const char *const formats_text_json[] = {"text", "json", NULL};
 const char *const formats_text_json_csv[] = {"text", "json", "csv", NULL};
@@ -49,7 +50,8 @@ struct trace *input_open(const struct input_settings *settings, int count, char 
         return NULL;
     }
     const char *path = count ? operands[0] : DEFAULT_RECORDING;
-    struct trace_open_options options = {settings->executables.items, settings->executables.count};
+    struct trace_open_options options = {settings->executables.items, settings->executables.count,
+                                         arena_image_convert};
     terminal_show_progress(true);
     if (strcmp(path, "-") == 0)
         return trace_open_fd(dup(STDIN_FILENO), "standard input", &options, err);

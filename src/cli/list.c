@@ -238,7 +238,7 @@ static void print_text(const struct inventory *inventory, bool full_names)
 // The program that the default recording is of. The caller frees it.
 static char *recorded_program(struct error *err)
 {
-    SCOPED(trace_close) struct trace *trace = trace_open(DEFAULT_RECORDING, NULL, err);
+    SCOPED(trace_close) struct trace *trace = input_open(&(struct input_settings){0}, 0, NULL, err);
     if (trace && trace->object_count)
         return xstrdup(trace->objects[0].path);
     error_set(err, ERR_USAGE, "name a program or a library, as in `fluoro list ./app`");

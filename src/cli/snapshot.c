@@ -1,4 +1,5 @@
 #include <limits.h>
+#include <unistd.h>
 
 #include "base/output.h"
 #include "base/units.h"
@@ -6,6 +7,7 @@
 #include "cli/terminal.h"
 #include "record/channel.h"
 #include "record/proc.h"
+#include "record/recover.h"
 
 #define DEFAULT_SNAPSHOT "fluoro-snapshot.data"
 
@@ -21,11 +23,13 @@ static const struct option options[] = {
     {0},
 };
 
-static bool take(pid_t pid, int file, struct error *err)
+static bool take(pid_t pid, int file, struct recovery *recovery, struct error *err)
 {
     enum channel_answer answer = channel_ask(pid, file, err);
     if (answer != ANSWER_NOT_OURS)
         return answer == ANSWER_DONE;
+    if (!recover_snapshot(pid, file, recovery, err) || recovery->arena)
+        return !err->kind;
     if (!proc_status(pid, "Tgid"))
         return error_set(
             err, ERR_DATA,
@@ -43,10 +47,14 @@ static int run(void *argument, int count, char **operands, struct error *err)
         error_set(err, ERR_USAGE, "give one process id, as in `fluoro snapshot 4242`");
         return STATUS_USAGE;
     }
+    SCOPED(recovery_free) struct recovery recovery = {0};
     SCOPED(output_discard) struct output out = {0};
     if (!output_open(&out, settings->output, NULL, 0, err) ||
-        !take((pid_t)pid, fileno(out.file), err) || !output_commit(&out, err))
+        !take((pid_t)pid, fileno(out.file), &recovery, err) || !output_commit(&out, err))
         return STATUS_FAILED;
+    if (recovery.dead && unlink(recovery.arena) == 0 && !settings->quiet)
+        print_message("process %d has ended; recovered its buffers and removed %s", (int)pid,
+                      recovery.arena);
     if (!settings->quiet)
         print_message("wrote %s; next: fluoro report %s", settings->output, settings->output);
     return STATUS_OK;
@@ -59,7 +67,10 @@ const struct command snapshot_command = {
     .description =
         "PID is that of a recorded program or of its recorder. Neither is paused, and the "
         "recording goes on. "
-        "Calls that are open are closed at the moment of the snapshot and marked unfinished.",
+        "Calls that are open are closed at the moment of the snapshot and marked unfinished.\n\n"
+        "A process that records itself (fluoro.h, FLUORO_OPTIONS) can also be dead: its buffers "
+        "are then "
+        "recovered from /dev/shm, and removed from there.",
     .examples = "fluoro snapshot 4242\nfluoro snapshot $(pidof server) -o before-restart.data",
     .options = options,
     .settings_size = sizeof(struct settings),

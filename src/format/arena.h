@@ -134,7 +134,14 @@ static inline uint32_t slot_owner(uint32_t process, enum slot_state state)
     return process << 8 | state;
 }
 
-enum buffer_kind { BUFFER_NONE, BUFFER_EVENTS, BUFFER_TRIE, BUFFER_OBJECTS, BUFFER_QUESTION };
+enum buffer_kind {
+    BUFFER_NONE,
+    BUFFER_EVENTS,
+    BUFFER_TRIE,
+    BUFFER_OBJECTS,
+    BUFFER_QUESTION,
+    BUFFER_NOTES /* see notes.h */
+};
 
 // The start of every buffer. `thread` is cleared before a buffer is reused and set last, so a copy
 // is whole if `thread` and `sequence` were the same before and after it.

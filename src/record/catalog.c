@@ -8,6 +8,7 @@
 
 #include "base/text.h"
 #include "format/event.h"
+#include "trace/names.h"
 
 static bool same_file(const struct stat *a, const struct stat *b)
 {
@@ -15,7 +16,7 @@ static bool same_file(const struct stat *a, const struct stat *b)
            a->st_mtim.tv_sec == b->st_mtim.tv_sec && a->st_mtim.tv_nsec == b->st_mtim.tv_nsec;
 }
 
-static struct catalog_file *add_file(struct catalog *catalog, const char *name, size_t id_count)
+struct catalog_file *catalog_add(struct catalog *catalog, const char *name, size_t id_count)
 {
     struct catalog_file *file = xcalloc(1, sizeof *file);
     file->path = xstrdup(name);
@@ -40,7 +41,7 @@ struct catalog_file *catalog_open(struct catalog *catalog, const char *path, con
         return NULL;
     size_t sled_count;
     binary_sleds(binary, &sled_count);
-    struct catalog_file *file = add_file(catalog, name, sled_count);
+    struct catalog_file *file = catalog_add(catalog, name, sled_count);
     file->binary = binary;
     file->identity = identity;
     return file;
@@ -95,7 +96,7 @@ struct catalog_file *catalog_announce(struct catalog *catalog, pid_t pid, uint64
     if (!file || file->id_count != object->id_count)
         file = open_by_name(catalog, pid, path);
     if (!file || file->id_count != object->id_count)
-        file = add_file(catalog, mapped ? mapping.path : path, object->id_count);
+        file = catalog_add(catalog, mapped ? mapping.path : path, object->id_count);
     file->announced = true;
     map_put(&catalog->tokens, object->token, (uintptr_t)file);
     return file;
@@ -106,14 +107,18 @@ uint32_t catalog_function(struct catalog_file *file, uint32_t id, struct trace_w
     if (file->functions[id])
         return file->functions[id] - 1;
     if (!file->object) {
-        struct trace_object object = {file->path,
-                                      file->binary ? binary_object(file->binary)->build_id : ""};
+        const char *build_id =
+            file->binary ? binary_object(file->binary)->build_id : file->build_id;
+        struct trace_object object = {file->path, build_id ? build_id : ""};
         file->object = trace_writer_add_object(writer, &object) + 1;
     }
     SCOPED(free_pointer) char *stand_in = NULL;
     struct trace_function function;
     if (file->binary && id <= binary_function_count(file->binary)) {
         function = binary_function(file->binary, id);
+    } else if (map_get(&file->listed_at, id)) {
+        function = file->listed.items[map_get(&file->listed_at, id) - 1];
+        function.name = stand_in = name_demangle(function.symbol);
     } else {
         stand_in = xasprintf("%s#%" PRIu32, path_base(file->path), id);
         function = (struct trace_function){.name = stand_in, .symbol = "", .xray_id = id};
@@ -131,6 +136,9 @@ void catalog_free(struct catalog *catalog)
         free(file->path);
         free(file->functions);
         free(file->choices);
+        free(file->build_id);
+        free(file->listed.items);
+        map_free(&file->listed_at);
         free(file);
     }
     free(catalog->files.items);

@@ -19,6 +19,10 @@ struct catalog_file {
     uint32_t *functions; // by XRay id: the function's number in the recording plus one, or 0
     uint16_t *choices;   // by XRay id: see choice.h
     bool announced;      // a process has loaded it
+    // With no binary, what the process itself said of the file. The symbols are not ours to free.
+    char *build_id;
+    VECTOR(struct trace_function) listed;
+    struct map listed_at; // by XRay id: an index in `listed` plus one
 };
 
 struct catalog {
@@ -26,6 +30,8 @@ struct catalog {
     struct map tokens; // to struct catalog_file *
 };
 
+// A file with no binary.
+struct catalog_file *catalog_add(struct catalog *catalog, const char *name, size_t id_count);
 // The ELF file at `path`, shown as `name`; NULL if it is none.
 struct catalog_file *catalog_open(struct catalog *catalog, const char *path, const char *name);
 // The file behind a mapping of process `pid`, even if deleted or in a container; or NULL.

@@ -6,6 +6,7 @@
 
 #include "format/event.h"
 #include "record/read_events.h"
+#include "record/read_notes.h"
 #include "record/read_trie.h"
 
 void collector_start(struct collector *collector, const struct arena_view *view,
@@ -23,6 +24,7 @@ void collector_free(struct collector *collector)
     free(collector->images);
     catalog_free(&collector->catalog);
     map_free(&collector->threads_by_tid);
+    map_free(&collector->spans);
 }
 
 struct image *collector_next_image(const struct collector *collector, uint32_t row)
@@ -122,6 +124,8 @@ uint32_t image_function(struct collector *collector, struct image *image, uint32
 {
     if (id < image->id_limit && image->functions[id])
         return image->functions[id] - 1;
+    if (id - SPAN_FIRST_ID < SPAN_IDS)
+        return notes_span(collector, image, id);
     const struct placement *place = image_placement(image, id);
     if (place) {
         image->functions[id] =
@@ -245,6 +249,9 @@ void collector_forget(struct collector *collector, struct image *image)
     collector->live_images--;
     map_free(&image->strands);
     map_free(&image->mute_times);
+    map_free(&image->span_names);
+    map_free(&image->spans);
+    bytes_free(&image->notes);
     close_fd(&image->pidfd);
     free(image->objects.items);
     free(image->functions);

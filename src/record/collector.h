@@ -5,6 +5,7 @@
 // one of its threads.
 #pragma once
 
+#include "base/bytes.h"
 #include "record/catalog.h"
 #include "record/pieces.h"
 
@@ -24,6 +25,9 @@ struct image {
     struct map strands;    // by the thread's serial
     struct map mute_times; // by id
     uint64_t rescued_events;
+    struct bytes notes; // see read_notes.h
+    size_t notes_read;
+    struct map span_names, spans; // by id: an offset in `notes`; a function's number plus one
 
     int pidfd;
     ino_t executable;
@@ -66,6 +70,7 @@ struct collector {
     struct map threads_by_tid;  // strands' numbers in the recording, plus one
     struct trace_losses losses; // but for what live images' rows count
     uint32_t unknown_function;  // plus one
+    struct map spans;           // by the hash of a name: its function plus one
     uint64_t pieces_read;
 };
 

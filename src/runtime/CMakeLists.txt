@@ -17,7 +17,7 @@ target_compile_options(fluoro_runtime_flags INTERFACE
   -fasynchronous-unwind-tables
   $<$<C_COMPILER_ID:GNU>:-fno-tree-loop-distribute-patterns>)
 
-file(GLOB sources CONFIGURE_DEPENDS *.c xray/*.c arch/${arch}/*.c arch/${arch}/*.S)
+file(GLOB sources CONFIGURE_DEPENDS *.c api/*.c xray/*.c arch/${arch}/*.c arch/${arch}/*.S)
 foreach(part engine static shared object)
   if(NOT part STREQUAL engine)
     set(sources link/${part}.c)

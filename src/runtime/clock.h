@@ -16,3 +16,11 @@ static inline uint64_t clock_read(uint32_t clock)
 {
     return likely(clock == ARENA_CLOCK_COUNTER) ? counter_read() : clock_monotonic();
 }
+
+// That clock and CLOCK_MONOTONIC at one instant.
+static inline struct counter_reading clock_compare(uint32_t clock)
+{
+    uint64_t now = clock_monotonic();
+    return clock == ARENA_CLOCK_COUNTER ? counter_compare(clock_monotonic)
+                                        : (struct counter_reading){now, now};
+}

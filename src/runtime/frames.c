@@ -1,5 +1,6 @@
 #include "runtime/frames.h"
 
+#include "runtime/api/api.h"
 #include "runtime/heap.h"
 #include "runtime/objects.h"
 #include "runtime/text.h"
@@ -90,6 +91,8 @@ void frames_push(struct lane *lane, const struct probe *probe, uint16_t flags)
     frame->sp = probe->sp;
     frame->return_address = probe->return_address;
     frame->id = probe_id(probe);
+    if (unlikely(probe_is_span(probe)))
+        span_anchor(lane, frame, flags);
     if (unlikely(session->config.max_depth && depth >= session->config.max_depth)) {
         flags |= FRAME_FILTERED;
         frame->node = NULL;

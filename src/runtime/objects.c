@@ -8,6 +8,7 @@
 
 #include "format/arena.h"
 #include "format/counter.h"
+#include "format/notes.h"
 #include "format/sled.h"
 #include "runtime/heap.h"
 #include "runtime/landing.h"
@@ -81,7 +82,7 @@ static struct object *row_for(const struct object *found, const char *name)
         base = object->shared.base + object->shared.sled_count;
     }
     // An id for each sled is more than enough, and spares a dormant program reading its map.
-    struct object *object = base + count <= WORD_ID_MASK ? heap_take(sizeof *object) : NULL;
+    struct object *object = base + count < SPAN_FIRST_ID ? heap_take(sizeof *object) : NULL;
     uint16_t *flags = object ? heap_take((count + 1) * sizeof *flags) : NULL;
     char *path = flags ? absolute_path(name) : NULL;
     if (!path) {

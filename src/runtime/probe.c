@@ -2,6 +2,7 @@
 
 #include <sys/prctl.h>
 
+#include "runtime/api/api.h"
 #include "runtime/clock.h"
 #include "runtime/deferred.h"
 #include "runtime/landing.h"
@@ -131,7 +132,7 @@ static inline void finish(struct thread *thread)
 // A sled can be on for another's sake, or have been passed just before it was switched off.
 static bool wanted(const struct lane *lane, const struct probe *probe)
 {
-    return probe->kind != SLED_ENTRY ||
+    return probe->kind != SLED_ENTRY || probe_is_span(probe) ||
            objects_flags(probe_id(probe)) & lane->session->traits->wants;
 }
 

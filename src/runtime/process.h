@@ -39,6 +39,7 @@ struct process {
     struct session *_Atomic sessions[MAX_SESSIONS];
     uint32_t clock;           // that of the latest session
     enum fast_path fast_path; // where the sleds lead
+    _Atomic bool recording_builds_trie;
     // Sees each event of the slow path before the sessions do, with no guard held.
     void (*_Atomic observer)(struct probe *);
     uint16_t observed; // sessions with these `wants` take no fast path

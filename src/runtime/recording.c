@@ -1,13 +1,13 @@
 #include "runtime/recording.h"
 
+#include "runtime/api/api.h"
 #include "runtime/clock.h"
 #include "runtime/pool.h"
 #include "runtime/probe.h"
 #include "runtime/text.h"
 #include "runtime/thread.h"
 
-// Both locks held. Switches off what was on for a recording's sake.
-static void withdraw(void)
+void recording_withdraw(void)
 {
     control.owner = OWNER_NONE;
     EACH_OBJECT (object) {
@@ -26,7 +26,7 @@ static void orphaned(struct session *session)
     HOLD_PATCHING();
     // After a new request, the flags are the next recorder's.
     if (control.request == process.request_taken)
-        withdraw();
+        recording_withdraw();
     session_release(session);
 }
 
@@ -52,6 +52,7 @@ static void list_objects(struct session *session)
 {
     struct arena_buffer *buffer = NULL;
     uint32_t index = NO_BUFFER, filled = 0;
+    spans_publish(session);
     EACH_OBJECT (object) {
         if (!object->shared.token)
             continue;
@@ -119,7 +120,7 @@ bool recording_take_request(void)
     control.path[sizeof control.path - 1] = '\0';
     control.join_error = control.path[0] ? join(control.path, control.nonce) : 0;
     if (control.join_error)
-        withdraw();
+        recording_withdraw();
     return true;
 }
 

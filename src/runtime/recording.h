@@ -10,5 +10,7 @@ void recording_start(void);
 void recording_add_object(struct object *object);
 // Lock held. Acts on control.request, and returns whether there was a new one.
 bool recording_take_request(void);
+// Both locks held. Switches off what was on for a recording's sake.
+void recording_withdraw(void);
 // Notes the time and the threads' names as the process exits.
 void recording_process_ends(void);

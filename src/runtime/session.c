@@ -204,6 +204,8 @@ bool session_start(struct session *session)
         if (session->config.mode == ARENA_PROFILE && !session->traits->xray_conventions)
             trie_set_frequency(session->config.ticks_per_second);
         process.clock = session->config.clock;
+        if (session->traits->wants == FUNCTION_RECORDED)
+            process.recording_builds_trie = session_builds_trie(session);
         process.sessions[i] = session;
         probes_reconfigure();
         return true;

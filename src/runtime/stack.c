@@ -2,6 +2,7 @@
 
 #include <signal.h>
 
+#include "runtime/api/api.h"
 #include "runtime/fibers.h"
 #include "runtime/frames.h"
 #include "runtime/objects.h"
@@ -97,7 +98,8 @@ static bool abandoned(const struct lane *lane, const struct frame *frame, uintpt
     bool readable =
         frame->sp - sp <= STACK_REACH || (thread_on_native_stack(lane->thread, sp) &&
                                           thread_on_native_stack(lane->thread, frame->sp));
-    return readable && !arch_frame_intact(frame->sp, frame->return_address);
+    return readable && frame->return_address &&
+           !arch_frame_intact(frame->sp, frame->return_address);
 }
 
 static bool arrives_by_jump(const struct lane *lane, const struct probe *probe)
@@ -170,10 +172,26 @@ static void leave_top(struct lane *lane, const struct probe *probe)
     }
 }
 
+// A span ends by a call, which shows what is left of the stack as an entry does.
+static void leave_span(struct lane *lane, const struct probe *probe)
+{
+    enum place place = find_stack(lane, probe);
+    if (place == ELSEWHERE)
+        return;
+    const struct frame *floor = floor_frame(lane, place);
+    while (lane->top > floor && abandoned(lane, lane->top, probe->sp))
+        frames_pop(lane, WORD_UNWOUND, probe->time);
+    span_close(lane, floor, probe);
+}
+
 void stack_leave(struct lane *lane, const struct probe *probe)
 {
     if (unlikely(lane->unbound))
         stack_settle_unbound(lane, probe);
+    if (unlikely(probe_is_span(probe))) {
+        leave_span(lane, probe);
+        return;
+    }
     if (!is_leaving(lane->top, probe)) {
         enum place place = find_stack(lane, probe);
         if (place == ELSEWHERE || !unwind_to(lane, floor_frame(lane, place), probe)) {
@@ -207,6 +225,8 @@ void stack_replay(struct lane *lane, const struct probe *probes, size_t count)
             frames_push(lane, &probe, FRAME_REPLAYED | (linked ? FRAME_LINKED : 0));
         } else if (probe.kind >= SLED_CUSTOM_EVENT) {
             lane_lose(lane, 1); // its payload is gone
+        } else if (probe_is_span(&probe)) {
+            span_close(lane, lane->stack->frames + depth, &probe);
         } else if (unwind_to(lane, lane->stack->frames + depth, &probe)) {
             leave_top(lane, &probe);
         }

@@ -7,6 +7,7 @@
 #include <sys/resource.h>
 
 #include "format/registration.h"
+#include "runtime/api/api.h"
 #include "runtime/clock.h"
 #include "runtime/probe.h"
 #include "runtime/recording.h"
@@ -42,7 +43,8 @@ struct object *runtime_add_object(const void *map, const void *map_end)
     struct object *object = objects_add(map, map_end);
     if (object) {
         xray_add_object(object);
-        recording_add_object(object);
+        if (!api_add_object(object))
+            recording_add_object(object);
     }
     return object;
 }
@@ -81,6 +83,7 @@ static void runtime_end(void)
         return;
     probe_process_ends();
     recording_process_ends();
+    api_process_ends();
     xray_process_ends();
 }
 

@@ -10,6 +10,7 @@
 
 #include "base/memory.h"
 #include "base/scratch.h"
+#include "format/arena_image.h"
 #include "trace/native/source.h"
 #include "trace/xray/source.h"
 
@@ -27,6 +28,7 @@ static const struct {
     const char *description;
 } other_kinds[] = {
     KIND("\177ELF", "a program or library (ELF): `fluoro record PROGRAM` makes a recording"),
+    KIND("FLUOROI", "an arena image: `fluoro merge` makes a recording of it"),
     KIND("PERFILE2", "a file of perf's: `perf report` reads it"),
     KIND("Ftrace!", "a file of uftrace's: `uftrace report` reads its directory"),
     KIND("\x1f\x8b", "compressed with gzip: unpack it first"),
@@ -57,6 +59,25 @@ static bool refuse(const char *path, const uint8_t *head, size_t size, struct er
                      "%s is not a recording: its format is neither Fluoro's nor XRay's; "
                      "`fluoro record PROGRAM` makes one",
                      path);
+}
+
+static bool is_image(const void *head, size_t size)
+{
+    static const uint64_t magic = IMAGE_MAGIC;
+    return size >= sizeof magic && memcmp(head, &magic, sizeof magic) == 0;
+}
+
+// Takes over `fd`, and returns it or the file that is to be read in its place, or -1.
+static int as_recording(int fd, const char *path, const struct trace_open_options *options,
+                        struct error *err)
+{
+    uint64_t head = 0;
+    if (!options || !options->convert_image || pread(fd, &head, sizeof head, 0) < 0 ||
+        !is_image(&head, sizeof head))
+        return fd;
+    int recording = options->convert_image(fd, path, err);
+    close(fd);
+    return recording;
 }
 
 static bool open_source(struct trace *trace, int fd, const struct trace_open_options *options,
@@ -114,7 +135,7 @@ static bool copy_stream(int from, int to, const char *path, struct error *err)
             return error_errno(err, "cannot read %s", path);
         size_t size = (size_t)got;
         known =
-            known || native_source_holds_chunk(buffer, size) ||
+            known || native_source_holds_chunk(buffer, size) || is_image(buffer, size) ||
             (!copied && size && xray_source_detect(buffer, MIN(size, (size_t)SOURCE_HEAD_SIZE)));
         if (!write_fully(to, buffer, size))
             return error_errno(err, "cannot keep a copy of %s (TMPDIR chooses the folder)", path);
@@ -156,11 +177,17 @@ static int as_regular_file(int fd, const char *path, struct error *err)
 struct trace *trace_open_fd(int fd, const char *path, const struct trace_open_options *options,
                             struct error *err)
 {
+    struct stat given, status;
     fd = as_regular_file(fd, path, err);
-    if (fd < 0)
+    if (fd >= 0 && fstat(fd, &given) != 0)
+        given.st_size = 0;
+    int recording = fd < 0 ? -1 : as_recording(fd, path, options, err);
+    if (recording < 0)
         return NULL;
-    struct trace *trace = trace_new(fd, path);
-    struct stat status;
+    struct trace *trace = trace_new(recording, path);
+    trace->from_image = recording != fd;
+    fd = recording;
+    trace->given_size = (uint64_t)given.st_size;
     trace->file_size = fstat(fd, &status) == 0 ? (uint64_t)status.st_size : 0;
     if (!open_source(trace, fd, options, err))
         trace_close(&trace);

@@ -31,6 +31,8 @@ struct trace {
     const char *format; // "fluoro", "xray-basic", "xray-fdr", "xray-yaml" or "xray-profile"
     uint32_t version;
     uint64_t file_size;
+    bool from_image;     // the file is an arena image, and was converted to be read
+    uint64_t given_size; // before that
     enum trace_mode mode;
     const char *command, *host, *architecture, *clock; // empty if unknown
     const char *options;                               // the filters and limits of the recording
@@ -64,6 +66,8 @@ struct trace_open_options {
     // The program, then its libraries in load order: they name the functions of an XRay file.
     const char *const *executables;
     size_t executable_count;
+    // Returns a file with the recording that an arena image stands for, or -1. May be NULL.
+    int (*convert_image)(int fd, const char *path, struct error *err);
 };
 
 // `options` may be NULL. Returns NULL on failure.

@@ -15,6 +15,7 @@ struct arch_targets {
 // What a trampoline saved. The architecture's header defines it, with these inline functions:
 //   uint32_t  arch_id_word(registers)         from the sled
 //   uintptr_t arch_sp(registers)              the same at a function's entry and exit sleds
+//   uintptr_t arch_callee_sp(sp)              that, for a function called with the stack at `sp`
 //   uintptr_t arch_return_address(registers)
 //   uintptr_t arch_sled_address(registers)    anywhere inside the sled
 //   uint64_t  arch_argument(registers, n)

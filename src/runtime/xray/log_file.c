@@ -36,6 +36,15 @@ static long move_out_of_the_way(long fd)
     return moved;
 }
 
+void log_file_adopt(struct log_file *file, long fd)
+{
+    struct stat status = {0};
+    file->fd = move_out_of_the_way(fd);
+    sys(SYS_fstat, file->fd, &status);
+    file->device = status.st_dev;
+    file->inode = status.st_ino;
+}
+
 bool log_file_create(struct log_file *file)
 {
     const char *prefix = settings.given[OPTION_PREFIX] ? settings.prefix : DEFAULT_PREFIX;
@@ -58,17 +67,13 @@ bool log_file_create(struct log_file *file)
                  (int)stem, name, say_error(file->fd));
         return false;
     }
-    struct stat status = {0};
-    file->fd = move_out_of_the_way(file->fd);
-    sys(SYS_fstat, file->fd, &status);
-    file->device = status.st_dev;
-    file->inode = status.st_ino;
+    log_file_adopt(file, file->fd);
     if (setting(OPTION_VERBOSITY))
         say("Log file in '%s'", name);
     return true;
 }
 
-static bool is_ours(const struct log_file *file, long fd)
+bool log_file_is(const struct log_file *file, long fd)
 {
     struct stat status = {0};
     return sys(SYS_fstat, fd, &status) == 0 && status.st_dev == file->device &&
@@ -80,7 +85,7 @@ static long reopen(struct log_file *file)
     long fd = sys(SYS_openat, AT_FDCWD, file->path, OPEN_FLAGS | O_NONBLOCK | O_NOFOLLOW);
     if (fd < 0)
         return fd;
-    if (!is_ours(file, fd)) {
+    if (!log_file_is(file, fd)) {
         sys(SYS_close, fd);
         return -ESTALE;
     }
@@ -88,14 +93,20 @@ static long reopen(struct log_file *file)
     return 0;
 }
 
-bool log_file_append(struct log_file *file, const void *bytes, size_t size)
+long log_file_write(struct log_file *file, const void *bytes, size_t size)
 {
     size_t written = 0;
-    long error = is_ours(file, file->fd) ? 0 : reopen(file);
+    long error = log_file_is(file, file->fd) ? 0 : reopen(file);
     if (!error)
         error = write_quietly(file->fd, bytes, size, &written);
     if (error && written)
         sys(SYS_ftruncate, file->fd, sys(SYS_lseek, file->fd, 0, SEEK_CUR) - (long)written);
+    return error;
+}
+
+bool log_file_append(struct log_file *file, const void *bytes, size_t size)
+{
+    long error = log_file_write(file, bytes, size);
     if (error)
         say_once("cannot write %s: %s; the log is incomplete", file->path, say_error(error));
     return !error;
@@ -103,6 +114,6 @@ bool log_file_append(struct log_file *file, const void *bytes, size_t size)
 
 void log_file_close(const struct log_file *file)
 {
-    if (is_ours(file, file->fd))
+    if (log_file_is(file, file->fd))
         sys(SYS_close, file->fd);
 }

@@ -44,10 +44,13 @@ static size_t put_number(size_t at, uint64_t number)
     return put(at, digits, sizeof digits);
 }
 
-static size_t compose(const char *format, va_list arguments)
+static size_t put_xray_prefix(void)
 {
-    size_t at = put_number(put(0, "==", SIZE_MAX), (uint64_t)sys(SYS_getpid));
-    at = put(at, "==XRay: ", SIZE_MAX);
+    return put(put_number(put(0, "==", SIZE_MAX), (uint64_t)sys(SYS_getpid)), "==XRay: ", SIZE_MAX);
+}
+
+static size_t compose(size_t at, const char *format, va_list arguments)
+{
     for (const char *rest; *format; format = rest) {
         if ((rest = text_after(format, "%lu"))) {
             at = put_number(at, va_arg(arguments, unsigned long));
@@ -69,7 +72,16 @@ void say(const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    size_t size = compose(format, arguments);
+    size_t size = compose(put_xray_prefix(), format, arguments);
+    va_end(arguments);
+    write_quietly(STDERR, line, size, &size);
+}
+
+void say_as_fluoro(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    size_t size = compose(put(0, "fluoro: ", SIZE_MAX), format, arguments);
     va_end(arguments);
     write_quietly(STDERR, line, size, &size);
 }
@@ -92,7 +104,7 @@ void say_once(const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    size_t size = compose(format, arguments);
+    size_t size = compose(put_xray_prefix(), format, arguments);
     va_end(arguments);
     if (!said_before(size))
         write_quietly(STDERR, line, size, &size);
@@ -105,12 +117,21 @@ const char *say_error(long result)
         int number;
         const char *text;
     } known[] = {
-        {EACCES, "permission denied"},       {EDQUOT, "disk quota exceeded"},
-        {EFBIG, "file too large"},           {EISDIR, "it is a directory"},
-        {EMFILE, "too many open files"},     {ENAMETOOLONG, "file name too long"},
-        {ENOENT, "no such file or folder"},  {ENOMEM, "out of memory"},
-        {ENOSPC, "no space left on device"}, {ENOTDIR, "not a directory"},
-        {EROFS, "read-only file system"},    {ESTALE, "it has been replaced"},
+        {EACCES, "permission denied"},
+        {EDQUOT, "disk quota exceeded"},
+        {EFBIG, "file too large"},
+        {EISDIR, "it is a directory"},
+        {EMFILE, "too many open files"},
+        {ENAMETOOLONG, "file name too long"},
+        {ENOENT, "no such file or folder"},
+        {ENOMEM, "out of memory"},
+        {ENOSPC, "no space left on device"},
+        {ENOTDIR, "not a directory"},
+        {EROFS, "read-only file system"},
+        {ESTALE, "it has been replaced"},
+        {EBUSY, "a recording is writing it"},
+        {ENXIO, "nothing is reading it"},
+        {EPIPE, "its reader has gone"},
     };
     static char other[32];
     for (size_t i = 0; i < COUNT_OF(known); i++)

@@ -28,6 +28,11 @@ static inline uintptr_t arch_sp(const struct registers *registers)
     return (uintptr_t)&registers->return_address;
 }
 
+static inline uintptr_t arch_callee_sp(uintptr_t sp)
+{
+    return sp - sizeof(uintptr_t);
+}
+
 static inline uintptr_t arch_return_address(const struct registers *registers)
 {
     return registers->return_address;

@@ -1,0 +1,13 @@
+// Keeps a session's arena in a file under /dev/shm, where `fluoro snapshot` finds it while the
+// process lives and after it has been killed. Lock held.
+#pragma once
+
+#include "runtime/session.h"
+
+enum { SHARED_ARENA_PATH_SIZE = 96 };
+
+// Moves the private arena of a session that no thread uses yet, and first removes the older arenas
+// that dead processes have left. Returns 0, or -errno with the arena as it was and `path` empty.
+long shared_arena_move(struct session *session, bool forked, char path[SHARED_ARENA_PATH_SIZE]);
+// Gives back the memory of a stopped session. A straggler finds zeros there.
+void shared_arena_drop(const struct session *session);
