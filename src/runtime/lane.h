@@ -12,6 +12,8 @@
 // the frame's exit takes the slow path.
 #define FRAME_MARKED 0x10000000U
 
+enum { MAX_TAIL_LINKS = 64, UNTRACED_BITS = 5, UNTRACED_HASH = 0x61c88647 };
+
 enum frame_flags {
     FRAME_TAIL = 1,       // has jumped to a traced function, whose entry comes next
     FRAME_LINKED = 2,     // its end is its parent's too
@@ -65,7 +67,7 @@ struct trie_entry {
 };
 
 struct lane {
-    // The trampolines use these, down to `min_ticks`.
+    // The trampolines use these, down to `untraced`.
     struct frame *top;
     struct frame *limit;    // the fast path pushes nothing on this frame
     uintptr_t reach;        // a call this near to the top frame is on the same stack
@@ -78,10 +80,12 @@ struct lane {
     struct trie_entry *table;
     uint64_t table_mask; // in bytes
     char *arena;
-    const volatile uint32_t *cpu_source; // the thread's processor; or `cpu`, if nobody cares
-    uint32_t cpu;                        // what that held at the last RECORD_CPU
-    uint32_t sequence;                   // of the next buffer
-    uint64_t min_ticks;                  // the session's
+    const volatile uint32_t *cpu_source;    // the thread's processor; or `cpu`, if nobody cares
+    uint32_t cpu;                           // what that held at the last RECORD_CPU
+    uint32_t sequence;                      // of the next buffer
+    uint64_t min_ticks;                     // the session's
+    bool jumps_end_calls;                   // XRay's convention
+    uintptr_t untraced[1 << UNTRACED_BITS]; // functions with no sleds that have been jumped to
 
     struct session *session; // valid only while the thread has seen the current gate
     uint64_t session_serial;

@@ -8,8 +8,6 @@
 #include "runtime/objects.h"
 #include "runtime/thread.h"
 
-enum { MAX_TAIL_LINKS = 64 };
-
 enum place { ON_STACK, ON_SIGNAL_STACK, ELSEWHERE };
 
 struct signal_stack signal_stack(void)
@@ -34,6 +32,7 @@ bool stack_reset(struct lane *lane, const struct session *session)
     lane->embedded_low = UINTPTR_MAX;
     lane->embedded_high = 0;
     lane->unbound = NULL;
+    lane->jumps_end_calls = session->traits->xray_conventions;
     return true;
 }
 
@@ -162,7 +161,7 @@ static void leave_top(struct lane *lane, const struct probe *probe)
     struct frame *top = lane->top;
     if (probe->kind == SLED_EXIT) {
         frames_end_call(lane, WORD_EXIT, probe->time);
-    } else if (probe->tail == TAIL_UNTRACED || lane->session->traits->xray_conventions) {
+    } else if (probe->tail == TAIL_UNTRACED || lane->jumps_end_calls) {
         frames_end_call(lane, WORD_TAIL, probe->time);
     } else if (frame_flags(top) && top->links >= MAX_TAIL_LINKS) {
         // The chain folds: the next link takes this one's place.
@@ -184,6 +183,17 @@ static void leave_span(struct lane *lane, const struct probe *probe)
     span_close(lane, floor, probe);
 }
 
+static void note_jump_slot(struct lane *lane, const struct probe *probe)
+{
+    uintptr_t target = *probe->slot;
+    if (probe->tail == TAIL_UNBOUND && frame_flags(lane->top) & FRAME_TAIL) {
+        lane->unbound = probe->slot;
+        lane->unbound_time = probe->time;
+    } else if (probe->tail == TAIL_UNTRACED && !objects_hold(target, 1)) {
+        lane->untraced[(uint32_t)target * UNTRACED_HASH >> (32 - UNTRACED_BITS)] = target;
+    }
+}
+
 void stack_leave(struct lane *lane, const struct probe *probe)
 {
     if (unlikely(lane->unbound))
@@ -202,11 +212,8 @@ void stack_leave(struct lane *lane, const struct probe *probe)
         }
     }
     leave_top(lane, probe);
-    if (probe->kind == SLED_TAIL && probe->tail == TAIL_UNBOUND &&
-        frame_flags(lane->top) & FRAME_TAIL) {
-        lane->unbound = probe->slot;
-        lane->unbound_time = probe->time;
-    }
+    if (probe->kind == SLED_TAIL && probe->slot)
+        note_jump_slot(lane, probe);
 }
 
 void stack_replay(struct lane *lane, const struct probe *probes, size_t count)

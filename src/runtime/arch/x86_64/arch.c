@@ -1,4 +1,4 @@
-// The C side of trampolines.S.
+// The C side of trampolines.S and fast_paths.S.
 #include "runtime/arch/arch.h"
 
 #include <cpuid.h>
@@ -32,6 +32,10 @@ PIN(struct thread, lanes[0].sequence, LANE_SEQUENCE);
 PIN(struct thread, lanes[0].min_ticks, LANE_MIN_TICKS);
 PIN(struct arena_buffer, filtered_calls, BUFFER_FILTERED);
 PIN(struct frame, position, FRAME_POSITION);
+PIN(struct thread, lanes[0].jumps_end_calls, LANE_JUMPS_END_CALLS);
+PIN(struct thread, lanes[0].untraced, LANE_UNTRACED);
+PIN(struct frame, flags, FRAME_FLAGS);
+PIN(struct frame, links, FRAME_LINKS);
 PIN(struct frame, sp, FRAME_SP);
 PIN(struct frame, return_address, FRAME_RETURN);
 PIN(struct frame, node, FRAME_PLACE);
@@ -47,6 +51,10 @@ PIN(struct arena_buffer, filled, 0);
 PIN(struct registers, sled, 128);
 _Static_assert(sizeof(struct frame) == FRAME_SIZE && sizeof(struct trie_entry) == 16, "sizes");
 _Static_assert(ID_MASK == WORD_ID_MASK && EXIT_WORD == WORD_EXIT << WORD_ID_BITS, "words");
+_Static_assert(TAIL_WORD == WORD_TAIL << WORD_ID_BITS && MARKED == FRAME_MARKED &&
+                   JUMPED == FRAME_TAIL && LINKED == FRAME_LINKED && MAX_LINKS == MAX_TAIL_LINKS &&
+                   UNTRACED_MULTIPLIER == UNTRACED_HASH && UNTRACED_SHIFT == 32 - UNTRACED_BITS,
+               "tail calls");
 _Static_assert(KEY_SHIFT == TRIE_KEY_SHIFT && KEY_MULTIPLIER == TRIE_KEY_MULTIPLIER &&
                    SHORT_TICKS == TRIE_SHORT_TICKS,
                "the trie");
@@ -56,6 +64,7 @@ void landing_block(void);
 void slow_entry(void), slow_exit(void), slow_tail(void), slow_custom(void), slow_typed(void);
 void count_entry(void), count_exit(void), profile_entry(void), profile_exit(void);
 void events_entry(void), events_exit(void), erasing_entry(void), erasing_exit(void);
+void count_tail(void), profile_tail(void), events_tail(void);
 void save_and_call(void (*function)(void *), void *argument, uint64_t components, size_t size);
 bool move_and_call(void (*function)(void *), void *argument);
 uint64_t enabled_components(void);
@@ -131,14 +140,14 @@ void arch_call_preserving(void (*function)(void *), void *argument)
 
 struct arch_targets arch_trampolines(enum fast_path path)
 {
-    static void (*const pairs[][2])(void) = {
-        [FAST_PROFILE] = {profile_entry, profile_exit},
-        [FAST_COUNT] = {count_entry, count_exit},
-        [FAST_EVENTS] = {events_entry, events_exit},
-        [FAST_ERASING] = {erasing_entry, erasing_exit},
-        [FAST_NONE] = {slow_entry, slow_exit},
+    static void (*const rows[][3])(void) = {
+        [FAST_PROFILE] = {profile_entry, profile_exit, profile_tail},
+        [FAST_COUNT] = {count_entry, count_exit, count_tail},
+        [FAST_EVENTS] = {events_entry, events_exit, events_tail},
+        [FAST_ERASING] = {erasing_entry, erasing_exit, slow_tail},
+        [FAST_NONE] = {slow_entry, slow_exit, slow_tail},
     };
-    return (struct arch_targets){pairs[path][0], pairs[path][1], slow_tail, slow_custom,
+    return (struct arch_targets){rows[path][0], rows[path][1], rows[path][2], slow_custom,
                                  slow_typed};
 }
 

@@ -1,4 +1,4 @@
-// The offsets that trampolines.S relies on. arch.c holds each against its struct.
+// The offsets that fast_paths.S relies on. arch.c holds each against its struct.
 #pragma once
 
 #define THREAD_GUARD 0
@@ -23,6 +23,8 @@
 #define LANE_CPU 120
 #define LANE_SEQUENCE 124
 #define LANE_MIN_TICKS 128
+#define LANE_JUMPS_END_CALLS 136
+#define LANE_UNTRACED 144
 
 #define BUFFER_FILTERED 40
 
@@ -30,6 +32,8 @@
 #define FRAME_RETURN 8
 #define FRAME_PLACE 16
 #define FRAME_ID 24
+#define FRAME_FLAGS 28
+#define FRAME_LINKS 30
 #define FRAME_POSITION 32
 #define FRAME_SIZE 40
 
@@ -42,6 +46,13 @@
 
 #define ID_MASK 0x0fffffff
 #define EXIT_WORD 0x10000000
+#define TAIL_WORD 0x20000000
+#define MARKED 0x10000000
+#define JUMPED 1
+#define LINKED 2
+#define MAX_LINKS 64
+#define UNTRACED_MULTIPLIER 0x61c88647
+#define UNTRACED_SHIFT 27
 #define KEY_SHIFT 28
 #define KEY_MULTIPLIER 0x9e3779b97f4a7c15
 #define SHORT_TICKS 4096

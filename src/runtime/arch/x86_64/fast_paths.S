@@ -1,0 +1,467 @@
+// The trampolines for each mode's plain events. They start as those in trampolines.S do. A fast path
+// changes nothing that counts until it is sure, and on anything unusual starts again in the slow
+// path, which does the same work in C: stack.c, trie.c and writer.c say why each check is there.
+//
+// Reading the clock takes some 40 cycles, and about a hundred other instructions fit in its shadow.
+// What does not fit is work that waits for the reading, above all a store to an address made from it.
+//
+// Labels: 8 gives up with the guard held, and 9 without.
+#include "runtime/arch/x86_64/function.inc"
+#include "runtime/arch/x86_64/offsets.h"
+
+    .text
+
+// Registers are kept in the red zone, which is dead at a function's sleds.
+.macro RESTORE
+    mov -8(%rsp), %rax
+    mov -16(%rsp), %rdx
+    mov -24(%rsp), %rcx
+    mov -32(%rsp), %rsi
+    mov -40(%rsp), %rdi
+.endm
+
+// Leaves the thread in %rdi, its guard held, its top frame in %rcx and the id word in %esi.
+.macro BEGIN gate
+    mov %rax, -8(%rsp)
+    mov %rdx, -16(%rsp)
+    mov %rcx, -24(%rsp)
+    mov %rsi, -32(%rsp)
+    mov %rdi, -40(%rsp)
+    mov current_thread@gottpoff(%rip), %rdi
+    mov %fs:(%rdi), %rdi
+    mov (%rsp), %rsi
+    test %rdi, %rdi
+    jz 9f
+    cmpq $0, THREAD_GUARD(%rdi)
+    jne 9f
+    // The guard goes up before the gate is read: see sessions_reclaim().
+    mov %rsp, THREAD_GUARD(%rdi)
+    mov page(%rip), %rax
+    cmp \gate(%rdi), %rax
+    jne 8f
+    mov LANE_TOP(%rdi), %rcx
+    mov 2(%rsi), %esi
+.endm
+
+.macro RETURN
+    movq $0, THREAD_GUARD(%rdi)
+    RESTORE
+    ret
+.endm
+
+.macro GIVE_UP slow
+8:  movq $0, THREAD_GUARD(%rdi)
+9:  RESTORE
+    jmp \slow
+.endm
+
+.macro PUSH_FRAME
+    add $FRAME_SIZE, %rcx
+    mov %rcx, LANE_TOP(%rdi)
+.endm
+
+.macro POP_FRAME
+    sub $FRAME_SIZE, %rcx
+    mov %rcx, LANE_TOP(%rdi)
+.endm
+
+.macro READ_CLOCK
+    rdtsc
+    shl $32, %rdx
+    or %rdx, %rax
+.endm
+
+// Each mode is five macros, for the frame at %rcx:
+//   MODE_ENTER        logs the entry of the frame above it, whose id is in %esi
+//   MODE_EXIT kind    logs its exit and pops it
+//   MODE_CLOCK        before a chain of frames ends: the time, in %r8
+//   MODE_CHECK        gives up, at label 7, if one of them cannot end here
+//   MODE_END          logs the exit of one of them, of the kind in %r9d, and pops it
+
+// Finds the child for the id, counts the call, and leaves the node in %rsi.
+.macro count_ENTER
+    mov FRAME_PLACE(%rcx), %rax
+    shl $KEY_SHIFT, %rax
+    or %rax, %rsi
+    movabs $KEY_MULTIPLIER, %rax
+    imul %rsi, %rax
+    bswap %rax
+    mov LANE_TABLE(%rdi), %rdx
+1:  and LANE_TABLE_MASK(%rdi), %rax
+    cmp (%rdx,%rax), %rsi
+    jne 7f
+    mov 8(%rdx,%rax), %rsi
+    mov %rsi, FRAME_SIZE+FRAME_PLACE(%rcx)
+    incq NODE_CALLS(%rsi)
+.endm
+
+.macro NEXT_PROBE
+7:  cmpq $0, (%rdx,%rax)
+    je 8b
+    add $16, %rax
+    jmp 1b
+.endm
+
+.macro count_EXIT kind
+    POP_FRAME
+.endm
+
+.macro count_CLOCK
+.endm
+
+.macro count_CHECK
+.endm
+
+.macro count_END
+    POP_FRAME
+.endm
+
+.macro profile_ENTER
+    count_ENTER
+    READ_CLOCK
+    mov %rax, NODE_START(%rsi)
+.endm
+
+// From the node in %rsi and the time in %rax, leaves the duration there and the histogram in %edx.
+.macro MEASURE otherwise
+    sub NODE_START(%rsi), %rax
+    cmp $SHORT_TICKS, %rax
+    jae \otherwise
+    mov NODE_HISTOGRAM(%rsi), %edx
+    cmp LANE_HISTOGRAM_LIMIT(%rdi), %edx
+    jae \otherwise
+.endm
+
+// Adds the duration to the node, and the node's previous one to the histogram. Destroys %rcx.
+.macro ACCOUNT
+    POP_FRAME
+    movq $0, NODE_START(%rsi)
+    add %rax, NODE_TOTAL(%rsi)
+    mov NODE_MAX(%rsi), %rcx
+    cmp %rcx, %rax
+    cmova %rax, %rcx
+    mov %rcx, NODE_MAX(%rsi)
+    movzbl NODE_PENDING(%rsi), %ecx
+    add %rcx, %rdx
+    lea short_buckets(%rip), %rcx
+    movzbl (%rcx,%rax), %eax
+    mov %al, NODE_PENDING(%rsi)
+    mov LANE_ARENA(%rdi), %rcx
+    incq -8(%rcx,%rdx,8)
+.endm
+
+.macro profile_EXIT kind
+    mov FRAME_PLACE(%rcx), %rsi
+    READ_CLOCK
+    MEASURE 8f
+    ACCOUNT
+.endm
+
+.macro profile_CLOCK
+    READ_CLOCK
+    mov %rax, %r8
+.endm
+
+.macro profile_CHECK
+    mov FRAME_PLACE(%rcx), %rsi
+    mov %r8, %rax
+    MEASURE 7f
+.endm
+
+// The arena is not trusted, so what was checked is checked again as it is used.
+.macro profile_END
+    profile_CHECK
+    ACCOUNT
+    mov LANE_TOP(%rdi), %rcx
+.endm
+
+.macro SAME_CPU otherwise
+    mov LANE_CPU_SOURCE(%rdi), %rax
+    mov (%rax), %eax
+    cmp LANE_CPU(%rdi), %eax
+    jne \otherwise
+.endm
+
+// Commits the word in %rsi, for which %eax says there is room.
+.macro COMMIT
+    mov LANE_BUFFER(%rdi), %rdx
+    mov %rsi, (%rdx,%rax)
+    add $8, %eax
+    mov %eax, LANE_FILLED(%rdi)
+    mov %eax, (%rdx)
+.endm
+
+// Commits the word whose upper half is %esi and whose time is %edx:%eax.
+.macro WRITE_WORD
+    cmp LANE_TIME_HIGH(%rdi), %edx
+    jne 8f
+    shl $32, %rsi
+    or %rax, %rsi
+    SAME_CPU 8f
+    mov LANE_FILLED(%rdi), %eax
+    cmp LANE_ROOM(%rdi), %eax
+    jae 8f
+    COMMIT
+.endm
+
+.macro events_ENTER
+    rdtsc
+    mov %eax, FRAME_SIZE+FRAME_PLACE(%rcx)
+    mov %edx, FRAME_SIZE+FRAME_PLACE+4(%rcx)
+    WRITE_WORD
+.endm
+
+.macro events_EXIT kind
+    or $\kind, %esi
+    rdtsc
+    WRITE_WORD
+    POP_FRAME
+.endm
+
+.macro events_CLOCK
+    rdtsc
+    mov %eax, %r8d
+    cmp LANE_TIME_HIGH(%rdi), %edx
+    jne 7f
+    SAME_CPU 7f
+    movzwl FRAME_LINKS(%rcx), %eax
+    shl $3, %eax
+    add LANE_FILLED(%rdi), %eax
+    cmp LANE_ROOM(%rdi), %eax
+    jae 7f
+.endm
+
+.macro events_CHECK
+.endm
+
+.macro events_END
+    mov FRAME_ID(%rcx), %esi
+    and $ID_MASK, %esi
+    or %r9d, %esi
+    shl $32, %rsi
+    or %r8, %rsi
+    mov LANE_FILLED(%rdi), %eax
+    COMMIT
+    POP_FRAME
+.endm
+
+.macro erasing_ENTER
+    events_ENTER
+    mov %eax, FRAME_SIZE+FRAME_POSITION(%rcx)
+    mov LANE_SEQUENCE(%rdi), %eax
+    mov %eax, FRAME_SIZE+FRAME_POSITION+4(%rcx)
+.endm
+
+// Takes a call that is plainly inside the top frame, or that the top frame has jumped to.
+.macro ENTRY mode, gate, probes=0
+FUNCTION \mode\()_entry, 6
+    BEGIN \gate
+    cmp LANE_LIMIT(%rdi), %rcx
+    jae 8f
+    cmp $ID_MASK, %esi
+    ja 8f
+    mov FRAME_SP(%rcx), %rdx
+    lea -9(%rdx), %rax
+    sub %rsp, %rax
+    cmp LANE_REACH(%rdi), %rax
+    jae 6f
+    mov (%rdx), %rax
+    cmp FRAME_RETURN(%rcx), %rax
+    jne 8f
+    mov 8(%rsp), %rax
+    cmp LANE_FIBER_RETURN(%rdi), %rax
+    je 8f
+    mov %esi, FRAME_SIZE+FRAME_ID(%rcx)
+5:  lea 8(%rsp), %rdx
+    mov %rdx, FRAME_SIZE+FRAME_SP(%rcx)
+    mov %rax, FRAME_SIZE+FRAME_RETURN(%rcx)
+    \mode\()_ENTER
+    PUSH_FRAME
+    RETURN
+    GIVE_UP slow_entry
+.if \probes
+    NEXT_PROBE
+.endif
+6:  cmp $-1, %rax
+    jne 8b
+    testl $MARKED, FRAME_ID(%rcx)
+    jz 8b
+    testb $JUMPED, FRAME_FLAGS(%rcx)
+    jz 8b
+    mov 8(%rsp), %rax
+    cmp FRAME_RETURN(%rcx), %rax
+    jne 8b
+    movzwl FRAME_LINKS(%rcx), %edx
+    shl $16, %edx
+    add $0x10000 | LINKED, %edx
+    mov %edx, FRAME_SIZE+FRAME_FLAGS(%rcx)
+    lea MARKED(%rsi), %edx
+    mov %edx, FRAME_SIZE+FRAME_ID(%rcx)
+    jmp 5b
+END \mode\()_entry
+.endm
+
+// Checks that the top frame is the one that ends, and goes to `marked` if its id differs.
+.macro CHECK_EXIT marked
+    lea 8(%rsp), %rax
+    cmp FRAME_SP(%rcx), %rax
+    jne 8f
+    cmp FRAME_ID(%rcx), %esi
+    jne \marked
+.endm
+
+// Gives up unless the top frame was jumped to, and has no other flag.
+.macro CHECK_LINKED
+    or $MARKED, %esi
+    cmp FRAME_ID(%rcx), %esi
+    jne 8f
+    cmpw $LINKED, FRAME_FLAGS(%rcx)
+    jne 8f
+    cmpw $0, FRAME_LINKS(%rcx)
+    je 8f
+.endm
+
+// Ends the top frame, with the frames that jumped to it.
+.macro END_CALL mode, kind
+    CHECK_EXIT 6f
+    \mode\()_EXIT \kind
+    RETURN
+6:  CHECK_LINKED
+    mov %r8, -48(%rsp)
+    mov %r9, -56(%rsp)
+    \mode\()_CLOCK
+1:  \mode\()_CHECK
+    testb $LINKED, FRAME_FLAGS(%rcx)
+    jz 2f
+    sub $FRAME_SIZE, %rcx
+    testl $MARKED, FRAME_ID(%rcx)
+    jz 7f
+    // Each link's count is one less than the next's, and the first has no other flag.
+    movzwl FRAME_LINKS+FRAME_SIZE(%rcx), %eax
+    dec %eax
+    mov $JUMPED, %edx
+    jz 3f
+    shl $16, %eax
+    lea JUMPED | LINKED(%rax), %edx
+3:  cmp FRAME_FLAGS(%rcx), %edx
+    je 1b
+    jmp 7f
+2:  mov LANE_TOP(%rdi), %rcx
+    mov $\kind, %r9d
+4:  \mode\()_END
+    mov $EXIT_WORD, %r9d
+    testb $LINKED, FRAME_SIZE+FRAME_FLAGS(%rcx)
+    jnz 4b
+    mov -48(%rsp), %r8
+    mov -56(%rsp), %r9
+    RETURN
+7:  mov -48(%rsp), %r8
+    mov -56(%rsp), %r9
+.endm
+
+.macro EXIT mode, gate
+FUNCTION \mode\()_exit, 6
+    BEGIN \gate
+    END_CALL \mode, EXIT_WORD
+    GIVE_UP slow_exit
+END \mode\()_exit
+.endm
+
+// Takes a direct jump to a traced function, to a dormant one, or through the PLT to a place that
+// the slow path has found to be untraced. The flags may be live until the jump is known to be
+// unconditional.
+.macro TAIL mode, gate
+FUNCTION \mode\()_tail, 6
+    mov %rcx, -24(%rsp)
+    mov (%rsp), %rcx
+    movzbl 6(%rcx), %ecx
+    lea -0xe9(%rcx), %ecx
+    jrcxz 1f
+    lea 0xe9-0xeb(%rcx), %ecx
+    jrcxz 1f
+    mov -24(%rsp), %rcx
+    jmp slow_tail
+1:  mov -24(%rsp), %rcx
+    BEGIN \gate
+    cmpb $0, LANE_JUMPS_END_CALLS(%rdi)
+    jne 5f
+    mov (%rsp), %rdx
+    movsbq 7(%rdx), %rax
+    sub $3, %rax
+    cmpb $0xeb, 6(%rdx)
+    je 2f
+    movslq 7(%rdx), %rax
+2:  lea 11(%rdx,%rax), %rdx
+    lea 4(%rdx), %rax
+    cmpl $0xfa1e0ff3, (%rdx) // endbr64
+    cmove %rax, %rdx
+    cmpb $0xe8, (%rdx)
+    jne 4f
+    cmpw $0xa940, 5(%rdx)
+    jne 8f
+    CHECK_EXIT 3f
+    movl $JUMPED, FRAME_FLAGS(%rcx)
+    orl $MARKED, FRAME_ID(%rcx)
+    RETURN
+3:  CHECK_LINKED
+    cmpw $MAX_LINKS, FRAME_LINKS(%rcx)
+    jae 8f
+    movw $JUMPED | LINKED, FRAME_FLAGS(%rcx)
+    RETURN
+4:  cmpw $0x09eb, (%rdx)
+    je 5f
+    cmpw $0x25ff, (%rdx) // jmp *slot(%rip)
+    jne 8f
+    movslq 2(%rdx), %rax
+    mov 6(%rdx,%rax), %rdx
+    imul $UNTRACED_MULTIPLIER, %edx, %eax
+    shr $UNTRACED_SHIFT, %eax
+    cmp LANE_UNTRACED(%rdi,%rax,8), %rdx
+    jne 8f
+5:  END_CALL \mode, TAIL_WORD
+    GIVE_UP slow_tail
+END \mode\()_tail
+.endm
+
+ENTRY count, THREAD_GATE_COUNT, 1
+EXIT count, THREAD_GATE_COUNT
+TAIL count, THREAD_GATE_COUNT
+
+ENTRY profile, THREAD_GATE_PROFILE, 1
+EXIT profile, THREAD_GATE_PROFILE
+TAIL profile, THREAD_GATE_PROFILE
+
+ENTRY events, THREAD_GATE_EVENTS
+EXIT events, THREAD_GATE_EVENTS
+TAIL events, THREAD_GATE_EVENTS
+
+ENTRY erasing, THREAD_GATE_EVENTS
+
+// Takes back the entry of a short call. Any other exit is rare, or follows a long call.
+FUNCTION erasing_exit, 6
+    BEGIN THREAD_GATE_EVENTS
+    CHECK_EXIT 8f
+    rdtsc
+    sub FRAME_PLACE(%rcx), %eax
+    sbb FRAME_PLACE+4(%rcx), %edx
+    jnz 8f
+    cmp LANE_MIN_TICKS(%rdi), %rax
+    jae 8f
+    SAME_CPU 8f
+    mov LANE_SEQUENCE(%rdi), %eax
+    cmp FRAME_POSITION+4(%rcx), %eax
+    jne 8f
+    mov LANE_FILLED(%rdi), %eax
+    cmp FRAME_POSITION(%rcx), %eax
+    jne 8f
+    mov LANE_BUFFER(%rdi), %rdx
+    sub $8, %eax
+    mov %eax, LANE_FILLED(%rdi)
+    mov %eax, (%rdx)
+    incq BUFFER_FILTERED(%rdx)
+    POP_FRAME
+    RETURN
+    GIVE_UP slow_exit
+END erasing_exit
+
+    .section .note.GNU-stack, "", @progbits
