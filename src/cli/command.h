@@ -73,13 +73,11 @@ struct command {
 };
 
 // In the order of --help. Each is `const struct command NAME_command`, in src/cli/NAME.c.
-#define COMMANDS(X)                                                                           \
-    X(cc)                                                                                     \
-    X(record)                                                                                 \
-    X(snapshot)                                                                               \
-    X(report)                                                                                 \
-    X(tree) X(replay) X(slowest) X(view) X(info) X(diff) X(merge) X(export) X(list) X(doctor) \
-        X(xray)
+// clang-format off
+#define COMMANDS(X) \
+    X(cc) X(record) X(snapshot) X(report) X(tree) X(replay) X(slowest) X(view) X(info) X(diff) \
+    X(merge) X(export) X(list) X(doctor) X(xray)
+// clang-format on
 
 #define DECLARE_COMMAND(name) extern const struct command name##_command __attribute__((weak));
 COMMANDS(DECLARE_COMMAND)

@@ -46,5 +46,5 @@ bool probe_interrupted(void);
 // Accounts for a stall of the calling thread now, and not at its next slow event.
 void probe_settle(void);
 // The calling thread is ending, or is ending the process.
-void probe_thread_ends(void *thread);
+void probe_thread_ends(void *argument);
 void probe_process_ends(void);

@@ -2,10 +2,12 @@
 // any of its constructors run, if the process has a runtime, and does nothing otherwise.
 #include "format/registration.h"
 
+// NOLINTBEGIN(readability-redundant-declaration): here they are weak
 #pragma GCC visibility push(default)
 __attribute__((weak)) void __fluoro_register(const struct registration *registration);
 __attribute__((weak)) void __fluoro_unregister(const struct registration *registration);
 #pragma GCC visibility pop
+// NOLINTEND(readability-redundant-declaration)
 
 extern const char __start_xray_instr_map[] __attribute__((weak, visibility("hidden")));
 extern const char __stop_xray_instr_map[] __attribute__((weak, visibility("hidden")));
