@@ -1,6 +1,8 @@
 // The text of XRAY_OPTIONS and its three siblings. The parser belongs to the runtime, which is
 // never sanitized, so it is compiled in here.
 #include "fuzz.h"
+
+#define options_parse xray_options_parse // the command line has a parser of that name too
 #include "runtime/xray/options.c" // NOLINT(bugprone-suspicious-include)
 
 static struct span input;
