@@ -20,6 +20,16 @@ static inline uint64_t counter_read(void)
 {
     return __builtin_ia32_rdtsc();
 }
+#elif defined(__aarch64__)
+#define COUNTER_NAME "arch_sys_counter"
+
+// Without the barrier, the generic timer may be read long before the instructions that precede it.
+static inline uint64_t counter_read(void)
+{
+    uint64_t ticks;
+    __asm__ volatile("isb\n\tmrs %0, cntvct_el0" : "=r"(ticks));
+    return ticks;
+}
 #endif
 
 // Whether the text of CLOCK_SOURCES names the counter.

@@ -8,6 +8,8 @@
 
 #if defined(__x86_64__)
 #include "format/sled_x86_64.h"
+#elif defined(__aarch64__)
+#include "format/sled_aarch64.h"
 #else
 #error "Fluoro does not support this architecture"
 #endif

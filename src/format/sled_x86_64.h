@@ -32,7 +32,7 @@ enum {
     OPCODE_RETURN = 0xc3,
 };
 
-#define LANDING_REACH ((UINT64_C(1) << 31) - 4096)
+#define LANDING_REACH(code_size) ((UINT64_C(1) << 31) - 4096)
 
 static inline size_t sled_size(uint8_t kind)
 {

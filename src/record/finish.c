@@ -104,6 +104,13 @@ static void calibrate(struct recorder *recorder)
     struct collector *collector = &recorder->collector;
     if (collector->config.mode == ARENA_COUNT || !collector->pieces_read)
         return;
+    if (foreign_seen(&collector->catalog)) {
+        if (collector->config.clock == ARENA_CLOCK_COUNTER)
+            note_failure(recorder,
+                         "an emulated program ran, whose counter is not this machine's, so "
+                         "its times are wrong; record with " CLOCK_VARIABLE "=monotonic");
+        return;
+    }
     uint64_t effort =
         (monotonic_ns() - recorder->timebase.first.ns) / 1000000 / RUN_PER_CALIBRATION;
     effort = MIN(MAX(effort, (uint64_t)SHORTEST_CALIBRATION_MS), (uint64_t)LONGEST_CALIBRATION_MS);

@@ -39,7 +39,7 @@ _Static_assert((int)MODE_PROFILE == ARENA_PROFILE && (int)MODE_COUNT == ARENA_CO
 static bool open_arena(struct recorder *recorder, struct error *err)
 {
     struct record_request *request = recorder->request;
-    timebase_start(&recorder->timebase);
+    timebase_start(&recorder->timebase, !recorder->foreign.architecture);
     struct arena_config config = {.mode = request->mode,
                                   .clock = recorder->timebase.clock,
                                   .ticks_per_second = recorder->timebase.ticks_per_second,
@@ -76,6 +76,7 @@ static bool open_output(struct recorder *recorder, const char *command,
     recorder->output = destination_open(request->output, err);
     if (recorder->output < 0)
         return false;
+    const char *foreign = recorder->foreign.architecture;
     struct utsname machine = {0};
     struct timespec now;
     uname(&machine);
@@ -83,7 +84,7 @@ static bool open_output(struct recorder *recorder, const char *command,
     struct trace_header header = {.mode = request->mode,
                                   .command = command,
                                   .host = machine.nodename,
-                                  .architecture = machine.machine,
+                                  .architecture = foreign ? foreign : machine.machine,
                                   .clock = timebase_name(recorder->timebase.clock),
                                   .options = request->options,
                                   .ticks_per_second = recorder->timebase.ticks_per_second,
@@ -324,13 +325,19 @@ static void outlive_child(struct recorder *recorder, const struct error *err)
 static bool record_new(struct recorder *recorder, struct error *err)
 {
     const struct record_request *request = recorder->request;
+    struct foreign *foreign = &recorder->foreign;
+    if (!foreign_recognise(foreign, request->command, &recorder->collector.catalog, err))
+        return false;
+    if (foreign->architecture && request->budget > 0)
+        return error_set(err, ERR_USAGE, "--budget cannot patch an emulated program; use --skip");
     bool traced = open_arena(recorder, err);
     struct launch launch;
     struct error no_switches = {0};
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     signals_hold();
-    if (!launch_prepare(&launch, request->command, traced ? &recorder->host : NULL,
-                        &recorder->collector.catalog, request->preload, err))
+    if (!launch_prepare(&launch, foreign->command ? foreign->command : request->command,
+                        traced ? &recorder->host : NULL, &recorder->collector.catalog,
+                        request->preload && !foreign->architecture, err))
         return false;
     recorder->child = launch.pid;
     signals_handle(launch.pid, traced ? &recorder->host.view.header->doorbell : NULL);
@@ -361,6 +368,7 @@ bool record_run(struct record_request *request, struct record_result *result, st
     signals_restore_defaults();
     close_fd(&recorder.listeners[0]);
     close_fd(&recorder.listeners[1]);
+    foreign_free(&recorder.foreign);
     triggers_free(&recorder.triggers);
     waits_free(&recorder.waits);
     collector_free(&recorder.collector);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "record/budget.h"
+#include "record/foreign.h"
 #include "record/host.h"
 #include "record/record.h"
 #include "record/triggers.h"
@@ -9,6 +10,7 @@
 struct recorder {
     struct record_request *request;
     struct record_result *result;
+    struct foreign foreign;
     struct timebase timebase;
     struct host host;
     struct collector collector;

@@ -24,9 +24,9 @@ static bool counter_usable(void)
            proc_read(sources, sizeof sources, "%s", CLOCK_SOURCES) && counter_listed(sources);
 }
 
-void timebase_start(struct timebase *base)
+void timebase_start(struct timebase *base, bool native)
 {
-    if (!counter_usable()) {
+    if (!native || !counter_usable()) {
         uint64_t now = monotonic_ns();
         *base = (struct timebase){ARENA_CLOCK_MONOTONIC, NS_PER_SECOND, {now, now}, {now, now}};
         return;

@@ -13,7 +13,8 @@ struct timebase {
 
 uint64_t monotonic_ns(void);
 
-void timebase_start(struct timebase *base);
+// `native`: the program reads the same counter as we do.
+void timebase_start(struct timebase *base, bool native);
 // Compares the clocks again, which refines the frequency.
 void timebase_update(struct timebase *base);
 const char *timebase_name(enum arena_clock clock);

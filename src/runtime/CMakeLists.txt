@@ -3,6 +3,11 @@
 set(lib "${PROJECT_BINARY_DIR}/lib")
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(arch x86_64)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  set(arch aarch64)
+  # Outline atomics are calls into libgcc. A program keeps its branch protection only if all of it
+  # has some, and x18 may hold its shadow call stack.
+  set(arch_options -mno-outline-atomics -mbranch-protection=bti -ffixed-x18)
 else()
   message(FATAL_ERROR "Fluoro's runtime does not support ${CMAKE_SYSTEM_PROCESSOR}")
 endif()
@@ -14,7 +19,7 @@ target_link_libraries(fluoro_runtime_flags INTERFACE fluoro_flags)
 target_compile_options(fluoro_runtime_flags INTERFACE
   -O2 -fPIC -fno-plt -fvisibility=hidden -ffreestanding -mgeneral-regs-only -fno-lto
   -ftls-model=initial-exec -fno-sanitize=all -fno-stack-protector -U_FORTIFY_SOURCE
-  -fasynchronous-unwind-tables
+  -fasynchronous-unwind-tables ${arch_options}
   $<$<C_COMPILER_ID:GNU>:-fno-tree-loop-distribute-patterns>)
 
 file(GLOB sources CONFIGURE_DEPENDS *.c api/*.c xray/*.c arch/${arch}/*.c arch/${arch}/*.S)

@@ -18,7 +18,7 @@ static struct island *islands;
 
 static bool reaches(uintptr_t block, uintptr_t code, uintptr_t code_end)
 {
-    return MAX(block + LANDING_SIZE, code_end) - MIN(block, code) < LANDING_REACH;
+    return MAX(block + LANDING_SIZE, code_end) - MIN(block, code) < LANDING_REACH(code_end - code);
 }
 
 // Tries where the kernel would put it, which is among the libraries, and then below the code,

@@ -77,6 +77,12 @@ void gate_advance(void)
     atomic_store(&page.shared.gate, ++control.generation);
 }
 
+void process_wipe_if_forked(void)
+{
+    if (page.pid && page.pid != sys(SYS_getpid))
+        memset(&page, 0, sizeof page);
+}
+
 const char *process_variable(const char *name)
 {
     for (char **entry = process.environment; !process.secure && entry && *entry; entry++) {

@@ -70,5 +70,9 @@ void patching_unlock(const int *unused);
 // Lock held. Sends every thread's next event down the slow path.
 void gate_advance(void);
 
+// For kernels and emulators without MADV_WIPEONFORK. Not for a child that shares its parent's
+// memory.
+void process_wipe_if_forked(void);
+
 // The value of an environment variable as the process began; NULL if unset or untrusted.
 const char *process_variable(const char *name);

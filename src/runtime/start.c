@@ -17,13 +17,6 @@
 
 #define LARGEST_STACK (UINT64_C(64) << 30)
 
-// For kernels and emulators without MADV_WIPEONFORK.
-static void wipe_page(void)
-{
-    if (page.pid && page.pid != sys(SYS_getpid))
-        memset(&page, 0, sizeof page);
-}
-
 static void learn_about_process(char **arguments, char **environment)
 {
     struct rlimit limit = {0};
@@ -66,7 +59,7 @@ void runtime_start(char **arguments, char **environment)
     arch_start();
     threads_start(probe_thread_ends);
     sys(SYS_madvise, &page, sizeof page, MADV_WIPEONFORK);
-    pthread_atfork(NULL, NULL, wipe_page);
+    pthread_atfork(NULL, NULL, process_wipe_if_forked);
     page.pid = (uint32_t)sys(SYS_getpid);
     page.shared.gate = ++control.generation;
     control.page = (uintptr_t)&page;

@@ -1,4 +1,4 @@
-// about: 200 fibers on adjacent stacks are switched by hand, directly to each other, and call through a large frame (x86-64)
+// about: 200 fibers on adjacent stacks are switched by hand, directly to each other, and call through a large frame
 // exit: 0
 // stdout: steps 10000
 // path: fiber = 200
@@ -11,6 +11,19 @@
 enum { FIBERS = 200, WORDS = 4096 };
 
 void hand_over(void **save, void *next);
+#ifdef __aarch64__
+enum { SAVED_WORDS = 12, RETURN_WORD = 11 };
+__asm__(".pushsection .text\n"
+        "hand_over: stp x29, x30, [sp, #-16]!\n"
+        "stp x19, x20, [sp, #-16]!; stp x21, x22, [sp, #-16]!; stp x23, x24, [sp, #-16]!\n"
+        "stp x25, x26, [sp, #-16]!; stp x27, x28, [sp, #-16]!\n"
+        "mov x2, sp; str x2, [x0]; mov sp, x1\n"
+        "ldp x27, x28, [sp], #16; ldp x25, x26, [sp], #16\n"
+        "ldp x23, x24, [sp], #16; ldp x21, x22, [sp], #16; ldp x19, x20, [sp], #16\n"
+        "ldp x29, x30, [sp], #16; ret\n"
+        ".popsection");
+#else
+enum { SAVED_WORDS = 8, RETURN_WORD = 6 };
 __asm__(".pushsection .text\n"
         "hand_over:\n"
         ".irp r, rbx, rbp, r12, r13, r14, r15\n push %\\r\n .endr\n"
@@ -18,6 +31,7 @@ __asm__(".pushsection .text\n"
         ".irp r, r15, r14, r13, r12, rbp, rbx\n pop %\\r\n .endr\n"
         "ret\n"
         ".popsection");
+#endif
 
 static _Alignas(16) void *stacks[FIBERS][WORDS];
 static void *saved[FIBERS], *home;
@@ -59,8 +73,8 @@ NOINLINE void fiber(void)
 int main(void)
 {
     for (int i = 0; i < FIBERS; i++) {
-        stacks[i][WORDS - 2] = (void *)fiber;
-        saved[i] = &stacks[i][WORDS - 8];
+        stacks[i][WORDS - SAVED_WORDS + RETURN_WORD] = (void *)fiber;
+        saved[i] = &stacks[i][WORDS - SAVED_WORDS];
     }
     hand_over(&home, saved[0]);
     finish();

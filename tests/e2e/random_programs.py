@@ -209,3 +209,8 @@ def generate(seed, walks=150):
             POSTLUDE,
         ]
     )
+
+
+def expected_paths(output):
+    """Calls by stack, from what such a program printed."""
+    return {path: int(calls) for path, calls in (line.split() for line in output.splitlines())}

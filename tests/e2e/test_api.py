@@ -250,7 +250,13 @@ def test_snapshots_under_load_are_whole(project, script):
     with waiting(project, [script, *words], "mode=flight memory=256K output=c") as child:
         project.fluoro("snapshot", child.pid, "-o", "b")
     for name in "abc":
-        assert set(project.paths(name)) <= {"main", "main;nap", "spin", "spin;work", "spin;work;leaf"}
+        assert set(project.paths(name)) <= {
+            "main",
+            "main;nap",
+            "spin",
+            "spin;work",
+            "spin;work;leaf",
+        }
         assert not project.fluoro("report", name).stderr
 
 

@@ -3,11 +3,7 @@
 import os
 
 import pytest
-from random_programs import generate
-
-
-def expected(output):
-    return {path: int(calls) for path, calls in (line.split() for line in output.splitlines())}
+from random_programs import expected_paths, generate
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("FLUORO_SEEDS", "3"))))
@@ -16,7 +12,9 @@ def test_tree_is_the_programs_own(project, compiler, seed):
     project.build(source, "-pthread", "-w", compiler=compiler)
     for mode in ("profile", "count", "trace"):
         for timer in ([], ["timer"]):
-            wanted = expected(project.record("-q", "--mode", mode, "./program", *timer).stdout)
+            wanted = expected_paths(
+                project.record("-q", "--mode", mode, "./program", *timer).stdout
+            )
             ticks = wanted.pop("ticks")
             found = project.paths()
             assert len(wanted) > 100

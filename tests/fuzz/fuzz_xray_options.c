@@ -3,7 +3,7 @@
 #include "fuzz.h"
 
 #define options_parse xray_options_parse // the command line has a parser of that name too
-#include "runtime/xray/options.c" // NOLINT(bugprone-suspicious-include)
+#include "runtime/xray/options.c"        // NOLINT(bugprone-suspicious-include)
 
 static struct span input;
 

@@ -3,6 +3,7 @@
 
 #include <fluoro.h>
 #include <signal.h>
+#include <unistd.h>
 
 #include "runtime/api/api.h"
 #include "runtime/api/run.h"
@@ -10,7 +11,6 @@
 #include "runtime/start.h"
 
 #pragma GCC visibility push(default)
-extern char **__environ;
 int __cxa_atexit(void (*function)(void *), void *argument, void *library);
 #pragma GCC visibility pop
 

@@ -26,6 +26,8 @@ struct registers;
 
 #if defined(__x86_64__)
 #include "runtime/arch/x86_64/registers.h"
+#elif defined(__aarch64__)
+#include "runtime/arch/aarch64/registers.h"
 #endif
 
 // Fast paths. A thread has a gate for each, so that none runs on the state of another.

@@ -210,8 +210,8 @@ int main(int count, char **words)
         ON("chdir") sink = chdir("/");
         ON("spin") pthread_create(&thread, NULL, spin, NULL);
         ON("threads")
-        while (number--) pthread_create(&thread, NULL, worker, (void *)10),
-            pthread_join(thread, NULL);
+        while (number--)
+            pthread_create(&thread, NULL, worker, (void *)10), pthread_join(thread, NULL);
         ON("fork")
         i = fork()      ? wait(NULL),
         i + (int)number : i; // the child alone does so many words

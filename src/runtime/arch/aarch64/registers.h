@@ -1,0 +1,58 @@
+// The frame that the trampolines build. See arch.h.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define ARCH_VDSO_CLOCK "__kernel_clock_gettime"
+#define ARCH_SIGNAL_FRAME 4096
+#define ARCH_MAX_PAGE_SIZE 65536
+
+struct registers {
+    const uint8_t *sled; // where the trampoline returns to
+    uint64_t flags;
+    uint64_t general[31];
+    uint64_t padding;
+    uint64_t pushed[2]; // x16 and x30, by the sled or the landing block
+};
+
+// Takes the signature off a return address. Without pointer authentication this is a no-op.
+static inline uintptr_t arch_unsigned(uintptr_t address)
+{
+    register uintptr_t link __asm__("x30") = address;
+    __asm__("hint #7" : "+r"(link)); // xpaclri
+    return link;
+}
+
+static inline uint32_t arch_id_word(const struct registers *registers)
+{
+    typedef uint32_t __attribute__((may_alias)) word;
+    return *(const word *)(registers->sled - 20);
+}
+
+static inline uintptr_t arch_sp(const struct registers *registers)
+{
+    return (uintptr_t)(registers + 1);
+}
+
+static inline uintptr_t arch_callee_sp(uintptr_t sp)
+{
+    return sp;
+}
+
+static inline uintptr_t arch_return_address(const struct registers *registers)
+{
+    return arch_unsigned(registers->pushed[1]);
+}
+
+static inline uintptr_t arch_sled_address(const struct registers *registers)
+{
+    return (uintptr_t)registers->sled;
+}
+
+static inline uint64_t arch_argument(const struct registers *registers, int n)
+{
+    return registers->general[n];
+}
+
+bool arch_frame_intact(uintptr_t sp, uintptr_t return_address);
