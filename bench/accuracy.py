@@ -96,6 +96,11 @@ def misplaced(truth: Shares, found: Shares) -> float:
     return sum(abs(found.get(name, 0) - truth.get(name, 0)) for name in {*truth, *found}) / 2
 
 
+def print_row(name: str, *cells: str | float) -> None:
+    texts = [cell if isinstance(cell, str) else f"{cell:.1f}" for cell in cells]
+    print(f"  {name[:33]:<33}" + "".join(f"{text:>10}" for text in texts))
+
+
 def measure_against_perf(lab: Lab) -> None:
     server = ROOT / "examples" / "server.c"
     subjects = {
@@ -120,14 +125,11 @@ def measure_against_perf(lab: Lab) -> None:
         raw, _ = our_shares(traced, arguments, *options, raw=True)
         ours = [our_shares(traced, arguments, *options)[0] for _ in range(lab.rounds)]
         budget, muted = our_shares(traced, arguments, *options, "--budget", "5%")
-        print(f"  {'':<34}{'perf':>9}{'fluoro':>9}{'--raw':>9}{'--budget':>10}")
+        print_row("", "perf", "fluoro", "--raw", "--budget")
         for function in sorted(truth, key=truth.__getitem__, reverse=True)[:SHOWN]:
             corrected = statistics.median(shares.get(function, 0) for shares in ours)
-            budgeted = "muted" if function in muted else f"{budget.get(function, 0):.1f}"
-            print(
-                f"  {function[:33]:<34}{truth[function]:>9.1f}{corrected:>9.1f}{raw.get(function, 0):>9.1f}{budgeted:>10}"
-            )
+            budgeted = "muted" if function in muted else budget.get(function, 0.0)
+            print_row(function, truth[function], corrected, raw.get(function, 0.0), budgeted)
         typical = statistics.median(misplaced(truth, shares) for shares in ours)
-        print(
-            f"  {'misplaced, of all functions':<34}{'':>9}{typical:>9.1f}{misplaced(truth, raw):>9.1f}{misplaced(truth, budget):>10.1f}"
-        )
+        errors = [typical, misplaced(truth, raw), misplaced(truth, budget)]
+        print_row("misplaced, of all functions", "", *errors)

@@ -17,14 +17,15 @@ def draw(bars: dict[str, float]) -> str:
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {height}" width="{WIDTH}" '
         'font-family="system-ui, sans-serif" font-size="13" fill="#1f2328">',
         f'<rect width="{WIDTH}" height="{height}" rx="6" fill="#fff"/>',
-        '<text x="12" y="22" font-weight="600">Nanoseconds per traced call; shorter is better</text>',
+        '<text x="12" y="22" font-weight="600">Nanoseconds per traced call</text>',
     ]
     for index, (name, ns) in enumerate(rows):
         y, length = TOP + ROW * index, (WIDTH - LABELS - 80) * min(ns / longest, 1)
         colour = "#1a7f64" if name.startswith("Fluoro") else "#9aa4af"
         parts += [
             f'<text x="{LABELS - 8}" y="{y + 15}" text-anchor="end">{escape(name)}</text>',
-            f'<rect x="{LABELS}" y="{y + 2}" width="{length:.1f}" height="18" rx="2" fill="{colour}"/>',
+            f'<rect x="{LABELS}" y="{y + 2}" width="{length:.1f}" height="18" rx="2" '
+            f'fill="{colour}"/>',
             f'<text x="{LABELS + length + 6:.1f}" y="{y + 15}">{ns:,.0f}</text>',
         ]
         if ns > longest:

@@ -65,7 +65,7 @@ def under_xray(mode: str, *command: str | Path | float, keep: bool = False) -> R
     return result
 
 
-def ask(command: str, *arguments: str | Path) -> Any:
+def ask(command: str, *arguments: str | Path) -> dict[str, Any]:
     return json.loads(run(FLUORO, command, "--format", "json", *arguments, DATA).output)
 
 

@@ -1,4 +1,4 @@
-"""Whether memory stays flat: ten minutes of flight recording with thread churn, and 200 attaches."""
+"""Whether memory stays flat through ten minutes of flight recording, and through 200 attaches."""
 
 import subprocess
 import time

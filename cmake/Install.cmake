@@ -27,7 +27,7 @@ endif()
 install(TARGETS fluoro DESTINATION bin)
 install(PROGRAMS cmake/fluoro-cc DESTINATION bin)
 install(DIRECTORY docs DESTINATION share/doc/fluoro)
-install(FILES README.md DESTINATION share/doc/fluoro OPTIONAL)
+install(FILES README.md DESTINATION share/doc/fluoro)
 
 # The command writes its own manual pages and completions, from the tables behind --help.
 if(NOT CMAKE_CROSSCOMPILING OR CMAKE_CROSSCOMPILING_EMULATOR)
