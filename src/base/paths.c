@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/memory.h"
@@ -26,18 +27,25 @@ char *support_path(const char *relative, struct error *err)
     return NULL;
 }
 
-char *program_path(const char *name)
+char *command_path(const char *name)
 {
-    const char *folders = getenv("PATH");
-    if (!folders || strchr(name, '/') || access(name, F_OK) == 0)
+    if (strchr(name, '/'))
         return xstrdup(name);
-    SCOPED(free_pointer) char *list = xstrdup(folders);
+    const char *folders = getenv("PATH");
+    SCOPED(free_pointer) char *list = xstrdup(folders ? folders : "/bin:/usr/bin");
     for (char *rest = list; rest;) {
         const char *folder = strsep(&rest, ":");
         char *path = xasprintf("%s/%s", *folder ? folder : ".", name);
-        if (access(path, X_OK) == 0)
+        struct stat file;
+        if (stat(path, &file) == 0 && S_ISREG(file.st_mode) && access(path, X_OK) == 0)
             return path;
         free(path);
     }
-    return xstrdup(name);
+    return NULL;
+}
+
+char *program_path(const char *name)
+{
+    char *path = access(name, F_OK) == 0 ? NULL : command_path(name);
+    return path ? path : xstrdup(name);
 }

@@ -18,9 +18,6 @@ __attribute__((format(printf, 5, 6))) void checkup_report(struct checkup *checku
                                                           enum finding finding, const char *subject,
                                                           const char *fix, const char *format, ...);
 
-// The first executable called `name` on PATH, or NULL. The caller frees it.
-char *find_on_path(const char *name);
-
 void check_compilers(struct checkup *checkup);
 void check_host(struct checkup *checkup);
 // Fails only if `name` cannot be found.

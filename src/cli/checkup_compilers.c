@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "base/paths.h"
 #include "cc/system.h"
 #include "cli/checkup.h"
 
@@ -26,7 +27,7 @@ static char *find_compiler(const struct language *language)
 {
     char *name = xstrdup(language->compiler);
     for (int release = language->numbered ? NEWEST_RELEASE : 0;; release--) {
-        SCOPED(free_pointer) char *path = find_on_path(name);
+        SCOPED(free_pointer) char *path = command_path(name);
         if (path)
             return name;
         free(name);

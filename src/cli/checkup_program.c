@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/memory.h"
+#include "base/paths.h"
 #include "cli/checkup.h"
 #include "format/control.h"
 #include "format/sled_map.h"
@@ -150,8 +151,7 @@ static void check_mode(struct checkup *checkup, const char *path, const struct s
 
 bool check_program(struct checkup *checkup, const char *name, struct error *err)
 {
-    SCOPED(free_pointer) char *found = access(name, F_OK) == 0 ? NULL : find_on_path(name);
-    const char *path = found ? found : name;
+    SCOPED(free_pointer) char *path = program_path(name);
     SCOPED(close_fd) int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     struct stat status;
     if (fd < 0 || fstat(fd, &status) != 0)

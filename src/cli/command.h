@@ -79,6 +79,6 @@ struct command {
     X(merge) X(export) X(list) X(doctor) X(xray)
 // clang-format on
 
-#define DECLARE_COMMAND(name) extern const struct command name##_command __attribute__((weak));
+#define DECLARE_COMMAND(name) extern const struct command name##_command;
 COMMANDS(DECLARE_COMMAND)
 #undef DECLARE_COMMAND

@@ -41,20 +41,6 @@ void checkup_report(struct checkup *checkup, enum finding finding, const char *s
     fflush(stdout);
 }
 
-char *find_on_path(const char *name)
-{
-    const char *folders = getenv("PATH");
-    SCOPED(free_pointer) char *copy = xstrdup(folders ? folders : "/usr/bin:/bin");
-    for (char *rest = copy; rest;) {
-        const char *folder = strsep(&rest, ":");
-        char *path = xasprintf("%s/%s", *folder ? folder : ".", name);
-        if (access(path, X_OK) == 0)
-            return path;
-        free(path);
-    }
-    return NULL;
-}
-
 static int run(void *settings, int count, char **operands, struct error *err)
 {
     (void)settings;

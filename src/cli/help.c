@@ -16,13 +16,9 @@ const char tool_examples[] = "# Build a program, run it, and see where its time 
 const struct command *const *commands_all(void)
 {
 #define ROW(name) &name##_command,
-    static const struct command *const declared[] = {COMMANDS(ROW)};
+    static const struct command *const commands[] = {COMMANDS(ROW) NULL};
 #undef ROW
-    static const struct command *linked[COUNT_OF(declared) + 1];
-    for (size_t i = 0, count = 0; i < COUNT_OF(declared); i++)
-        if (declared[i])
-            linked[count++] = declared[i];
-    return linked;
+    return commands;
 }
 
 const struct command *command_find(const char *name, struct error *err)

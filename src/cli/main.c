@@ -98,7 +98,7 @@ static void generate(int count, char **words, struct error *err)
 
 int main(int argc, char **argv)
 {
-    if (argc > 0 && &xray_command && is_llvm_xray(argv[0]))
+    if (argc > 0 && is_llvm_xray(argv[0]))
         return run_command(&xray_command, argc - 1, argv + 1);
     if (argc < 2) {
         help_print_overview(stderr);

@@ -150,7 +150,7 @@ static void say_how_it_ended(const struct record_request *request,
     else if (result->died)
         print_message("process %d ended without exiting normally", request->pid);
     bool asked = WIFSIGNALED(status) && WTERMSIG(status) == SIGINT;
-    if (trace && trace_has_events(trace) && !asked && (WIFSIGNALED(status) || result->died))
+    if (trace && !asked && (WIFSIGNALED(status) || result->died))
         summary_last_calls(trace);
 }
 

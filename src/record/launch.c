@@ -14,20 +14,8 @@
 
 char *launch_find(const char *command)
 {
-    if (strchr(command, '/'))
-        return realpath(command, NULL);
-    const char *folders = getenv("PATH");
-    for (const char *at = folders ? folders : "/bin:/usr/bin";; at++) {
-        int length = (int)strcspn(at, ":");
-        SCOPED(free_pointer)
-        char *path = xasprintf("%.*s/%s", length ? length : 1, length ? at : ".", command);
-        struct stat file;
-        if (stat(path, &file) == 0 && S_ISREG(file.st_mode) && access(path, X_OK) == 0)
-            return realpath(path, NULL);
-        at += length;
-        if (!*at)
-            return NULL;
-    }
+    SCOPED(free_pointer) char *path = command_path(command);
+    return path ? realpath(path, NULL) : NULL;
 }
 
 static bool has_runtime(struct catalog *catalog, const char *command)
@@ -70,7 +58,8 @@ bool launch_prepare(struct launch *launch, char *const *command, const struct ho
                     struct catalog *catalog, bool preload, struct error *err)
 {
     SCOPED(free_pointer) char *runtime = NULL;
-    if (host && preload && !has_runtime(catalog, command[0])) {
+    bool linked = host && has_runtime(catalog, command[0]);
+    if (host && preload && !linked) {
         runtime = support_path("lib/libfluoro.so.1", err);
         if (!runtime)
             return false;
@@ -84,7 +73,7 @@ bool launch_prepare(struct launch *launch, char *const *command, const struct ho
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
         return error_errno(err, "cannot start %s", command[0]);
-    *launch = (struct launch){fork(), ends[0], runtime != NULL};
+    *launch = (struct launch){fork(), ends[0], linked};
     if (launch->pid == 0) {
         close(ends[0]);
         become_program(command, host, runtime, ends[1]);

@@ -6,8 +6,8 @@
 
 struct launch {
     pid_t pid;
-    int channel; // to the child, until it has become the program
-    bool preloaded;
+    int channel;      // to the child, until it has become the program
+    bool has_runtime; // of its own
 };
 
 // The file that execvp would run, or NULL. The caller frees it.

@@ -217,9 +217,14 @@ static const char *why_empty(const struct recorder *recorder)
     const struct collector *collector = &recorder->collector;
     if (collector->pieces_read || collector->losses.lost_events || collector->losses.filtered_calls)
         return NULL;
+    if (!collector->catalog.tokens.count && recorder->child_has_runtime)
+        return "the program has Fluoro's runtime, but no sled of it reached the recorder. A "
+               "set-uid or set-gid program ignores us; `fluoro doctor PROGRAM` checks for other "
+               "causes";
     if (!collector->catalog.tokens.count)
         return "nothing that ran has sleds. Build the program with `fluoro cc`, as in `fluoro cc "
-               "gcc -O2 -g app.c -o app`; `fluoro doctor PROGRAM` checks one";
+               "gcc -O2 -g app.c -o app`; `fluoro doctor PROGRAM` checks one. Whatever starts it "
+               "must pass on " ARENA_VARIABLE " and share our /proc; otherwise attach with -p";
     if (recorder->request->choice.skipped_functions)
         return "none of the chosen functions ran. Widen --only or --skip; `fluoro list PROGRAM` "
                "shows the names";
@@ -340,6 +345,7 @@ static bool record_new(struct recorder *recorder, struct error *err)
                         request->preload && !foreign->architecture, err))
         return false;
     recorder->child = launch.pid;
+    recorder->child_has_runtime = launch.has_runtime;
     signals_handle(launch.pid, traced ? &recorder->host.view.header->doorbell : NULL);
     watch_switches(recorder, launch.pid, false, &no_switches);
     recorder->result->exec_error = errno = launch_go(&launch);

@@ -11,6 +11,7 @@ struct recorder {
     struct record_request *request;
     struct record_result *result;
     struct foreign foreign;
+    bool child_has_runtime;
     struct timebase timebase;
     struct host host;
     struct collector collector;

@@ -1,6 +1,7 @@
 """`fluoro record` on a program that it starts."""
 
 import os
+import re
 import shutil
 import signal
 import stat
@@ -89,8 +90,15 @@ def test_a_pipe_is_written_in_place(project, steps):
     assert project.functions("copy")["inner"]["calls"] == 9
 
 
+def test_a_crash_shows_the_open_calls_of_a_profile(project, steps):
+    said = project.record(steps, "calls", 2, "abort", status=134).stderr
+    assert re.search(r"Open calls.*\n +#0 +main", said)
+    assert "killed by signal 6 (SIGABRT)" in said
+
+
 def test_an_empty_recording_says_why(project, steps):
     assert "Build the program with `fluoro cc`" in project.record("true").stderr
+    assert "must pass on FLUORO_ARENA" in project.record("env", "-i", steps).stderr
     assert "none of the chosen functions" in project.record("--only", "nap", steps).stderr
     assert project.json("report")["functions"] == []
 
