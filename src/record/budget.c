@@ -234,7 +234,8 @@ void budget_govern(struct budget *budget, struct collector *collector, struct im
     if (budget->share <= 0 || !image->pid || monotonic_ns() < tally_of(image)->next_look)
         return;
     struct tally *tally = image->tally;
-    uint64_t used = cpu_ns(image->pid);
+    // The next window begins with this count, so it holds the calls made while we are muting.
+    uint64_t used = cpu_ns(image->pid), counted_at = timebase_now(budget->timebase);
     tally->next_look = monotonic_ns() + SHORTEST_WINDOW_NS / 2;
     if (used < tally->cpu_ns + SHORTEST_WINDOW_NS / 2 || !close_window(collector, image))
         return;
@@ -252,7 +253,7 @@ void budget_govern(struct budget *budget, struct collector *collector, struct im
     tally->interval =
         over ? SHORTEST_WINDOW_NS : MIN(2 * tally->interval, (uint64_t)LONGEST_WINDOW_NS);
     tally->next_look = monotonic_ns() + tally->interval;
-    tally->window_start = timebase_now(budget->timebase);
+    tally->window_start = counted_at;
     tally->cpu_ns = used;
     map_free(&tally->calls);
 }
