@@ -157,7 +157,8 @@ struct arena_buffer {
     uint32_t record_words;   // words that are no entry or exit
     uint32_t last;           // the thread is dead and this is its last buffer
     char name[16];
-    uint8_t reserved[24];
+    _Atomic uint32_t closed; // the thread has moved on, so `filled` is final
+    uint8_t reserved[20];
 };
 
 // BUFFER_OBJECTS holds a run of these: ids base + 1 to base + id_count belong to object `token`.

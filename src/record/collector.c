@@ -206,6 +206,8 @@ static struct strand *read_piece(struct collector *collector, struct image *imag
         trie_read(collector, image, strand, piece, now);
     else
         events_read(collector, image, strand, piece);
+    // If another piece follows, its stack cannot be deduced from this one's.
+    strand->broken |= piece->partial;
     return strand;
 }
 

@@ -55,6 +55,7 @@ static uint32_t unchanged_prefix(const struct arena_view *view, const struct are
 bool piece_copy(struct piece *piece, const struct arena_view *view, bool erasing)
 {
     const struct arena_buffer *buffer = piece->buffer;
+    piece->partial = !atomic_load_explicit(&buffer->closed, memory_order_acquire);
     uint32_t filled = committed(view, buffer);
     struct arena_buffer *copy = memcpy(xmalloc(filled), buffer, filled);
     if (erasing && copy->kind == BUFFER_EVENTS)
@@ -70,27 +71,71 @@ bool piece_copy(struct piece *piece, const struct arena_view *view, bool erasing
     return true;
 }
 
-void pieces_capture(struct pieces *pieces, const struct arena_view *view, uint32_t row,
-                    bool erasing)
-{
-    struct piece piece;
-    for (uint32_t index = 0, used = arena_buffers_used(view); index < used; index++)
-        if (look_at(view, index, row, STATE_BIT(SLOT_HELD) | STATE_BIT(SLOT_FULL), &piece) &&
-            piece_copy(&piece, view, erasing))
-            vector_push(&pieces->all, piece);
-}
-
 static int order(uint64_t a, uint64_t b)
 {
     return (a > b) - (a < b);
 }
 
+static int by_place(const struct piece *a, const struct piece *b)
+{
+    if (a->row != b->row)
+        return order(a->row, b->row);
+    return a->thread != b->thread ? order(a->thread, b->thread) : order(a->sequence, b->sequence);
+}
+
+// Whether the first `count` pieces, which are sorted, go on past `live` without holding it whole.
+static bool leave_hole(const struct piece *pieces, size_t count, const struct piece *live)
+{
+    size_t low = 0, high = count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (by_place(&pieces[middle], live) <= 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    bool whole = low && by_place(&pieces[low - 1], live) == 0 && !pieces[low - 1].partial;
+    return !whole && low < count && pieces[low].row == live->row &&
+           pieces[low].thread == live->thread;
+}
+
+static void drop_earlier_states(struct pieces *pieces)
+{
+    struct piece *items = pieces->all.items;
+    size_t kept = 0;
+    pieces_sort(pieces);
+    for (size_t i = 0; i < pieces->all.count; i++) {
+        if (kept && by_place(&items[kept - 1], &items[i]) == 0)
+            free((void *)items[i].buffer);
+        else
+            items[kept++] = items[i];
+    }
+    pieces->all.count = kept;
+}
+
+void pieces_capture(struct pieces *pieces, const struct arena_view *view, uint32_t row,
+                    bool erasing)
+{
+    const unsigned states = STATE_BIT(SLOT_HELD) | STATE_BIT(SLOT_FULL);
+    struct piece piece;
+    for (uint32_t index = 0, used = arena_buffers_used(view); index < used; index++)
+        if (look_at(view, index, row, states, &piece) && piece_copy(&piece, view, erasing))
+            vector_push(&pieces->all, piece);
+    // Meanwhile a thread may have filled a buffer that the pass had left behind.
+    pieces_sort(pieces);
+    size_t first_pass = pieces->all.count;
+    for (uint32_t index = 0, used = arena_buffers_used(view); index < used; index++)
+        if (look_at(view, index, row, states, &piece) &&
+            leave_hole(pieces->all.items, first_pass, &piece) && piece_copy(&piece, view, erasing))
+            vector_push(&pieces->all, piece);
+    drop_earlier_states(pieces);
+}
+
 static int by_thread(const void *left, const void *right)
 {
     const struct piece *a = left, *b = right;
-    const int keys[] = {order(a->row, b->row), order(a->thread, b->thread),
-                        order(a->sequence, b->sequence), order(a->rescued, b->rescued),
-                        order(b->filled, a->filled)};
+    const int keys[] = {by_place(a, b), order(a->partial, b->partial),
+                        order(a->rescued, b->rescued), order(b->filled, a->filled)};
     for (size_t i = 0; i < COUNT_OF(keys); i++)
         if (keys[i])
             return keys[i];

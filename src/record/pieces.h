@@ -11,6 +11,7 @@ struct piece {
     uint32_t sequence, filled;
     uint32_t index, row;
     bool copied;
+    bool partial; // its thread may have added to the buffer after the copy
     bool rescued; // a trigger kept it, and the arena may have lost it since
 };
 
@@ -32,7 +33,8 @@ void pieces_scan(struct pieces *pieces, const struct arena_view *view, uint32_t 
 // Replaces a piece with a copy, without disturbing its writer: whole events, all of one use of the
 // buffer. Returns false if the buffer has been reused. With `erasing`, its end may also be rewound.
 bool piece_copy(struct piece *piece, const struct arena_view *view, bool erasing);
-// Adds copies of all that `row` holds or has handed in.
+// Fills an empty list with copies of all that `row` holds or has handed in. Of each running thread
+// only the last is partial, and none is missing unless the arena has reused it.
 void pieces_capture(struct pieces *pieces, const struct arena_view *view, uint32_t row,
                     bool erasing);
 // By row, thread and sequence. Of two states of one buffer, the later comes first.

@@ -58,6 +58,8 @@ bool lane_bind(struct lane *lane, struct thread *thread, struct session *session
 static void set_aside(struct lane *lane)
 {
     struct session *session = lane->session;
+    // Release: pairs with piece_copy(), which can then tell a whole buffer from a growing one.
+    atomic_store_explicit(&lane->buffer->closed, true, memory_order_release);
     if (session->config.mode == ARENA_TRACE) {
         pool_hand_in(session, lane->current, true);
     } else {
@@ -149,6 +151,7 @@ static void install(struct lane *lane, uint32_t index, uint64_t now)
     buffer->started = now;
     buffer->ended = buffer->filtered_calls = 0;
     buffer->record_words = buffer->last = 0;
+    atomic_store_explicit(&buffer->closed, false, memory_order_relaxed);
     sys(SYS_prctl, PR_GET_NAME, buffer->name);
     lane->buffer = buffer;
     lane->current = index;

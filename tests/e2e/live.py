@@ -1,8 +1,10 @@
 """Programs and recorders that run while a test acts on them."""
 
+import os
+import signal
 import subprocess
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from harness import FLUORO
@@ -17,11 +19,14 @@ def running(project, *command, **options):
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
-        **options,
+        **{"start_new_session": True, **options},
     )
     try:
         yield child
     finally:
+        # A recorder's program outlives it, and would keep the pipes open.
+        with suppress(ProcessLookupError):
+            os.killpg(child.pid, signal.SIGKILL)
         child.kill()
         child.communicate(timeout=60)
 
