@@ -14,8 +14,14 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/mman.h>
 
 #include "format/histogram.h"
+
+// How both sides commit its pages. Older C libraries lack the name.
+#ifndef MADV_POPULATE_WRITE
+#define MADV_POPULATE_WRITE 23
+#endif
 
 #define ARENA_MAGIC 0x414f524f554c46U // "FLUOROA"
 // Its value is NONCE:PATH, the nonce in decimal.

@@ -82,6 +82,26 @@ static bool is_due(const struct image *image, const struct piece *piece)
     return piece->sequence == (strand ? strand->next_sequence : 0);
 }
 
+// Reading has left each cache line shared with the writer's core, where every store would wait for
+// our copy to be revoked. Once we own the lines, its prefetcher fetches them ready for writing.
+static void scrub(const struct piece *piece)
+{
+    memset((void *)(piece->buffer + 1), 0, piece->filled - sizeof *piece->buffer);
+}
+
+// A ring's first lap would cost the program half as much again in page faults, so we take them.
+static bool prepare_rings(struct recorder *recorder)
+{
+    const struct collector *collector = &recorder->collector;
+    uint32_t quota = collector->config.quota;
+    uint64_t room = 0;
+    if (collector->config.mode != ARENA_FLIGHT)
+        return false;
+    EACH_IMAGE (image, collector)
+        room += quota - MIN(quota, atomic_load(&arena_process(&collector->view, image->row)->held));
+    return host_commit_ahead(&recorder->host, room);
+}
+
 static size_t read_pieces(struct recorder *recorder, struct pieces *pieces)
 {
     size_t done = 0;
@@ -94,6 +114,7 @@ static size_t read_pieces(struct recorder *recorder, struct pieces *pieces)
             continue;
         budget_count(&recorder->budget, image, piece);
         collector_read(&recorder->collector, image, piece, timebase_now(&recorder->timebase));
+        scrub(piece);
         give_back(recorder, piece->index, piece->row, true);
         if (++done % PIECES_PER_WAKE == 0)
             arena_wake_waiters(&recorder->host.view);
@@ -117,7 +138,7 @@ bool recorder_drain(struct recorder *recorder)
     busy |= read_pieces(recorder, &pieces) != 0;
     atomic_fetch_add(&collector->view.header->idle_passes, !busy);
     arena_wake_waiters(&collector->view);
-    return busy;
+    return prepare_rings(recorder) || busy;
 }
 
 void recorder_write_image(struct recorder *recorder, struct image *image, struct pieces *pieces,

@@ -27,6 +27,8 @@ enum {
     FEWEST_BUFFERS = 8,
     FULL_QUOTAS = 64,        // processes that can use all of their memory at once
     ADDRESS_SPACE_SHARE = 8, // of a limited one
+    COMMIT_STEP = 1 << 20,
+    MOST_AHEAD = 8 << 20,
 };
 
 static uint64_t largest_allowed(pid_t guest)
@@ -125,6 +127,23 @@ bool host_create(struct host *host, const struct arena_config *config, uint64_t 
     header->config = host->config;
     show_life(&header->recorder);
     return true;
+}
+
+bool host_commit_ahead(struct host *host, uint64_t room)
+{
+    const struct arena_layout *layout = &host->view.layout;
+    uint64_t used = MIN(atomic_load(&host->view.header->buffers_used), layout->buffer_count);
+    uint64_t ahead = MIN(MIN(room, used), layout->buffer_count - used) * layout->buffer_size;
+    uint64_t reached = used * layout->buffer_size;
+    uint64_t from = MAX(reached, host->committed) & -(uint64_t)ARENA_ALIGNMENT;
+    uint64_t to = MIN(reached + MIN(ahead, (uint64_t)MOST_AHEAD), from + COMMIT_STEP) &
+                  -(uint64_t)ARENA_ALIGNMENT;
+    if (reached < COMMIT_STEP || to <= from)
+        return false;
+    host->committed = to;
+    // If this fails the program finds out for itself, and counts what it loses.
+    return madvise((char *)host->view.header + layout->buffers_at + from, to - from,
+                   MADV_POPULATE_WRITE) == 0;
 }
 
 void host_unlink(struct host *host)

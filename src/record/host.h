@@ -11,6 +11,7 @@ struct host {
     struct arena_view view;
     struct arena_config config;
     uint64_t nonce;
+    uint64_t committed; // bytes of buffers, by host_commit_ahead()
     int fd;
     char *path;      // as the program is to open it
     char *temporary; // as we unlink it, if it has a name after all
@@ -20,6 +21,9 @@ struct host {
 // running process that has to open the arena, perhaps as another user or from a container.
 bool host_create(struct host *host, const struct arena_config *config, uint64_t memory, pid_t guest,
                  struct error *err);
+// Commits a step more of the memory that the next `room` fresh buffers will need, staying no
+// further ahead than the programs have come. Returns whether it did.
+bool host_commit_ahead(struct host *host, uint64_t room);
 // The guest has opened the arena.
 void host_unlink(struct host *host);
 // Whether any process has the arena mapped.

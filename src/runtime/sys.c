@@ -10,10 +10,6 @@
 #include "format/counter.h"
 #include "runtime/process.h"
 
-#ifndef MADV_POPULATE_WRITE
-#define MADV_POPULATE_WRITE 23
-#endif
-
 void *sys_map(size_t size)
 {
     long address = sys(SYS_mmap, 0, size, PROT_READ | PROT_WRITE,

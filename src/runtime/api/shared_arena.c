@@ -15,10 +15,6 @@
 #include "runtime/pool.h"
 #include "runtime/text.h"
 
-#ifndef MADV_POPULATE_WRITE
-#define MADV_POPULATE_WRITE 23
-#endif
-
 enum { KEPT_PER_FAMILY = 4, KEPT_SECONDS = 7 * 24 * 3600 };
 
 // The runs of one program are a family, and their forked children another: those often leave by
