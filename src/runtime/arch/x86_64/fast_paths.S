@@ -11,19 +11,25 @@
 
     .text
 
-// Registers are kept in the red zone, which is dead at a function's sleds.
+// Registers are kept in the red zone, which is dead at a function's sleds. With no clock to hide
+// behind, each load and store shows, so `count` does without %rdx where it can.
 .macro RESTORE
     mov -8(%rsp), %rax
+.if .Lwith_rdx
     mov -16(%rsp), %rdx
+.endif
     mov -24(%rsp), %rcx
     mov -32(%rsp), %rsi
     mov -40(%rsp), %rdi
 .endm
 
 // Leaves the thread in %rdi, its guard held, its top frame in %rcx and the id word in %esi.
-.macro BEGIN gate
+.macro BEGIN gate, with_rdx=1
+.set .Lwith_rdx, \with_rdx
     mov %rax, -8(%rsp)
+.if .Lwith_rdx
     mov %rdx, -16(%rsp)
+.endif
     mov %rcx, -24(%rsp)
     mov %rsi, -32(%rsp)
     mov %rdi, -40(%rsp)
@@ -86,18 +92,19 @@
     movabs $KEY_MULTIPLIER, %rax
     imul %rsi, %rax
     bswap %rax
-    mov LANE_TABLE(%rdi), %rdx
 1:  and LANE_TABLE_MASK(%rdi), %rax
-    cmp (%rdx,%rax), %rsi
+    add LANE_TABLE(%rdi), %rax
+    cmp (%rax), %rsi
     jne 7f
-    mov 8(%rdx,%rax), %rsi
+    mov 8(%rax), %rsi
     mov %rsi, FRAME_SIZE+FRAME_PLACE(%rcx)
     incq NODE_CALLS(%rsi)
 .endm
 
 .macro NEXT_PROBE
-7:  cmpq $0, (%rdx,%rax)
+7:  cmpq $0, (%rax)
     je 8b
+    sub LANE_TABLE(%rdi), %rax
     add $16, %rax
     jmp 1b
 .endm
@@ -253,28 +260,28 @@
 .endm
 
 // Takes a call that is plainly inside the top frame, or that the top frame has jumped to.
-.macro ENTRY mode, gate, probes=0
+.macro ENTRY mode, gate, probes=0, with_rdx=1
 FUNCTION \mode\()_entry, 6
-    BEGIN \gate
+    BEGIN \gate, \with_rdx
     cmp LANE_LIMIT(%rdi), %rcx
     jae 8f
     cmp $ID_MASK, %esi
     ja 8f
-    mov FRAME_SP(%rcx), %rdx
-    lea -9(%rdx), %rax
+    mov FRAME_SP(%rcx), %rax
+    sub $9, %rax
     sub %rsp, %rax
     cmp LANE_REACH(%rdi), %rax
     jae 6f
-    mov (%rdx), %rax
+    mov 9(%rsp,%rax), %rax
     cmp FRAME_RETURN(%rcx), %rax
     jne 8f
     mov 8(%rsp), %rax
     cmp LANE_FIBER_RETURN(%rdi), %rax
     je 8f
     mov %esi, FRAME_SIZE+FRAME_ID(%rcx)
-5:  lea 8(%rsp), %rdx
-    mov %rdx, FRAME_SIZE+FRAME_SP(%rcx)
-    mov %rax, FRAME_SIZE+FRAME_RETURN(%rcx)
+5:  mov %rax, FRAME_SIZE+FRAME_RETURN(%rcx)
+    lea 8(%rsp), %rax
+    mov %rax, FRAME_SIZE+FRAME_SP(%rcx)
     \mode\()_ENTER
     PUSH_FRAME
     RETURN
@@ -291,12 +298,13 @@ FUNCTION \mode\()_entry, 6
     mov 8(%rsp), %rax
     cmp FRAME_RETURN(%rcx), %rax
     jne 8b
-    movzwl FRAME_LINKS(%rcx), %edx
-    shl $16, %edx
-    add $0x10000 | LINKED, %edx
-    mov %edx, FRAME_SIZE+FRAME_FLAGS(%rcx)
-    lea MARKED(%rsi), %edx
-    mov %edx, FRAME_SIZE+FRAME_ID(%rcx)
+    movzwl FRAME_LINKS(%rcx), %eax
+    shl $16, %eax
+    add $0x10000 | LINKED, %eax
+    mov %eax, FRAME_SIZE+FRAME_FLAGS(%rcx)
+    lea MARKED(%rsi), %eax
+    mov %eax, FRAME_SIZE+FRAME_ID(%rcx)
+    mov 8(%rsp), %rax
     jmp 5b
 END \mode\()_entry
 .endm
@@ -339,11 +347,11 @@ END \mode\()_entry
     // Each link's count is one less than the next's, and the first has no other flag.
     movzwl FRAME_LINKS+FRAME_SIZE(%rcx), %eax
     dec %eax
-    mov $JUMPED, %edx
+    mov $JUMPED, %r9d
     jz 3f
     shl $16, %eax
-    lea JUMPED | LINKED(%rax), %edx
-3:  cmp FRAME_FLAGS(%rcx), %edx
+    lea JUMPED | LINKED(%rax), %r9d
+3:  cmp FRAME_FLAGS(%rcx), %r9d
     je 1b
     jmp 7f
 2:  mov LANE_TOP(%rdi), %rcx
@@ -359,9 +367,9 @@ END \mode\()_entry
     mov -56(%rsp), %r9
 .endm
 
-.macro EXIT mode, gate
+.macro EXIT mode, gate, with_rdx=1
 FUNCTION \mode\()_exit, 6
-    BEGIN \gate
+    BEGIN \gate, \with_rdx
     END_CALL \mode, EXIT_WORD
     GIVE_UP slow_exit
 END \mode\()_exit
@@ -423,11 +431,11 @@ FUNCTION \mode\()_tail, 6
 END \mode\()_tail
 .endm
 
-ENTRY count, THREAD_GATE_COUNT, 1
-EXIT count, THREAD_GATE_COUNT
+ENTRY count, THREAD_GATE_COUNT, probes=1, with_rdx=0
+EXIT count, THREAD_GATE_COUNT, with_rdx=0
 TAIL count, THREAD_GATE_COUNT
 
-ENTRY profile, THREAD_GATE_PROFILE, 1
+ENTRY profile, THREAD_GATE_PROFILE, probes=1
 EXIT profile, THREAD_GATE_PROFILE
 TAIL profile, THREAD_GATE_PROFILE
 
