@@ -9,6 +9,7 @@ from programs import DUKTAPE, ROOT, SQLITE
 
 Shares = dict[str, float]
 SHOWN = 4
+SAMPLE_NS = 100_000
 
 
 def shares_of(times: dict[str, float]) -> Shares:
@@ -54,28 +55,19 @@ def source_name(symbol: str) -> str:
     return symbol.split(" ")[0].split(".")[0]
 
 
-def perf_shares(program: Path, arguments: list[str]) -> Shares:
+def perf_times(program: Path, arguments: list[str]) -> dict[str, float]:
+    """Self nanoseconds. As in Fluoro, a library's time goes to its caller in the program."""
     samples = FOLDER / "perf.data"
-    run(
-        "perf",
-        "record",
-        "-q",
-        "-e",
-        "cpu-clock:u",
-        "-F",
-        "10000",
-        "-o",
-        samples,
-        program,
-        *arguments,
-    )
-    listing = run(
-        "perf", "report", "-q", "-i", samples, "--stdio", "--dsos", program.name, "-F", "sample,sym"
-    )
+    event = ["-e", "cpu-clock:u", "-c", str(SAMPLE_NS), "--call-graph", "dwarf,2048"]
+    run("perf", "record", "-q", *event, "-o", samples, program, *arguments)
+    listing = run("perf", "script", "-i", samples, "--no-inline", "-F", "ip,sym,dso").output
+    samples.unlink()
     times: dict[str, float] = {}
-    for words in filter(None, map(str.split, listing.output.splitlines())):
-        times[source_name(words[-1])] = times.get(source_name(words[-1]), 0) + float(words[0])
-    return shares_of(times)
+    for stack in listing.split("\n\n"):
+        own = [line.split()[1] for line in stack.splitlines() if line.endswith(f"{program})")]
+        if name := next((source_name(n) for n in own if n != "[unknown]" and "@" not in n), None):
+            times[name] = times.get(name, 0) + SAMPLE_NS
+    return times
 
 
 def our_shares(
@@ -121,7 +113,7 @@ def measure_against_perf(lab: Lab) -> None:
     )
     for name, (plain, traced, arguments, options) in subjects.items():
         lab.heading(f"Shares of self time in {name}, beside perf on the plain build")
-        truth = perf_shares(plain, arguments)
+        truth = shares_of(perf_times(plain, arguments))
         raw, _ = our_shares(traced, arguments, *options, raw=True)
         ours = [our_shares(traced, arguments, *options)[0] for _ in range(lab.rounds)]
         budget, muted = our_shares(traced, arguments, *options, "--budget", "5%")

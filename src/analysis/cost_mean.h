@@ -5,10 +5,8 @@
 #include "trace/model.h"
 
 struct cost_mean {
-    struct trace_calibration first;
-    bool mixed; // not all equal `first`
+    struct trace_calibration sum;
     double calls;
-    double inside[TRACE_MAX_COSTS], outside[TRACE_MAX_COSTS]; // sums, in whole quanta
 };
 
 void cost_mean_add(struct cost_mean *mean, const struct trace_calibration *calibration,

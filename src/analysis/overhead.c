@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "analysis/probe_model.h"
 #include "analysis/saturate.h"
 #include "base/memory.h"
 
@@ -11,7 +12,8 @@ static double interpolate(double x, double x0, double y0, double x1, double y1)
     return x1 > x0 ? y0 + (y1 - y0) * (x - x0) / (x1 - x0) : y1;
 }
 
-struct trace_cost overhead_cost_at(const struct trace_calibration *calibration, double measured)
+// The cost of a call that measures `measured` nanoseconds. The curve is flat beyond its ends.
+static struct trace_cost cost_at(const struct trace_calibration *calibration, double measured)
 {
     if (!calibration->count)
         return (struct trace_cost){0};
@@ -45,22 +47,24 @@ static uint64_t corrected_max(const struct profile_node *node)
 void overhead_subtract(const struct trace_calibration *calibration, struct profile_node *nodes,
                        size_t count)
 {
-    SCOPED(free_pointer) double *callees_cost = xcalloc(count, sizeof *callees_cost);
-    for (size_t i = 0; i < count; i++)
+    SCOPED(free_pointer) struct probe_load *loads = xcalloc(count, sizeof *loads);
+    for (size_t i = 0; i < count; i++) {
         nodes[i].total = 0;
+        loads[i].running_ns = (double)(nodes[i].raw_self - nodes[i].waiting);
+        loads[i].calls = (double)nodes[i].calls;
+        if (nodes[i].parent != TRACE_NONE)
+            loads[nodes[i].parent].callee_calls += loads[i].calls;
+    }
+    struct probe_model model = probe_model_fit(calibration, loads, count);
     for (size_t i = count; i--;) {
         struct profile_node *node = &nodes[i];
-        uint64_t running = node->raw_self - node->waiting;
-        double calls = (double)node->calls;
-        struct trace_cost cost = overhead_cost_at(calibration, (double)running / fmax(calls, 1));
-        uint64_t probes = saturating_round(calls * cost.inside_ns + callees_cost[i]);
-        node->self = node->raw_self - MIN(probes, running);
+        uint64_t probes =
+            saturating_round(loads[i].running_ns - probe_model_self(&model, &loads[i]));
+        node->self = node->raw_self - MIN(probes, node->raw_self - node->waiting);
         accumulate(&node->total, node->self);
         node->max = corrected_max(node);
-        if (node->parent != TRACE_NONE) {
-            callees_cost[node->parent] += calls * cost.outside_ns;
+        if (node->parent != TRACE_NONE)
             accumulate(&nodes[node->parent].total, node->total);
-        }
     }
 }
 
@@ -76,7 +80,7 @@ uint64_t overhead_duration(const struct trace_calibration *calibration,
     double calls = fmax((double)function->calls, 1);
     double raw_mean = fmin((double)function->raw_sum / calls, (double)function->raw_max);
     double mean = fmin((double)function->sum / calls, (double)function->max);
-    double probe = fmin(overhead_cost_at(calibration, raw_mean).inside_ns, raw_mean - mean);
+    double probe = fmin(cost_at(calibration, raw_mean).inside_ns, raw_mean - mean);
     double corrected = (double)raw < raw_mean
                            ? interpolate((double)raw, probe, 0, raw_mean, mean)
                            : interpolate((double)raw, raw_mean, mean, (double)function->raw_max,

@@ -3,9 +3,6 @@
 
 #include "analysis/profile.h"
 
-// The cost of a call that measures `measured` nanoseconds. The curve is flat beyond its ends.
-struct trace_cost overhead_cost_at(const struct trace_calibration *calibration, double measured);
-
 // Sets each node's `total`, `self` and `max` from its raw times, which must add up. Parents come
 // first. The results add up too, and no self time falls below the node's waiting time.
 void overhead_subtract(const struct trace_calibration *calibration, struct profile_node *nodes,

@@ -44,6 +44,20 @@ static __attribute__((noinline)) uint64_t time_calls(uint32_t clock, uint64_t st
     return clock_read(clock) - began;
 }
 
+static __attribute__((noinline, aligned(64))) void empty(void)
+{
+    __asm__ volatile("");
+}
+
+// Beside so short a call, even dormant sleds are part of the probe's cost.
+static __attribute__((noinline, aligned(64))) uint64_t time_empty_calls(uint32_t clock)
+{
+    uint64_t began = clock_read(clock);
+    for (int i = 0; i < CALLS; i++)
+        empty();
+    return clock_read(clock) - began;
+}
+
 // The ticks that the session has seen inside the latest CALLS calls.
 static uint64_t ticks_inside(const struct session *session, uint64_t *total_before)
 {
@@ -87,7 +101,8 @@ static void run_round(const struct session *session, struct series *series, size
         for (size_t i = 0; i < COUNT_OF(lengths); i++) {
             time_calls(clock, lengths[i], CALLS / 4);
             if (!traced) {
-                series[i].dormant[round] = time_calls(clock, lengths[i], CALLS);
+                series[i].dormant[round] =
+                    lengths[i] ? time_calls(clock, lengths[i], CALLS) : time_empty_calls(clock);
                 continue;
             }
             ticks_inside(session, &total);
