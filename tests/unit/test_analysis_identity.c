@@ -80,7 +80,8 @@ static void probe_costs_average_associatively(void **state)
     struct trace_calibration right = mean_of(a, 7, mean_of(b, 1000003, none, 333), 1000336);
     assert_memory_equal(left.points, right.points, sizeof left.points);
     assert_memory_equal(mean_of(a, 1, a, 2).points, a.points, sizeof a.points);
-    assert_float_equal(mean_of(b, 3, none, 1).points[5].inside_ns, 12.1 * 0.75, 0.01);
+    assert_float_equal(mean_of(a, 3, none, 1).points[0].inside_ns, 0.75 * 9.7, 0.001);
+    assert_float_equal(mean_of(a, 1, b, 1).points[0].measured_ns, (11.3 + 14.9) / 2, 0.001);
 }
 
 int main(void)
