@@ -26,7 +26,7 @@ struct settings {
     uint64_t pid, duration, memory, depth, min_time, keep;
     double budget;
     struct text_list rules[RULE_TRIGGER + 1];
-    bool quiet, no_preload;
+    bool quiet, no_preload, no_switches;
 };
 
 static const char *const modes[] = {"profile", "count", "trace", "flight", NULL};
@@ -57,6 +57,8 @@ static const struct option options[] = {
     {"keep", 0, OPTION_COUNT, AT(keep), "N",
      .help = "how many of the slowest triggers to keep (default 10)"},
     {"no-preload", 0, OPTION_FLAG, AT(no_preload), .help = "never put the runtime in LD_PRELOAD"},
+    {"no-switches", 0, OPTION_FLAG, AT(no_switches),
+     .help = "do not record when threads wait; they then start faster"},
     {"quiet", 'q', OPTION_FLAG, AT(quiet), .help = "print no summary, only warnings and errors"},
     {0},
 };
@@ -118,6 +120,8 @@ static char *describe(const struct settings *settings)
         fprintf(out, " --min-time %gus", (double)settings->min_time / 1000);
     if (settings->budget > 0)
         fprintf(out, " --budget %g%%", settings->budget);
+    if (settings->no_switches)
+        fputs(" --no-switches", out);
     if (settings->memory != UNSET)
         fprintf(out, " --memory %" PRIu64 "K", settings->memory >> 10);
     fclose(out);
@@ -219,6 +223,7 @@ static int run(void *argument, int count, char **operands, struct error *err)
         .options = description,
         .command = count ? operands : NULL,
         .preload = !settings->no_preload,
+        .no_switches = settings->no_switches,
         .pid = (pid_t)or_else(settings->pid, 0),
         .duration = or_else(settings->duration, 0),
         .inform = settings->quiet ? keep_quiet : inform,

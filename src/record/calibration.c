@@ -11,6 +11,9 @@
 #include "base/memory.h"
 #include "base/paths.h"
 
+// For what a loop of one call does not show: cache misses, wrong branches and tail calls.
+static const double COLD_FACTOR = 1.25;
+
 // Its output has a line for each point of the curve.
 static void read_points(FILE *output, struct trace_calibration *calibration)
 {
@@ -53,4 +56,12 @@ bool calibration_measure(const struct arena_config *config, unsigned effort_ms,
         return true;
     calibration->count = 0;
     return error_set(err, ERR_IO, "%s failed; `fluoro doctor` may say why", program);
+}
+
+double calibration_dearest_call(const struct trace_calibration *calibration)
+{
+    double outside = 0;
+    for (uint32_t i = 0; i < calibration->count; i++)
+        outside = MAX(outside, calibration->points[i].outside_ns);
+    return COLD_FACTOR * (calibration->points[0].measured_ns + outside);
 }

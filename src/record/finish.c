@@ -11,7 +11,7 @@
 #include "record/channel.h"
 #include "record/recorder.h"
 
-enum { SHORTEST_CALIBRATION_MS = 2, LONGEST_CALIBRATION_MS = 40, RUN_PER_CALIBRATION = 25 };
+enum { SHORTEST_CALIBRATION_MS = 2, LONGEST_CALIBRATION_MS = 12, RUN_PER_CALIBRATION = 25 };
 
 uint64_t recorder_capture(struct recorder *recorder, struct pieces *pieces)
 {

@@ -58,14 +58,14 @@ static bool open_arena(struct recorder *recorder, struct error *err)
     if (request->budget > 0 && !calibration_measure(&config, BUDGET_CALIBRATION_MS, &cost, err))
         return false;
     if (request->budget > 0)
-        recorder->budget.call_ns = cost.points[0].inside_ns + cost.points[0].outside_ns;
+        recorder->budget.call_ns = calibration_dearest_call(&cost);
     return true;
 }
 
 static void watch_switches(struct recorder *recorder, pid_t pid, bool running,
                            struct error *refusal)
 {
-    if (recorder->request->mode >= MODE_TRACE)
+    if (recorder->request->mode >= MODE_TRACE && !recorder->request->no_switches)
         recorder->waits.switches = switches_open(pid, running, refusal);
 }
 

@@ -12,6 +12,7 @@ struct record_request {
     uint64_t min_time;
     double budget; // a share; 0 for none
     size_t keep;
+    bool no_switches;
     struct choice choice;
     const char *options; // the above, as the user would type them
 

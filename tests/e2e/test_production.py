@@ -122,6 +122,12 @@ def test_a_trigger_catches_the_servers_slow_request(project, server):
     assert "wait_for_database" in str(slowest["callees"])
 
 
+def test_context_switches_can_be_left_out(project, steps):
+    project.record("--mode", "trace", "--no-switches", steps, "nap", 5)
+    assert project.json("slowest", "nap")["calls"][0]["blocked_ns"] is None
+    assert "--no-switches" in project.json("report")["record_options"]
+
+
 def sleds_of(project, program, pid):
     """The byte that switches each sled, as it is in the process."""
     base = int(Path(f"/proc/{pid}/maps").read_text().split("-")[0], 16)
