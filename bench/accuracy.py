@@ -1,6 +1,8 @@
 """Whether the times are true: against the program's own clock, and against `perf record`."""
 
 import statistics
+from collections import Counter
+from collections.abc import Container, Mapping
 from functools import partial
 from pathlib import Path
 
@@ -9,10 +11,9 @@ from programs import DUKTAPE, ROOT, SQLITE
 
 Shares = dict[str, float]
 SHOWN = 4
-SAMPLE_NS = 100_000
 
 
-def shares_of(times: dict[str, float]) -> Shares:
+def shares_of(times: Mapping[str, float]) -> Shares:
     whole = sum(times.values())
     return {name: 100 * time / whole for name, time in times.items()}
 
@@ -55,19 +56,27 @@ def source_name(symbol: str) -> str:
     return symbol.split(" ")[0].split(".")[0]
 
 
-def perf_times(program: Path, arguments: list[str]) -> dict[str, float]:
-    """Self nanoseconds. As in Fluoro, a library's time goes to its caller in the program."""
+def perf_stacks(program: Path, arguments: list[str]) -> list[list[str]]:
+    """For each sample, the program's own functions on the stack, innermost first."""
     samples = FOLDER / "perf.data"
-    event = ["-e", "cpu-clock:u", "-c", str(SAMPLE_NS), "--call-graph", "dwarf,2048"]
+    event = ["-e", "cpu-clock:u", "-F", "4000", "--call-graph", "dwarf,16384"]
     run("perf", "record", "-q", *event, "-o", samples, program, *arguments)
     listing = run("perf", "script", "-i", samples, "--no-inline", "-F", "ip,sym,dso").output
     samples.unlink()
-    times: dict[str, float] = {}
-    for stack in listing.split("\n\n"):
-        own = [line.split()[1] for line in stack.splitlines() if line.endswith(f"{program})")]
-        if name := next((source_name(n) for n in own if n != "[unknown]" and "@" not in n), None):
-            times[name] = times.get(name, 0) + SAMPLE_NS
-    return times
+    stacks = [
+        [line.split()[1] for line in stack.splitlines() if line.endswith(f"{program})")]
+        for stack in listing.split("\n\n")
+    ]
+    return [
+        [source_name(name) for name in stack if name != "[unknown]" and "@" not in name]
+        for stack in stacks
+    ]
+
+
+def perf_shares(stacks: list[list[str]], muted: Container[str] = ()) -> Shares:
+    """As in Fluoro, the time of a library or of a muted function goes to its caller."""
+    owners = (next((name for name in stack if name not in muted), None) for stack in stacks)
+    return shares_of(Counter(filter(None, owners)))
 
 
 def our_shares(
@@ -102,7 +111,7 @@ def measure_against_perf(lab: Lab) -> None:
             program.arguments(rounds),
             [],
         )
-        for program, rounds in ((DUKTAPE, 150), (SQLITE, 30))
+        for program, rounds in ((DUKTAPE, 200), (SQLITE, 200))
     }
     # Only a trace knows when its threads were waiting.
     subjects["server"] = (
@@ -113,7 +122,8 @@ def measure_against_perf(lab: Lab) -> None:
     )
     for name, (plain, traced, arguments, options) in subjects.items():
         lab.heading(f"Shares of self time in {name}, beside perf on the plain build")
-        truth = shares_of(perf_times(plain, arguments))
+        stacks = perf_stacks(plain, arguments)
+        truth = perf_shares(stacks)
         raw, _ = our_shares(traced, arguments, *options, raw=True)
         ours = [our_shares(traced, arguments, *options)[0] for _ in range(lab.rounds)]
         budget, muted = our_shares(traced, arguments, *options, "--budget", "5%")
@@ -123,5 +133,5 @@ def measure_against_perf(lab: Lab) -> None:
             budgeted = "muted" if function in muted else budget.get(function, 0.0)
             print_row(function, truth[function], corrected, raw.get(function, 0.0), budgeted)
         typical = statistics.median(misplaced(truth, shares) for shares in ours)
-        errors = [typical, misplaced(truth, raw), misplaced(truth, budget)]
+        errors = [typical, misplaced(truth, raw), misplaced(perf_shares(stacks, muted), budget)]
         print_row("misplaced, of all functions", "", *errors)

@@ -1,6 +1,7 @@
 """What one traced call costs, beside the floor, XRay and uftrace."""
 
 import shutil
+import statistics
 from functools import partial
 
 from lab import (
@@ -63,10 +64,13 @@ def measure(lab: Lab) -> None:
     for mode in XRAY_MODES:
         trials[f"stock {mode}"] = printed(partial(under_xray, mode, stock, 2))
         trials[f"our {mode}"] = printed(partial(under_xray, mode, program, 2))
-    ns = lab.interleave(trials)
+    results = lab.take_turns(trials, lab.rounds)
+    ns = {name: statistics.median(values) for name, values in results.items()}
 
     def against_floor(name: str, key: str, target: float | None = None) -> None:
-        lab.row(name, ns[key] / ns["floor"], "x floor", f"{ns[key]:.1f} ns", at_most=target)
+        # The best round is the one in which nothing else shared the core.
+        detail = f"{ns[key]:.1f} ns, at best {min(results[key]) / min(results['floor']):.2f} x"
+        lab.row(name, ns[key] / ns["floor"], "x floor", detail, at_most=target)
 
     lab.heading("One call in workloads/calls.c: the floor and the peers")
     for name in (

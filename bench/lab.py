@@ -105,11 +105,24 @@ class Lab:
 
     def interleave(self, trials: Mapping[str, Trial]) -> dict[str, float]:
         """The median of each trial. They take turns, so that noise falls on all alike."""
+        results = self.take_turns(trials, self.rounds)
+        return {name: statistics.median(values) for name, values in results.items()}
+
+    def pairs(self, first: Trial, second: Trial, times: int) -> list[tuple[float, float]]:
+        """Back-to-back results, `times` for each round, for differences smaller than the noise."""
+        results = self.take_turns({"first": first, "second": second}, times * self.rounds)
+        return list(zip(results["first"], results["second"], strict=True))
+
+    def ratio(self, trial: Trial, base: Trial, times: int) -> float:
+        return statistics.median(a / b for a, b in self.pairs(trial, base, times))
+
+    @staticmethod
+    def take_turns(trials: Mapping[str, Trial], rounds: int) -> dict[str, list[float]]:
         results: dict[str, list[float]] = {name: [] for name in trials}
-        for _ in range(self.rounds):
+        for _ in range(rounds):
             for name, trial in trials.items():
                 results[name].append(trial())
-        return {name: statistics.median(values) for name, values in results.items()}
+        return results
 
     def heading(self, title: str) -> None:
         self.title = title
@@ -131,4 +144,4 @@ class Lab:
             verdict = f"target {bound}: {'met' if good else 'MISSED'}"
             self.met += good
             self.missed += [] if good else [f"{self.title}: {name}"]
-        print(f"  {name:<34}{value:>9.2f} {unit:<16}{detail:<24}{verdict}".rstrip(), flush=True)
+        print(f"  {name:<34}{value:>9.2f} {unit:<16}{detail:<28}{verdict}".rstrip(), flush=True)

@@ -23,7 +23,7 @@ from lab import (
 )
 from programs import DUKTAPE, JSON, SQLITE, Program
 
-ROUNDS = {DUKTAPE.name: 50, SQLITE.name: 10, JSON.name: 20}
+ROUNDS = {DUKTAPE.name: 50, SQLITE.name: 50, JSON.name: 100}
 # The slowest peers run a tenth of the work, and their time is scaled up.
 SHORT = 10
 BUDGET_SECONDS = 2
@@ -41,13 +41,19 @@ def trials_for(program: Program, compiler: str) -> dict[str, Trial]:
     plain = build_program(program, [compiler])
     traced = build_program(program, with_sleds(compiler))
     expected = run(plain, *arguments).output
-    trials: dict[str, Trial] = {
-        "plain": lambda: run(plain, *arguments).seconds,
-        "dormant": lambda: run(traced, *arguments).seconds,
-    }
+    trials: dict[str, Trial] = {"plain": lambda: run(plain, *arguments).seconds}
     for mode in MODES:
         trials[mode] = partial(same_output, expected, "--mode", mode, traced, *arguments)
     return trials
+
+
+def dormant_ratio(lab: Lab, program: Program, compiler: str) -> float:
+    arguments = program.arguments(ROUNDS[program.name] // 5)
+    plain = build_program(program, [compiler])
+    traced = build_program(program, with_sleds(compiler))
+    return lab.ratio(
+        lambda: run(traced, *arguments).seconds, lambda: run(plain, *arguments).seconds, times=10
+    )
 
 
 def peers_on_duktape(compiler: str) -> dict[str, Trial]:
@@ -60,7 +66,8 @@ def peers_on_duktape(compiler: str) -> dict[str, Trial]:
         return part * under_xray(mode, stock, *DUKTAPE.arguments(rounds // part)).seconds
 
     def uftrace() -> float:
-        command = ["uftrace", "record", "--no-libcall", "--no-event", with_pg]
+        # It has to see library calls to survive longjmp.
+        command = ["uftrace", "record", "--no-event", with_pg]
         seconds = run(*command, *DUKTAPE.arguments(rounds // SHORT)).seconds
         shutil.rmtree(FOLDER / "uftrace.data")
         return SHORT * seconds
@@ -80,16 +87,15 @@ def duktape_extras(lab: Lab, compiler: str, seconds: dict[str, float]) -> None:
         "trace file", DATA.stat().st_size / calls, "bytes a call", f"{calls:,} calls", at_most=2.5
     )
 
-    long = DUKTAPE.arguments(round(rounds * BUDGET_SECONDS / seconds["dormant"]))
-    budget = lab.interleave(
-        {
-            "dormant": lambda: run(traced, *long).seconds,
-            "budget": lambda: record("--budget", "5%", traced, *long).seconds,
-        }
+    long = DUKTAPE.arguments(round(rounds * BUDGET_SECONDS / seconds["plain"]))
+    budget = lab.ratio(
+        lambda: record("--budget", "5%", traced, *long).seconds,
+        lambda: run(traced, *long).seconds,
+        times=2,
     )
     rows = ask("report")["functions"]
     detail = f"{sum(row['muted'] for row in rows)} of {len(rows)} muted"
-    lab.row("--budget 5%", budget["budget"] / budget["dormant"], "x dormant", detail, at_most=1.10)
+    lab.row("--budget 5%", budget, "x dormant", detail, at_most=1.10)
 
 
 def measure_program(lab: Lab, program: Program) -> None:
@@ -97,8 +103,9 @@ def measure_program(lab: Lab, program: Program) -> None:
         peers = peers_on_duktape(compiler) if program is DUKTAPE else {}
         seconds = lab.interleave({**trials_for(program, compiler), **peers})
         lab.heading(f"{program.name} under {compiler}")
+        target = 1.08 if program is DUKTAPE else None
+        lab.row("dormant", dormant_ratio(lab, program, compiler), "x plain", at_most=target)
         for name, value in seconds.items():
-            target = 1.08 if (program, name) == (DUKTAPE, "dormant") else None
-            lab.row(name, value / seconds["plain"], "x plain", f"{value:.2f} s", at_most=target)
+            lab.row(name, value / seconds["plain"], "x plain", f"{value:.2f} s")
         if program is DUKTAPE:
             duktape_extras(lab, compiler, seconds)

@@ -1,5 +1,7 @@
 """Starting up, reading and exporting."""
 
+import os
+import statistics
 from functools import partial
 from pathlib import Path
 
@@ -20,7 +22,7 @@ from lab import (
 )
 from programs import DUKTAPE
 
-THREADS = 20000
+THREADS = 10000
 FUNCTIONS = 200000
 MB = 1e6
 
@@ -51,26 +53,17 @@ def measure_start(lab: Lab) -> None:
     )
     for mode, seconds in empty.items():
         lab.row(f"an empty program in {mode}", seconds * 1e3, "ms", at_most=20)
-    threads = lab.interleave(
-        {
-            "dormant": lambda: float(run(program, "threads", THREADS).output),
-            **{
-                mode: partial(
-                    lambda m: float(record("--mode", m, program, "threads", THREADS).output), mode
-                )
-                for mode in MODES
-            },
-        }
-    )
-    for mode in MODES:
-        added = (threads[mode] - threads["dormant"]) / 1e3
-        lab.row(
-            f"added to a thread in {mode}",
-            added,
-            "us",
-            f"{threads['dormant'] / 1e3:.1f} us untraced",
-            at_most=10,
+    # On one processor, since waking another takes longer and varies more than what is measured.
+    threads = ["taskset", "-c", str(min(os.sched_getaffinity(0))), program, "threads", THREADS]
+    for mode in (*MODES, "trace --no-switches", "flight --no-switches"):
+        pairs = lab.pairs(
+            partial(lambda m: float(record("--mode", *m.split(), *threads).output), mode),
+            lambda: float(run(*threads).output),
+            times=2,
         )
+        added = statistics.median(traced - plain for traced, plain in pairs) / 1e3
+        untraced = f"{statistics.median(plain for _, plain in pairs) / 1e3:.1f} us untraced"
+        lab.row(f"a thread in {mode}", added, "us more", untraced, at_most=10)
     large = lab.interleave(
         {
             "start": lambda: record("--only", "main", many).seconds,
