@@ -103,10 +103,9 @@ static COLD void note_name(struct thread *thread)
 static inline void finish(struct thread *thread)
 {
     // Threads name themselves as they start, and a crash would leave no later chance to ask.
-    if (unlikely(thread->youth)) {
-        thread->youth--;
+    // The first event has asked already, as it took a buffer.
+    if (unlikely(thread->youth) && thread->youth-- < THREAD_YOUTH)
         note_name(thread);
-    }
     for (size_t i = 0; i < MAX_SESSIONS; i++) {
         struct lane *lane = &thread->lanes[i];
         if (lane->session && unlikely(lane->stall))
@@ -257,11 +256,12 @@ void probe_thread_ends(void *argument)
             lane->buffer->ended = clock_read(lane->session->config.clock);
     }
     note_name(thread);
+    thread->youth = 0;
     for (size_t i = 0; i < MAX_SESSIONS; i++)
         if (thread->lanes[i].session && thread->lanes[i].session->traits->hands_in_at_thread_end)
             lane_hand_in_early(&thread->lanes[i]);
     {
-        HOLD_LOCK();
+        HOLD_LOCK_ALONE();
         thread_mark_dying(thread);
     }
     finish(thread);

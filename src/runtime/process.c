@@ -35,20 +35,32 @@ void signals_restore(const uint64_t *mask)
     sys(SYS_rt_sigprocmask, SIG_SETMASK, mask, 0, sizeof *mask);
 }
 
-uint64_t process_lock(void)
+int process_lock_alone(void)
 {
-    uint64_t mask = signals_block();
     uint32_t seen = UNLOCKED;
     if (!atomic_compare_exchange_strong(&page.lock, &seen, LOCKED))
         while (atomic_exchange(&page.lock, CONTENDED) != UNLOCKED)
             sys(SYS_futex, &page.lock, FUTEX_WAIT_PRIVATE, CONTENDED);
+    return 0;
+}
+
+void process_unlock_alone(const int *unused)
+{
+    (void)unused;
+    if (atomic_exchange(&page.lock, UNLOCKED) == CONTENDED)
+        sys(SYS_futex, &page.lock, FUTEX_WAKE_PRIVATE, 1);
+}
+
+uint64_t process_lock(void)
+{
+    uint64_t mask = signals_block();
+    process_lock_alone();
     return mask;
 }
 
 void process_unlock(const uint64_t *mask)
 {
-    if (atomic_exchange(&page.lock, UNLOCKED) == CONTENDED)
-        sys(SYS_futex, &page.lock, FUTEX_WAKE_PRIVATE, 1);
+    process_unlock_alone(NULL);
     signals_restore(mask);
 }
 

@@ -61,6 +61,12 @@ void process_unlock(const uint64_t *mask);
     SCOPED(signals_restore) __attribute__((unused)) uint64_t mask_ = signals_block()
 #define HOLD_LOCK() SCOPED(process_unlock) __attribute__((unused)) uint64_t held_ = process_lock()
 
+// The same under HOLD_SIGNALS, for paths that every thread takes: it saves two system calls.
+int process_lock_alone(void);
+void process_unlock_alone(const int *unused);
+#define HOLD_LOCK_ALONE() \
+    SCOPED(process_unlock_alone) __attribute__((unused)) int held_ = process_lock_alone()
+
 // Lock held. Keeps a recorder's hands off the sleds, the flags and `control`. May be nested.
 int patching_lock(void);
 void patching_unlock(const int *unused);

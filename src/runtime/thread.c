@@ -7,7 +7,6 @@
 
 enum {
     PROBES_PER_START = 2,
-    YOUTH = 3,
     // glibc keeps the first 32 keys' values in the thread itself, and calls calloc for others.
     INLINE_KEYS = 32,
     DESCRIPTOR_WORDS = 224,
@@ -66,7 +65,7 @@ static void enlist(struct thread *thread)
     thread->pid = page.pid;
     thread->tid = (uint32_t)sys(SYS_gettid);
     thread->dying = false;
-    thread->youth = YOUTH;
+    thread->youth = THREAD_YOUTH;
     struct thread *first = page.threads;
     thread->next = first ? first : thread;
     thread->previous = first ? first->previous : thread;
@@ -154,7 +153,7 @@ static void reap_some(void)
 
 static struct thread *take_thread(void)
 {
-    HOLD_LOCK();
+    HOLD_LOCK_ALONE();
     sessions_notice_fork();
     // A vfork child runs on its parent's thread, and must not give that thread its own id.
     if (sys(SYS_getpid) != page.pid)

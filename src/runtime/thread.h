@@ -6,6 +6,8 @@
 
 #define GATE_CLOSED UINT64_MAX
 
+enum { THREAD_YOUTH = 3 };
+
 struct thread {
     // While the thread is inside a probe, the address of the probe's return address; otherwise 0.
     // A signal handler that finds it set defers its events.
