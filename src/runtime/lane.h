@@ -80,12 +80,12 @@ struct lane {
     struct trie_entry *table;
     uint64_t table_mask; // in bytes
     char *arena;
-    const volatile uint32_t *cpu_source;    // the thread's processor; or `cpu`, if nobody cares
-    uint32_t cpu;                           // what that held at the last RECORD_CPU
-    uint32_t sequence;                      // of the next buffer
-    uint64_t min_ticks;                     // the session's
-    bool jumps_end_calls;                   // XRay's convention
-    uintptr_t untraced[1 << UNTRACED_BITS]; // functions with no sleds that have been jumped to
+    const volatile uint32_t *cpu_source;       // the thread's processor; or `cpu`, if nobody cares
+    uint32_t cpu;                              // what that held at the last RECORD_CPU
+    uint32_t sequence;                         // of the next buffer
+    uint64_t min_ticks;                        // the session's
+    bool jumps_end_calls;                      // XRay's convention
+    uintptr_t untraced[1 << UNTRACED_BITS][2]; // functions with no sleds that have been jumped to
 
     struct session *session; // valid only while the thread has seen the current gate
     uint64_t session_serial;

@@ -190,7 +190,10 @@ static void note_jump_slot(struct lane *lane, const struct probe *probe)
         lane->unbound = probe->slot;
         lane->unbound_time = probe->time;
     } else if (probe->tail == TAIL_UNTRACED && !objects_hold(target, 1)) {
-        lane->untraced[(uint32_t)target * UNTRACED_HASH >> (32 - UNTRACED_BITS)] = target;
+        // Two to a set: with one, `free` and `realloc` would evict each other in some runs.
+        uintptr_t *set = lane->untraced[(uint32_t)target * UNTRACED_HASH >> (32 - UNTRACED_BITS)];
+        set[1] = set[0] == target ? set[1] : set[0];
+        set[0] = target;
     }
 }
 

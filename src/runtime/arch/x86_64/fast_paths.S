@@ -424,7 +424,10 @@ FUNCTION \mode\()_tail, 6
     mov 6(%rdx,%rax), %rdx
     imul $UNTRACED_MULTIPLIER, %edx, %eax
     shr $UNTRACED_SHIFT, %eax
+    add %eax, %eax
     cmp LANE_UNTRACED(%rdi,%rax,8), %rdx
+    je 5f
+    cmp LANE_UNTRACED+8(%rdi,%rax,8), %rdx
     jne 8f
 5:  END_CALL \mode, TAIL_WORD
     GIVE_UP slow_tail
