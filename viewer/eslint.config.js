@@ -6,7 +6,7 @@ const markup = ["innerHTML", "outerHTML", "insertAdjacentHTML", "srcdoc"];
 
 export default [
   js.configs.recommended,
-  { files: ["*.cjs"], languageOptions: { globals: globals.node } },
+  { files: ["*.cjs", "**/*.mjs"], languageOptions: { globals: globals.node } },
   {
     languageOptions: { globals: globals.browser },
     rules: {
