@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/futex.h>
 #include <linux/membarrier.h>
 #include <sys/file.h>
 #include <sys/mman.h>
@@ -167,6 +168,12 @@ static bool header_fits(const struct arena *header, uint64_t nonce, uint64_t fil
            layout->size <= ARENA_MAX_SIZE;
 }
 
+// A dying recorder's word changes before its files close.
+static bool is_alive(uint32_t recorder)
+{
+    return recorder && !(recorder & FUTEX_OWNER_DIED);
+}
+
 struct session *session_join(const char *path, uint64_t nonce, const struct session_traits *traits,
                              int *error)
 {
@@ -183,7 +190,7 @@ struct session *session_join(const char *path, uint64_t nonce, const struct sess
     struct session *session = NULL;
     *error = ESTALE;
     if (sys(SYS_pread64, fd, &header, sizeof header, 0) == sizeof header &&
-        header_fits(&header, nonce, (uint64_t)file.st_size) && header.recorder) {
+        header_fits(&header, nonce, (uint64_t)file.st_size) && is_alive(header.recorder)) {
         // The mapping keeps this lock alive, in forked children too, so the recorder can tell when
         // the last traced process has gone.
         sys(SYS_flock, fd, LOCK_SH);

@@ -57,6 +57,21 @@ def test_a_small_address_space(project, steps):
     assert project.functions()["inner"]["calls"] == 100000
 
 
+def test_a_program_that_starts_as_its_recorder_dies_runs_on(project, steps):
+    # A dying recorder's files can still be opened for a moment. Holding one makes that last.
+    options = ["--mode", "trace", "--memory", "64K"]
+    with recording(project, *options, steps, "say", "up", "read") as recorder:
+        expect_line(recorder.stdout, "up")
+        variables = Path(f"/proc/{child_of(recorder)}/environ").read_bytes()
+        setting = variables.split(b"FLUORO_ARENA=")[1].split(b"\0")[0].decode()
+        nonce, path = setting.split(":", 1)
+        arena = os.open(path, os.O_RDWR)
+    environment = {"FLUORO_ARENA": f"{nonce}:/proc/{os.getpid()}/fd/{arena}"}
+    done = project.run(steps, "calls", 100000, "say", "done", env=environment, timeout=20)
+    os.close(arena)
+    assert done.stdout == "done\n"
+
+
 def test_a_killed_recorder(project, steps):
     work = ["calls", 300000, "say", "up", "read", "calls", 3000000, "say", "done"]
     with recording(project, "--mode", "trace", "--memory", "64K", steps, *work) as recorder:
