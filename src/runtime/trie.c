@@ -166,7 +166,7 @@ static COLD void add_sample(struct lane *lane, struct trie_node *node, uint32_t 
         histogram->id = id;
         lane_commit(lane, lane->filled + sizeof *histogram);
         entry->value = (uint64_t)((char *)histogram->counts - lane->arena) / 8;
-        lane->histogram_limit = MAX(lane->histogram_limit, (uint32_t)entry->value + 1);
+        lane->histogram_limit = MAX(lane->histogram_limit, (uint32_t)entry->value);
     }
     node->histogram = (uint32_t)entry->value;
     ((uint64_t *)lane->arena)[entry->value + bucket]++;
@@ -208,7 +208,8 @@ void trie_exit(struct lane *lane, const struct frame *frame, uint64_t now)
     elapsed += flags & FRAME_RESUMED ? frame->earlier : 0;
     node->max = MAX(node->max, elapsed);
     uint32_t histogram = node->histogram;
-    if (likely(histogram < lane->histogram_limit))
+    // Zero is refused too: a stopped session's pages are given back under its running probes.
+    if (likely(histogram - 1 < lane->histogram_limit))
         ((uint64_t *)lane->arena)[histogram + bucket_of(elapsed)]++;
     else if (!lane->session->traits->xray_conventions)
         add_sample(lane, node, frame_id(frame), bucket_of(elapsed));

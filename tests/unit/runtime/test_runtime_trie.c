@@ -119,11 +119,40 @@ static void a_full_trie_stays_exact_and_counts_the_rest(void **unused)
         assert_true(check_walk(buffers, buffers) > 0);
 }
 
+// As when a session's pages are given back under a probe.
+static void a_wiped_node_leads_to_no_histogram(void **unused)
+{
+    (void)unused;
+    static uintptr_t machine_stack[4];
+    struct session *session = new_session(ARENA_PROFILE, 8);
+    struct thread *thread = thread_create();
+    struct lane *lane = &thread->lanes[0];
+    {
+        HOLD_LOCK();
+        lane_bind(lane, thread, session);
+    }
+    uint64_t magic = session->view.header->magic;
+    for (int i = 0; i < 100; i++) {
+        frames_push(lane, &(struct probe){.id_word = 1, .sp = (uintptr_t)machine_stack, .time = 1},
+                    0);
+        *lane->top->node = (struct trie_node){0};
+        frames_pop(lane, WORD_EXIT, 2);
+    }
+    assert_true(lane->histogram_limit > 0);
+    assert_int_equal(session->view.header->magic, magic);
+    {
+        HOLD_LOCK();
+        lane_bind(lane, thread, NULL);
+    }
+    end_session(session);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_trie_agrees_with_a_model),
         cmocka_unit_test(a_full_trie_stays_exact_and_counts_the_rest),
+        cmocka_unit_test(a_wiped_node_leads_to_no_histogram),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -129,12 +129,14 @@
     mov %rax, NODE_START(%rsi)
 .endm
 
-// From the node in %rsi and the time in %rax, leaves the duration there and the histogram in %edx.
+// From the node in %rsi and the time in %rax, leaves the duration there, and in %edx the index of
+// the word before the histogram.
 .macro MEASURE otherwise
     sub NODE_START(%rsi), %rax
     cmp $SHORT_TICKS, %rax
     jae \otherwise
     mov NODE_HISTOGRAM(%rsi), %edx
+    dec %edx
     cmp LANE_HISTOGRAM_LIMIT(%rdi), %edx
     jae \otherwise
 .endm
@@ -154,7 +156,7 @@
     movzbl (%rcx,%rax), %eax
     mov %al, NODE_PENDING(%rsi)
     mov LANE_ARENA(%rdi), %rcx
-    incq -8(%rcx,%rdx,8)
+    incq (%rcx,%rdx,8)
 .endm
 
 .macro profile_EXIT kind
