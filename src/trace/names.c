@@ -49,7 +49,7 @@ bool name_matches(const char *pattern, const char *name)
 {
     if (!may_match(pattern, name))
         return false;
-    if (!strpbrk(name, "(<["))
+    if (!strpbrk(name, "(<[") || strcmp(pattern, name) == 0)
         return form_matches(pattern, name);
     struct name_parts parts = name_split(name);
     SCOPED(free_pointer) char *form = xmalloc(strlen(name) + 1);

@@ -115,6 +115,7 @@ static void patterns_match_each_form_and_no_other(void **state)
         if (name_matches(misses[i], name))
             fail_msg("%s should not match", misses[i]);
     assert_true(name_matches("demo::sum", "demo::sum::<i32>"));
+    assert_true(name_matches("id&(*H(a[&", "id&(*H(a[&"));
     assert_false(name_matches("main", "main::{lambda()#1}::operator()() const"));
     assert_false(name_matches("A::operator\\*", "A::operator+(int)"));
     assert_true(name_matches("A::operator\\*", "A::operator*(int)"));
