@@ -12,24 +12,20 @@ static double interpolate(double x, double x0, double y0, double x1, double y1)
     return x1 > x0 ? y0 + (y1 - y0) * (x - x0) / (x1 - x0) : y1;
 }
 
-// The cost of a call that measures `measured` nanoseconds. The curve is flat beyond its ends.
-static struct trace_cost cost_at(const struct trace_calibration *calibration, double measured)
+// The probe's cost within a call that measures `measured` ns. The curve is flat beyond its ends.
+static double inside_at(const struct trace_calibration *calibration, double measured)
 {
     if (!calibration->count)
-        return (struct trace_cost){0};
+        return 0;
     const struct trace_cost *high = calibration->points;
     const struct trace_cost *last = high + calibration->count - 1;
     while (high < last && high->measured_ns < measured)
         high++;
     if (high == calibration->points || high->measured_ns < measured)
-        return *high;
+        return high->inside_ns;
     const struct trace_cost *low = high - 1;
-    return (struct trace_cost){
-        measured,
-        interpolate(measured, low->measured_ns, low->inside_ns, high->measured_ns, high->inside_ns),
-        interpolate(measured, low->measured_ns, low->outside_ns, high->measured_ns,
-                    high->outside_ns),
-    };
+    return interpolate(measured, low->measured_ns, low->inside_ns, high->measured_ns,
+                       high->inside_ns);
 }
 
 // The longest call is taken to hold an average call's probes, since it is more often slow through
@@ -80,7 +76,7 @@ uint64_t overhead_duration(const struct trace_calibration *calibration,
     double calls = fmax((double)function->calls, 1);
     double raw_mean = fmin((double)function->raw_sum / calls, (double)function->raw_max);
     double mean = fmin((double)function->sum / calls, (double)function->max);
-    double probe = fmin(cost_at(calibration, raw_mean).inside_ns, raw_mean - mean);
+    double probe = fmin(inside_at(calibration, raw_mean), raw_mean - mean);
     double corrected = (double)raw < raw_mean
                            ? interpolate((double)raw, probe, 0, raw_mean, mean)
                            : interpolate((double)raw, raw_mean, mean, (double)function->raw_max,

@@ -3,6 +3,8 @@
 
 #include <stdint.h>
 
+#include "format/compiler.h"
+
 static inline uint64_t saturating_add(uint64_t a, uint64_t b)
 {
     return a + b < a ? UINT64_MAX : a + b;
@@ -31,6 +33,3 @@ static inline uint64_t share_of(uint64_t value, uint64_t part, uint64_t whole)
 {
     return whole ? (uint64_t)((unsigned __int128)value * part / whole) : 0;
 }
-
-// For sorting: negative, zero or positive.
-#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))

@@ -7,6 +7,9 @@
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define SCOPED(release) __attribute__((cleanup(release)))
 
+// For sorting: negative, zero or positive.
+#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
+
 #define MIN(a, b)                          \
     __extension__({                        \
         __auto_type min_a_ = (a);          \

@@ -72,7 +72,7 @@ static int oldest_first(const void *left, const void *right)
     const struct piece *a = left, *b = right;
     if (a->started != b->started)
         return a->started < b->started ? -1 : 1;
-    return (a->sequence > b->sequence) - (a->sequence < b->sequence);
+    return COMPARE(a->sequence, b->sequence);
 }
 
 // The scan can see a buffer and miss the one before it, which the next pass then finds.

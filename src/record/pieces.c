@@ -71,16 +71,12 @@ bool piece_copy(struct piece *piece, const struct arena_view *view, bool erasing
     return true;
 }
 
-static int order(uint64_t a, uint64_t b)
-{
-    return (a > b) - (a < b);
-}
-
 static int by_place(const struct piece *a, const struct piece *b)
 {
     if (a->row != b->row)
-        return order(a->row, b->row);
-    return a->thread != b->thread ? order(a->thread, b->thread) : order(a->sequence, b->sequence);
+        return COMPARE(a->row, b->row);
+    return a->thread != b->thread ? COMPARE(a->thread, b->thread)
+                                  : COMPARE(a->sequence, b->sequence);
 }
 
 // Whether the first `count` pieces, which are sorted, go on past `live` without holding it whole.
@@ -134,8 +130,8 @@ void pieces_capture(struct pieces *pieces, const struct arena_view *view, uint32
 static int by_thread(const void *left, const void *right)
 {
     const struct piece *a = left, *b = right;
-    const int keys[] = {by_place(a, b), order(a->partial, b->partial),
-                        order(a->rescued, b->rescued), order(b->filled, a->filled)};
+    const int keys[] = {by_place(a, b), COMPARE(a->partial, b->partial),
+                        COMPARE(a->rescued, b->rescued), COMPARE(b->filled, a->filled)};
     for (size_t i = 0; i < COUNT_OF(keys); i++)
         if (keys[i])
             return keys[i];

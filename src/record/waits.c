@@ -69,7 +69,7 @@ static int by_thread_and_time(const void *left, const void *right)
     const struct thread_wait *a = left, *b = right;
     if (a->tid != b->tid)
         return a->tid < b->tid ? -1 : 1;
-    return (a->wait.start > b->wait.start) - (a->wait.start < b->wait.start);
+    return COMPARE(a->wait.start, b->wait.start);
 }
 
 static size_t first_of(const struct wait_list *list, uint32_t tid)

@@ -19,7 +19,8 @@ def running(project, *command, **options):
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
-        **{"start_new_session": True, **options},
+        start_new_session=True,
+        **options,
     )
     try:
         yield child
@@ -27,7 +28,6 @@ def running(project, *command, **options):
         # A recorder's program outlives it, and would keep the pipes open.
         with suppress(ProcessLookupError):
             os.killpg(child.pid, signal.SIGKILL)
-        child.kill()
         child.communicate(timeout=60)
 
 

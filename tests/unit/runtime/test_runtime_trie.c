@@ -74,6 +74,12 @@ static size_t check_record(const struct session *session, const struct model *mo
     return sizeof *node;
 }
 
+static void bind_lane(struct thread *thread, struct session *session)
+{
+    HOLD_LOCK();
+    lane_bind(&thread->lanes[0], thread, session);
+}
+
 // Every node that exists is exact, and every other call is counted as lost. Returns those.
 static uint64_t check_walk(uint32_t buffers, uint64_t seed)
 {
@@ -81,10 +87,7 @@ static uint64_t check_walk(uint32_t buffers, uint64_t seed)
     struct thread *thread = thread_create();
     struct model *model = calloc(1, sizeof *model);
     trie_set_frequency(session->config.ticks_per_second);
-    {
-        HOLD_LOCK();
-        lane_bind(&thread->lanes[0], thread, session);
-    }
+    bind_lane(thread, session);
     walk(&thread->lanes[0], model, seed);
     struct sums sums = {0};
     for (uint32_t index = 0; index < session->view.header->buffers_used; index++) {
@@ -96,10 +99,7 @@ static uint64_t check_walk(uint32_t buffers, uint64_t seed)
     assert_int_equal(sums.calls + lost, model->all_calls);
     if (!lost)
         assert_int_equal(sums.samples, sums.calls);
-    {
-        HOLD_LOCK();
-        lane_bind(&thread->lanes[0], thread, NULL);
-    }
+    bind_lane(thread, NULL);
     end_session(session);
     free(model);
     return lost;
@@ -127,10 +127,7 @@ static void a_wiped_node_leads_to_no_histogram(void **unused)
     struct session *session = new_session(ARENA_PROFILE, 8);
     struct thread *thread = thread_create();
     struct lane *lane = &thread->lanes[0];
-    {
-        HOLD_LOCK();
-        lane_bind(lane, thread, session);
-    }
+    bind_lane(thread, session);
     uint64_t magic = session->view.header->magic;
     for (int i = 0; i < 100; i++) {
         frames_push(lane, &(struct probe){.id_word = 1, .sp = (uintptr_t)machine_stack, .time = 1},
@@ -140,10 +137,7 @@ static void a_wiped_node_leads_to_no_histogram(void **unused)
     }
     assert_true(lane->histogram_limit > 0);
     assert_int_equal(session->view.header->magic, magic);
-    {
-        HOLD_LOCK();
-        lane_bind(lane, thread, NULL);
-    }
+    bind_lane(thread, NULL);
     end_session(session);
 }
 
