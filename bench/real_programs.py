@@ -36,10 +36,8 @@ def same_output(expected: str, *command: str | Path) -> float:
     return result.seconds
 
 
-def trials_for(program: Program, compiler: str) -> dict[str, Trial]:
+def trials_for(program: Program, plain: Path, traced: Path) -> dict[str, Trial]:
     arguments = program.arguments(ROUNDS[program.name])
-    plain = build_program(program, [compiler])
-    traced = build_program(program, with_sleds(compiler))
     expected = run(plain, *arguments).output
     trials: dict[str, Trial] = {"plain": lambda: run(plain, *arguments).seconds}
     for mode in MODES:
@@ -47,10 +45,8 @@ def trials_for(program: Program, compiler: str) -> dict[str, Trial]:
     return trials
 
 
-def dormant_ratio(lab: Lab, program: Program, compiler: str) -> float:
+def dormant_ratio(lab: Lab, program: Program, plain: Path, traced: Path) -> float:
     arguments = program.arguments(ROUNDS[program.name] // 5)
-    plain = build_program(program, [compiler])
-    traced = build_program(program, with_sleds(compiler))
     return lab.ratio(
         lambda: run(traced, *arguments).seconds, lambda: run(plain, *arguments).seconds, times=10
     )
@@ -75,12 +71,12 @@ def peers_on_duktape(compiler: str) -> dict[str, Trial]:
     return {**{f"stock {mode}": partial(xray, mode) for mode in XRAY_MODES}, "uftrace": uftrace}
 
 
-def duktape_extras(lab: Lab, compiler: str, seconds: dict[str, float]) -> None:
+def duktape_extras(lab: Lab, traced: Path, seconds: dict[str, float]) -> None:
     added = seconds["profile"] - seconds["plain"]
     share = added / (seconds["stock xray-profiling"] - seconds["plain"])
     lab.row("time added by profile", share, "x XRay's", f"{added:.2f} s", at_most=0.333)
 
-    traced, rounds = build_program(DUKTAPE, with_sleds(compiler)), ROUNDS[DUKTAPE.name]
+    rounds = ROUNDS[DUKTAPE.name]
     record("--mode", "trace", traced, *DUKTAPE.arguments(rounds))
     calls = ask("info")["calls"]
     lab.row(
@@ -100,12 +96,14 @@ def duktape_extras(lab: Lab, compiler: str, seconds: dict[str, float]) -> None:
 
 def measure_program(lab: Lab, program: Program) -> None:
     for compiler in COMPILERS:
+        plain = build_program(program, [compiler])
+        traced = build_program(program, with_sleds(compiler))
         peers = peers_on_duktape(compiler) if program is DUKTAPE else {}
-        seconds = lab.interleave({**trials_for(program, compiler), **peers})
+        seconds = lab.interleave({**trials_for(program, plain, traced), **peers})
         lab.heading(f"{program.name} under {compiler}")
         target = 1.08 if program is DUKTAPE else None
-        lab.row("dormant", dormant_ratio(lab, program, compiler), "x plain", at_most=target)
+        lab.row("dormant", dormant_ratio(lab, program, plain, traced), "x plain", at_most=target)
         for name, value in seconds.items():
             lab.row(name, value / seconds["plain"], "x plain", f"{value:.2f} s")
         if program is DUKTAPE:
-            duktape_extras(lab, compiler, seconds)
+            duktape_extras(lab, traced, seconds)
