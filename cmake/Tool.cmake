@@ -1,4 +1,4 @@
-# The fluoro command: one static library per layer, each linked only to the layers below it.
+# The fluoro command: the compiler wrapper needs only fluoro_cc, and so none of the libraries below.
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 pkg_check_modules(TRACE_LIBS REQUIRED IMPORTED_TARGET libelf libdw libzstd libxxhash yaml-0.1)
@@ -15,24 +15,24 @@ if(FLUORO_SANITIZE)
   target_link_options(fluoro_tool_flags INTERFACE -fsanitize=${FLUORO_SANITIZE})
 endif()
 
-# fluoro_layer(NAME LIBRARY...) builds every C file under src/NAME, but main.c, as fluoro_NAME.
-function(fluoro_layer name)
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/src/${name}/*.c")
+# Everything but the runtime and the main functions. tests/check-layers keeps the folders one-way.
+function(fluoro_library name)
+  list(TRANSFORM ARGN REPLACE "(.+)" "${PROJECT_SOURCE_DIR}/src/\\1/*.c" OUTPUT_VARIABLE patterns)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
   list(FILTER sources EXCLUDE REGEX "/main\\.c$")
-  add_library(fluoro_${name} STATIC ${sources})
-  target_link_libraries(fluoro_${name} PUBLIC fluoro_tool_flags ${ARGN})
+  add_library(${name} STATIC ${sources})
+  target_link_libraries(${name} PUBLIC fluoro_tool_flags)
 endfunction()
 
-fluoro_layer(base)
-fluoro_layer(cc fluoro_base)
-fluoro_layer(trace fluoro_base PkgConfig::TRACE_LIBS PkgConfig::ZLIB ${IBERTY_LIBRARY})
-fluoro_layer(record fluoro_trace)
-fluoro_layer(analysis fluoro_trace)
-fluoro_layer(export fluoro_analysis PkgConfig::ZLIB)
-fluoro_layer(cli fluoro_cc fluoro_record fluoro_export)
+fluoro_library(fluoro_base base)
+fluoro_library(fluoro_cc cc)
+target_link_libraries(fluoro_cc PUBLIC fluoro_base)
+fluoro_library(fluoro_tool symbols patch trace collect record analysis export xray cli)
+target_link_libraries(fluoro_tool PUBLIC fluoro_cc PkgConfig::TRACE_LIBS PkgConfig::ZLIB
+  ${IBERTY_LIBRARY})
 
 add_executable(fluoro src/cli/main.c)
-target_link_libraries(fluoro PRIVATE -Wl,--whole-archive fluoro_cli -Wl,--no-whole-archive)
+target_link_libraries(fluoro PRIVATE -Wl,--whole-archive fluoro_tool -Wl,--no-whole-archive)
 set_target_properties(fluoro PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
 
 include(cmake/Viewer.cmake)

@@ -1,5 +1,5 @@
 # Builds the page of `fluoro view` into the tool. This file is included once, to add the rule, and
-# the rule runs it again as a script, which writes the C file that export/page_assets.h declares.
+# the rule runs it again as a script, which writes the C file that export/page/assets.h declares.
 if(NOT CMAKE_SCRIPT_MODE_FILE)
   set(viewer "${PROJECT_SOURCE_DIR}/viewer")
   set(assets "${PROJECT_BINARY_DIR}/generated/page_assets.c")
@@ -10,7 +10,7 @@ if(NOT CMAKE_SCRIPT_MODE_FILE)
     DEPENDS ${files} "${viewer}/page.html" "${CMAKE_CURRENT_LIST_FILE}"
     COMMENT "Embedding the viewer"
     VERBATIM)
-  target_sources(fluoro_export PRIVATE "${assets}")
+  target_sources(fluoro_tool PRIVATE "${assets}")
   return()
 endif()
 cmake_policy(VERSION 3.20)
@@ -60,7 +60,7 @@ foreach(sheet theme controls frame graphs functions)
 endforeach()
 file(READ "${VIEWER}/page.html" template)
 
-set(source "#include \"export/page_assets.h\"\n")
+set(source "#include \"export/page/assets.h\"\n")
 foreach(asset template script style)
   string(HEX "${${asset}}" hex)
   add_array("page_${asset}[]" "${hex}00")

@@ -1,5 +1,5 @@
 #include "cc/wrapper.h"
-#include "cli/command.h"
+#include "cli/usage/command.h"
 
 static int run(void *settings, int count, char **operands, struct error *err)
 {

@@ -2,13 +2,13 @@
 #include <math.h>
 #include <signal.h>
 
-#include "analysis/diff.h"
-#include "analysis/saturate.h"
+#include "analysis/compare/diff.h"
+#include "analysis/walk/saturate.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "cli/profile_text.h"
-#include "cli/sheet.h"
-#include "trace/names.h"
+#include "cli/text/profile_text.h"
+#include "cli/text/sheet.h"
+#include "symbols/names.h"
 
 enum { BEFORE, AFTER, SIDES, NUMBERS_WIDTH = 100 };
 static const char *const side_names[SIDES] = {"before", "after"};

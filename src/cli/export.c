@@ -7,8 +7,8 @@
 
 #include "base/output.h"
 #include "cli/input.h"
-#include "cli/options.h"
-#include "cli/terminal.h"
+#include "cli/usage/options.h"
+#include "cli/usage/terminal.h"
 
 enum { NO_FORMAT = -1, WRITE_SIZE = 256 << 10 };
 enum weight { WEIGHT_TIME, WEIGHT_CALLS };

@@ -3,11 +3,11 @@
 #include <sys/wait.h>
 #include <time.h>
 
-#include "analysis/lookup.h"
-#include "analysis/saturate.h"
+#include "analysis/walk/lookup.h"
+#include "analysis/walk/saturate.h"
 #include "base/units.h"
 #include "cli/input.h"
-#include "cli/table.h"
+#include "cli/text/table.h"
 
 struct settings {
     struct input_settings input;

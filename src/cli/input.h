@@ -5,14 +5,14 @@
 //     rows: GROUP_ROW(struct settings, input, input_options), ...
 //
 //     SCOPED(trace_close) struct trace *trace = input_open(&settings->input, count, operands, err);
-//     ...the output; in JSON, with notices_json (analysis/notices.h) in the outermost object...
-//     notices_print(stdout for text, NULL for JSON, else stderr, trace, profile or NULL);
+//     ...the output; in JSON, with notices_json (analysis/profile/notices.h) in the outermost
+//     object... notices_print(stdout for text, NULL for JSON, else stderr, trace, profile or NULL);
 #pragma once
 
 #include <stdio.h>
 
-#include "analysis/notices.h"
-#include "cli/command.h"
+#include "analysis/profile/notices.h"
+#include "cli/usage/command.h"
 
 #define DEFAULT_RECORDING "fluoro.data"
 

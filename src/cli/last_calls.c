@@ -1,9 +1,9 @@
 // summary_last_calls: where each thread was when the recording ended.
-#include "analysis/calls.h"
-#include "analysis/saturate.h"
+#include "analysis/walk/calls.h"
+#include "analysis/walk/saturate.h"
 #include "base/units.h"
-#include "cli/profile_text.h"
 #include "cli/summary.h"
+#include "cli/text/profile_text.h"
 
 enum { THREADS_SHOWN = 8, FRAMES_SHOWN = 12, CALLS_SHOWN = 6, NUMBERS_WIDTH = 40 };
 

@@ -5,11 +5,11 @@
 #include "base/paths.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "cli/profile_text.h"
-#include "cli/sheet.h"
-#include "trace/names.h"
-#include "trace/symbols.h"
-#include "trace/xray/libraries.h"
+#include "cli/text/profile_text.h"
+#include "cli/text/sheet.h"
+#include "symbols/names.h"
+#include "symbols/symbols.h"
+#include "xray/files/libraries.h"
 
 enum { LOCATION_WIDTH = 32 };
 

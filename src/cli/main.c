@@ -6,10 +6,10 @@
 #include <unistd.h>
 
 #include "base/text.h"
-#include "cli/generate.h"
-#include "cli/help.h"
-#include "cli/options.h"
-#include "cli/terminal.h"
+#include "cli/usage/generate.h"
+#include "cli/usage/help.h"
+#include "cli/usage/options.h"
+#include "cli/usage/terminal.h"
 
 static bool stdout_is_unread(void)
 {

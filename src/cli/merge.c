@@ -1,11 +1,11 @@
 // fluoro merge: many recordings into one profile.
 #include <stdlib.h>
 
-#include "analysis/merge.h"
+#include "analysis/compare/merge.h"
 #include "base/output.h"
 #include "base/units.h"
 #include "cli/input.h"
-#include "cli/terminal.h"
+#include "cli/usage/terminal.h"
 
 struct settings {
     struct input_settings input;

@@ -10,8 +10,8 @@
 #include "base/units.h"
 #include "cli/input.h"
 #include "cli/summary.h"
-#include "cli/terminal.h"
-#include "record/launch.h"
+#include "cli/usage/terminal.h"
+#include "record/control/launch.h"
 
 #define UNSET UINT64_MAX
 #define MIB (UINT64_C(1) << 20)

@@ -2,14 +2,14 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "analysis/folding.h"
-#include "analysis/instants.h"
-#include "analysis/labels.h"
-#include "analysis/last_calls.h"
+#include "analysis/calls/folding.h"
+#include "analysis/walk/instants.h"
+#include "analysis/walk/labels.h"
+#include "analysis/walk/last_calls.h"
 #include "base/text.h"
-#include "cli/call_text.h"
 #include "cli/input.h"
-#include "cli/terminal.h"
+#include "cli/text/call_text.h"
+#include "cli/usage/terminal.h"
 
 enum { DEEPEST_INDENT = 40, DURATION_WIDTH = 8, OUTLIER_FACTOR = 4 };
 #define ALL_CALLS UINT64_MAX

@@ -2,10 +2,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "analysis/saturate.h"
+#include "analysis/walk/saturate.h"
 #include "base/units.h"
-#include "cli/profile_text.h"
-#include "cli/sheet.h"
+#include "cli/text/profile_text.h"
+#include "cli/text/sheet.h"
 
 enum sort_key {
     SORT_SHARE,

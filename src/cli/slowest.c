@@ -3,7 +3,7 @@
 
 #include "cli/input.h"
 #include "cli/slowest_output.h"
-#include "cli/terminal.h"
+#include "cli/usage/terminal.h"
 
 enum { TEXT_LIMIT = 5 };
 #define NO_LIMIT_GIVEN UINT64_MAX

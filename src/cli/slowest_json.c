@@ -1,10 +1,10 @@
 #include <stdlib.h>
 
-#include "analysis/instants.h"
-#include "analysis/notices.h"
-#include "analysis/saturate.h"
-#include "cli/call_text.h"
+#include "analysis/profile/notices.h"
+#include "analysis/walk/instants.h"
+#include "analysis/walk/saturate.h"
 #include "cli/slowest_output.h"
+#include "cli/text/call_text.h"
 #include "format/histogram.h"
 
 static void write_split(struct json *json, bool known, uint64_t total, struct off_processor off)

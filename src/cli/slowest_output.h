@@ -1,8 +1,8 @@
 // What `fluoro slowest` has found, as text or JSON.
 #pragma once
 
-#include "analysis/labels.h"
-#include "analysis/slowest.h"
+#include "analysis/calls/slowest.h"
+#include "analysis/walk/labels.h"
 
 struct slowest_findings {
     const char *pattern;

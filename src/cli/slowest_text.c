@@ -2,13 +2,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "analysis/instants.h"
-#include "analysis/notices.h"
-#include "analysis/saturate.h"
+#include "analysis/profile/notices.h"
+#include "analysis/walk/instants.h"
+#include "analysis/walk/saturate.h"
 #include "base/text.h"
-#include "cli/call_text.h"
 #include "cli/slowest_output.h"
-#include "cli/table.h"
+#include "cli/text/call_text.h"
+#include "cli/text/table.h"
 #include "format/histogram.h"
 
 enum {

@@ -3,11 +3,11 @@
 
 #include "base/output.h"
 #include "base/units.h"
-#include "cli/command.h"
-#include "cli/terminal.h"
+#include "cli/usage/command.h"
+#include "cli/usage/terminal.h"
+#include "collect/proc.h"
+#include "collect/recover.h"
 #include "record/channel.h"
-#include "record/proc.h"
-#include "record/recover.h"
 
 #define DEFAULT_SNAPSHOT "fluoro-snapshot.data"
 

@@ -4,7 +4,7 @@
 
 #include "base/units.h"
 #include "cli/input.h"
-#include "cli/profile_text.h"
+#include "cli/text/profile_text.h"
 
 enum { TOP_FUNCTIONS = 5, NUMBERS_WIDTH = 40, NOTICEABLE_OVERHEAD_NS = 1000000 };
 

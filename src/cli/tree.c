@@ -1,13 +1,13 @@
 // fluoro tree: who calls whom, from the roots down or from each function up.
 #include <stdlib.h>
 
-#include "analysis/bottom_up.h"
-#include "analysis/overhead.h"
-#include "analysis/saturate.h"
+#include "analysis/profile/bottom_up.h"
+#include "analysis/profile/overhead.h"
+#include "analysis/walk/saturate.h"
 #include "base/units.h"
-#include "cli/profile_text.h"
-#include "cli/sheet.h"
-#include "trace/names.h"
+#include "cli/text/profile_text.h"
+#include "cli/text/sheet.h"
+#include "symbols/names.h"
 
 // Deeper levels are numbered instead, or a deep stack would print mostly spaces.
 enum { MAX_INDENT = 32, NUMBERS_WIDTH = 60 };

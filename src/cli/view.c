@@ -8,8 +8,8 @@
 #include "base/output.h"
 #include "base/units.h"
 #include "cli/input.h"
-#include "cli/terminal.h"
-#include "export/page.h"
+#include "cli/usage/terminal.h"
+#include "export/page/page.h"
 
 struct settings {
     struct input_settings input;

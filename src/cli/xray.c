@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "cli/help.h"
-#include "cli/options.h"
-#include "cli/xray/subcommand.h"
+#include "cli/usage/help.h"
+#include "cli/usage/options.h"
+#include "xray/commands/subcommand.h"
 
 static const struct xray_subcommand *const subcommands[] = {
     &xray_account_subcommand,  &xray_convert_subcommand, &xray_extract_subcommand,

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "analysis/instants.h"
+#include "analysis/walk/instants.h"
 #include "export/export.h"
 #include "export/timeline.h"
 

@@ -7,9 +7,9 @@
 
 #include <stdio.h>
 
-#include "analysis/calls.h"
-#include "analysis/labels.h"
-#include "analysis/notices.h"
+#include "analysis/profile/notices.h"
+#include "analysis/walk/calls.h"
+#include "analysis/walk/labels.h"
 
 // Each is `const struct export_format NAME_format`, in NAME.c.
 #define EXPORT_FORMATS(X) \

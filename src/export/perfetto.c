@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <zlib.h>
 
-#include "analysis/instants.h"
+#include "analysis/walk/instants.h"
 #include "base/text.h"
 #include "export/export.h"
 #include "export/protobuf.h"

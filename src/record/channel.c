@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "base/memory.h"
-#include "record/proc.h"
+#include "collect/proc.h"
 
 enum { BACKLOG = 16, REQUEST_TIMEOUT_US = 200000 };
 

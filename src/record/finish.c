@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "record/calibration.h"
+#include "collect/calibration.h"
 #include "record/channel.h"
 #include "record/recorder.h"
 

@@ -11,13 +11,13 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "record/attach.h"
-#include "record/calibration.h"
+#include "collect/calibration.h"
 #include "record/channel.h"
+#include "record/control/attach.h"
+#include "record/control/launch.h"
+#include "record/control/signals.h"
 #include "record/destination.h"
-#include "record/launch.h"
 #include "record/recorder.h"
-#include "record/signals.h"
 
 enum {
     MS = 1000000,

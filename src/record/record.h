@@ -2,7 +2,7 @@
 // the file. One recording at a time, in a process with one thread.
 #pragma once
 
-#include "record/choice.h"
+#include "record/control/choice.h"
 
 struct record_request {
     enum trace_mode mode;

@@ -1,9 +1,9 @@
 // The state of a recording in progress, shared by the files that make up record_run().
 #pragma once
 
-#include "record/budget.h"
-#include "record/foreign.h"
-#include "record/host.h"
+#include "collect/host.h"
+#include "record/control/budget.h"
+#include "record/control/foreign.h"
 #include "record/record.h"
 #include "record/triggers.h"
 

@@ -2,7 +2,7 @@
 // slowest.
 #pragma once
 
-#include "record/waits.h"
+#include "record/kernel/waits.h"
 
 struct capture {
     struct arena_trigger call;

@@ -7,8 +7,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "record/control/signals.h"
 #include "record/recorder.h"
-#include "record/signals.h"
 
 // The process's id in our namespace, or 0 if we cannot tell.
 static pid_t local_pid(const struct recorder *recorder, const struct image *image)

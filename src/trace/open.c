@@ -12,7 +12,7 @@
 #include "base/scratch.h"
 #include "format/arena_image.h"
 #include "trace/native/source.h"
-#include "trace/xray/source.h"
+#include "xray/convert/source.h"
 
 enum { SPOOL_BUFFER_SIZE = 64 << 10 };
 

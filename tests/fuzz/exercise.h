@@ -1,8 +1,8 @@
 // Reads all of an open trace as the commands do, and checks what trace/reader.h promises.
 #pragma once
 
-#include "analysis/calls.h"
-#include "analysis/profile.h"
+#include "analysis/profile/profile.h"
+#include "analysis/walk/calls.h"
 #include "format/histogram.h"
 #include "fuzz.h"
 

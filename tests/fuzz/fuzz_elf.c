@@ -1,7 +1,7 @@
 // Programs and object files: the map of sleds, the symbols and the debug link. Source lines are
 // left out, since libdw parses those.
 #include "fuzz.h"
-#include "trace/symbols.h"
+#include "symbols/symbols.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -1,7 +1,7 @@
 // Arena images. An input whose last byte is even gets right checksums first, so that mutations
 // reach the collector; the others exercise the recovery from damage.
+#include "collect/remains.h"
 #include "exercise.h"
-#include "record/remains.h"
 
 static void seal(uint8_t *data, size_t size)
 {

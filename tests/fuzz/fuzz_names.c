@@ -1,7 +1,7 @@
 // Symbols, names and patterns. The input is a symbol or a name, a newline, and a pattern.
 #include "base/text.h"
 #include "fuzz.h"
-#include "trace/names.h"
+#include "symbols/names.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

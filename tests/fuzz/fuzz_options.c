@@ -1,6 +1,6 @@
 // Command lines and the values of options. The input is a word a line, the command's name first.
 #include "base/units.h"
-#include "cli/options.h"
+#include "cli/usage/options.h"
 #include "fuzz.h"
 
 static void parse_values(const char *word)

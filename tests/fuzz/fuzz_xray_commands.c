@@ -1,5 +1,5 @@
 // The subcommands of `fluoro xray`, with the input as a trace and as a map.
-#include "cli/command.h"
+#include "cli/usage/command.h"
 #include "fuzz.h"
 
 enum { MOST_WORDS = 12 };

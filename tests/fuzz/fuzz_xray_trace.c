@@ -1,6 +1,6 @@
 // XRay's logs and profiles, as every command but `fluoro xray` opens them.
 #include "exercise.h"
-#include "trace/xray/source.h"
+#include "xray/convert/source.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -4,13 +4,13 @@ file(GLOB tests CONFIGURE_DEPENDS test_*.c)
 foreach(source IN LISTS tests)
   get_filename_component(name "${source}" NAME_WE)
   add_executable(${name} "${source}")
-  target_link_libraries(${name} PRIVATE fluoro_cli PkgConfig::CMOCKA)
+  target_link_libraries(${name} PRIVATE fluoro_tool PkgConfig::CMOCKA)
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
 
 # The end-to-end tests look for this beside the tool.
 add_executable(write-recording ../tools/write_recording.c)
-target_link_libraries(write-recording PRIVATE fluoro_trace)
+target_link_libraries(write-recording PRIVATE fluoro_tool)
 set_target_properties(write-recording PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
 target_compile_definitions(test_recordings PRIVATE RECORDINGS="${PROJECT_SOURCE_DIR}/tests/recordings")
 

@@ -1,7 +1,7 @@
 #include "recording.h"
 
-#include "analysis/cost_mean.h"
-#include "analysis/identity.h"
+#include "analysis/compare/cost_mean.h"
+#include "analysis/compare/identity.h"
 
 #define LOCAL(text, path, source, at)                                                       \
     {                                                                                       \

@@ -6,7 +6,7 @@
 
 #include <cmocka.h>
 
-#include "analysis/probe_model.h"
+#include "analysis/profile/probe_model.h"
 #include "format/compiler.h"
 
 enum { CALLS = 1000000 };

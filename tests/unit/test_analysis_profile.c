@@ -2,8 +2,8 @@
 // each gap between two events on its own.
 #include "recording.h"
 
-#include "analysis/calls.h"
-#include "analysis/profile.h"
+#include "analysis/profile/profile.h"
+#include "analysis/walk/calls.h"
 
 enum { FUNCTIONS = 6, THREADS = 2, MAX_DEPTH = 7 };
 

@@ -7,7 +7,7 @@
 #include <cmocka.h>
 
 #include "base/memory.h"
-#include "trace/names.h"
+#include "symbols/names.h"
 
 static void symbols_are_demangled(void **state)
 {

@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "record/pieces.h"
+#include "collect/pieces.h"
 
 enum { BUFFERS = 509, STRIDE = 211, BUFFER_SIZE = 4096, ROUNDS = 40 };
 

@@ -4,7 +4,7 @@
 
 #include <fcntl.h>
 
-#include "analysis/profile.h"
+#include "analysis/profile/profile.h"
 #include "format/histogram.h"
 #include "trace/native/layout.h"
 

@@ -15,7 +15,7 @@
 
 #include "base/map.h"
 #include "base/memory.h"
-#include "record/switches.h"
+#include "record/kernel/switches.h"
 
 enum { NAP_US = 20000, NAP_NS = NAP_US * 1000 };
 

@@ -1,4 +1,4 @@
-// Reads the data that src/export/page_data.c puts in the page. Each part is a named element that
+// Reads the data that src/export/page/data.c puts in the page. Each part is a named element that
 // holds deflated bytes in base64: JSON, or a column of LEB128 numbers.
 
 /** @param {string} base64 */

@@ -34,7 +34,7 @@ import { offsetsOf } from "./numbers.js";
 
 /** @typedef {{ calls: Float64Array, total: Float64Array, self: Float64Array }} Costs */
 
-// As in src/export/page_profile.c.
+// As in src/export/page/profile.c.
 export const MUTED = 1;
 export const UNCERTAIN = 2;
 

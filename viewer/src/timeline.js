@@ -1,4 +1,4 @@
-// The timeline's data, as src/export/page_timeline.c chose it. A span is one stretch of a call, or a
+// The timeline's data, as src/export/page/timeline.c chose it. A span is one stretch of a call, or a
 // run of short calls merged into a block. Spans lie by thread, then depth, then time, so that what
 // is in view is found by bisection.
 
@@ -46,7 +46,7 @@ import { Groups, lowerBound } from "./numbers.js";
  * @property {string} command makes this page again, given a range
  */
 
-// As in src/export/page_spans.h and page_marks.h.
+// As in src/export/page/spans.h and page_marks.h.
 export const SPAN = {
   MERGED: 1,
   ARGUMENT: 2,

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "format/notes.h"
-#include "runtime/lane.h"
-#include "runtime/objects.h"
-#include "runtime/probe.h"
+#include "runtime/engine/objects.h"
+#include "runtime/engine/probe.h"
+#include "runtime/engine/tracer.h"
 
 // An object with sleds has been loaded. Returns whether the process is recording itself, and has
 // therefore dealt with it.
@@ -19,6 +19,6 @@ static inline bool probe_is_span(const struct probe *probe)
 }
 
 // Guard held. Sets the place of a span's frame, which is about to go on top.
-void span_anchor(const struct lane *lane, struct frame *frame, uint16_t flags);
+void span_anchor(const struct tracer *tracer, struct frame *frame, uint16_t flags);
 // Guard held, abandoned frames gone. Ends the innermost such span above `floor`, if there is one.
-void span_close(struct lane *lane, const struct frame *floor, const struct probe *probe);
+void span_close(struct tracer *tracer, const struct frame *floor, const struct probe *probe);

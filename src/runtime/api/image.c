@@ -5,8 +5,8 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
-#include "runtime/clock.h"
-#include "runtime/text.h"
+#include "runtime/os/clock.h"
+#include "runtime/os/text.h"
 #include "runtime/xray/buffers.h"
 
 enum { OPEN_FLAGS = O_WRONLY | O_APPEND | O_CLOEXEC | O_NOCTTY | O_NONBLOCK };
@@ -118,7 +118,7 @@ bool image_open(struct image_file *image, const char *pattern, bool own_name,
 
 static uint32_t committed(const struct session *session, const struct arena_buffer *buffer)
 {
-    // Acquire: pairs with lane_commit().
+    // Acquire: pairs with tracer_commit().
     uint32_t filled = atomic_load_explicit(&buffer->filled, memory_order_acquire);
     return MAX(MIN(filled, session->view.layout.buffer_size), (uint32_t)sizeof *buffer);
 }

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "format/arena_image.h"
-#include "runtime/session.h"
-#include "runtime/xray/log_file.h"
+#include "runtime/engine/session.h"
+#include "runtime/os/log_file.h"
 
 // Too large for a stack. Zero is a file that is not open.
 struct image_file {

@@ -1,7 +1,7 @@
 #include "runtime/api/notes.h"
 
-#include "runtime/pool.h"
-#include "runtime/text.h"
+#include "runtime/engine/pool.h"
+#include "runtime/os/text.h"
 
 static struct stream {
     uint64_t session_serial;

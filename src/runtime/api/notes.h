@@ -2,7 +2,7 @@
 #pragma once
 
 #include "format/notes.h"
-#include "runtime/session.h"
+#include "runtime/engine/session.h"
 
 // `text`, with its NUL, follows the `size` bytes at `head`, unless it is NULL. Once a note has
 // found no room, the stream takes no other.

@@ -2,8 +2,8 @@
 
 #include "format/compiler.h"
 #include "format/counter.h"
-#include "runtime/text.h"
-#include "runtime/xray/say.h"
+#include "runtime/os/say.h"
+#include "runtime/os/text.h"
 
 #define KIB UINT64_C(1024)
 #define MIB (KIB * KIB)

@@ -10,13 +10,13 @@
 #include "runtime/api/api.h"
 #include "runtime/api/notes.h"
 #include "runtime/api/symbols.h"
-#include "runtime/clock.h"
-#include "runtime/heap.h"
-#include "runtime/pool.h"
-#include "runtime/recording.h"
-#include "runtime/text.h"
+#include "runtime/engine/pool.h"
+#include "runtime/engine/recording.h"
+#include "runtime/os/clock.h"
+#include "runtime/os/heap.h"
+#include "runtime/os/say.h"
+#include "runtime/os/text.h"
 #include "runtime/xray/buffers.h"
-#include "runtime/xray/say.h"
 
 // Address space for the notes, beyond the memory that the options allow for calls.
 enum { NOTES_ROOM = 128 << 20 };
@@ -104,7 +104,7 @@ static void note_run(const struct run *run)
 }
 
 // For a session that has just claimed its row.
-static void furnish(struct run *run)
+static void describe_process(struct run *run)
 {
     long error = shared_arena_move(run->session, run->forked, run->arena_path);
     if (error && !run->forked)
@@ -129,7 +129,7 @@ static void forked(struct session *session)
     run->output.open = run->complained = false;
     run->output.error = run->users = 0;
     run->forked = true;
-    furnish(run);
+    describe_process(run);
 }
 
 // A child found no memory for an arena of its own.
@@ -214,7 +214,7 @@ static int prepare(struct run *run, const char *options, const char *source, boo
         say_as_fluoro("%s: out of memory; try a smaller memory=", source);
         return FLUORO_NO_MEMORY;
     }
-    furnish(run);
+    describe_process(run);
     open_output(run);
     complain(run);
     return strict && run->output.error ? FLUORO_WRITE_FAILED : FLUORO_OK;
@@ -237,7 +237,7 @@ int run_start(const char *options, const char *source, bool strict)
             run_add_object(run, object);
     control.mute_count = 0;
     control.owner = OWNER_PROGRAM;
-    session_start(run->session); // there is a lane for each kind of session
+    session_start(run->session); // there is a tracer for each kind of session
     return FLUORO_OK;
 }
 

@@ -5,7 +5,7 @@
 #include "runtime/api/image.h"
 #include "runtime/api/options.h"
 #include "runtime/api/shared_arena.h"
-#include "runtime/objects.h"
+#include "runtime/engine/objects.h"
 
 struct run {
     struct session *session;

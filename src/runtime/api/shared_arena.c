@@ -11,9 +11,9 @@
 #include <time.h>
 
 #include "format/arena_image.h"
-#include "runtime/clock.h"
-#include "runtime/pool.h"
-#include "runtime/text.h"
+#include "runtime/engine/pool.h"
+#include "runtime/os/clock.h"
+#include "runtime/os/text.h"
 
 enum { KEPT_PER_FAMILY = 4, KEPT_SECONDS = 7 * 24 * 3600 };
 

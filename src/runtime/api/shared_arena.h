@@ -2,7 +2,7 @@
 // process lives and after it has been killed. Lock held.
 #pragma once
 
-#include "runtime/session.h"
+#include "runtime/engine/session.h"
 
 enum { SHARED_ARENA_PATH_SIZE = 96 };
 

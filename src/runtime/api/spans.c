@@ -5,8 +5,8 @@
 #include "runtime/api/api.h"
 #include "runtime/api/notes.h"
 #include "runtime/api/standalone.h"
-#include "runtime/heap.h"
-#include "runtime/text.h"
+#include "runtime/os/heap.h"
+#include "runtime/os/text.h"
 
 enum { SLOTS = 2 * SPAN_IDS };
 

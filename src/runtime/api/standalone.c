@@ -7,8 +7,8 @@
 
 #include "runtime/api/api.h"
 #include "runtime/api/run.h"
-#include "runtime/recording.h"
-#include "runtime/start.h"
+#include "runtime/engine/recording.h"
+#include "runtime/link/start.h"
 
 #pragma GCC visibility push(default)
 int __cxa_atexit(void (*function)(void *), void *argument, void *library);

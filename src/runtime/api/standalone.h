@@ -1,7 +1,7 @@
 // What the entry points of fluoro.h share.
 #pragma once
 
-#include "runtime/sys.h"
+#include "runtime/os/sys.h"
 
 // Set once the environment has had its say. That waits for the first object with sleds or the first
 // call of the API, which keeps a preloaded runtime idle in programs that have neither.

@@ -3,9 +3,9 @@
 #include <sys/stat.h>
 
 #include "runtime/api/notes.h"
-#include "runtime/elf_file.h"
-#include "runtime/heap.h"
-#include "runtime/text.h"
+#include "runtime/os/elf_file.h"
+#include "runtime/os/heap.h"
+#include "runtime/os/text.h"
 
 enum { LONGEST_BUILD_ID = 64 };
 

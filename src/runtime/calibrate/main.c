@@ -8,12 +8,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "runtime/clock.h"
-#include "runtime/objects.h"
-#include "runtime/pool.h"
-#include "runtime/probe.h"
-#include "runtime/text.h"
-#include "runtime/thread.h"
+#include "runtime/engine/objects.h"
+#include "runtime/engine/pool.h"
+#include "runtime/engine/probe.h"
+#include "runtime/engine/thread.h"
+#include "runtime/os/clock.h"
+#include "runtime/os/text.h"
 
 uint64_t specimen(uint64_t value, uint64_t steps);
 
@@ -61,16 +61,16 @@ static __attribute__((noinline, aligned(64))) uint64_t time_empty_calls(uint32_t
 // The ticks that the session has seen inside the latest CALLS calls.
 static uint64_t ticks_inside(const struct session *session, uint64_t *total_before)
 {
-    const struct lane *lane = &current_thread->lanes[0];
+    const struct tracer *tracer = &current_thread->tracers[0];
     if (session_builds_trie(session)) {
-        const struct trie_node *node = (const struct trie_node *)(lane->buffer + 1);
+        const struct trie_node *node = (const struct trie_node *)(tracer->buffer + 1);
         uint64_t ticks = node->total - *total_before;
         *total_before = node->total;
         return ticks;
     }
-    const uint64_t *word = (const uint64_t *)((const char *)lane->buffer + lane->filled);
+    const uint64_t *word = (const uint64_t *)((const char *)tracer->buffer + tracer->filled);
     uint64_t ticks = 0, pairs = 0;
-    for (word -= 2; pairs < CALLS && word >= (const uint64_t *)(lane->buffer + 1); word -= 2) {
+    for (word -= 2; pairs < CALLS && word >= (const uint64_t *)(tracer->buffer + 1); word -= 2) {
         if (word_kind(word[0]) != WORD_ENTER || word_kind(word[1]) != WORD_EXIT)
             break;
         ticks += (uint32_t)(word[1] - word[0]);

@@ -3,9 +3,9 @@
 #include <link.h>
 
 #include "format/registration.h"
-#include "runtime/elf_file.h"
-#include "runtime/start.h"
-#include "runtime/text.h"
+#include "runtime/link/start.h"
+#include "runtime/os/elf_file.h"
+#include "runtime/os/text.h"
 
 extern const char __ehdr_start[] __attribute__((visibility("hidden")));
 extern const char _etext[] __attribute__((visibility("hidden")));

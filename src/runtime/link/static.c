@@ -1,5 +1,5 @@
 // The runtime as part of an executable.
-#include "runtime/start.h"
+#include "runtime/link/start.h"
 
 extern const char __start_xray_instr_map[] __attribute__((weak, visibility("hidden")));
 extern const char __stop_xray_instr_map[] __attribute__((weak, visibility("hidden")));

@@ -2,15 +2,15 @@
 //
 // A flush also writes what other threads have committed so far, and leaves them their buffers. The
 // session's `links`, which a trace has no other use for, say how many words of each are written.
-#include "runtime/clock.h"
-#include "runtime/pool.h"
-#include "runtime/thread.h"
+#include "runtime/engine/pool.h"
+#include "runtime/engine/thread.h"
+#include "runtime/os/clock.h"
+#include "runtime/os/log_file.h"
+#include "runtime/os/say.h"
 #include "runtime/xray/buffers.h"
 #include "runtime/xray/events.h"
 #include "runtime/xray/handlers.h"
-#include "runtime/xray/log_file.h"
 #include "runtime/xray/mode.h"
-#include "runtime/xray/say.h"
 #include "runtime/xray/settings.h"
 
 enum {

@@ -1,6 +1,6 @@
 #include "runtime/xray/buffers.h"
 
-#include "runtime/heap.h"
+#include "runtime/os/heap.h"
 
 static bool before(const struct listed_buffer *a, const struct listed_buffer *b)
 {

@@ -2,7 +2,7 @@
 // longer bound to it. Lock held.
 #pragma once
 
-#include "runtime/session.h"
+#include "runtime/engine/session.h"
 
 struct listed_buffer {
     uint64_t key;

@@ -1,7 +1,7 @@
 #include "runtime/xray/collector.h"
 
-#include "runtime/heap.h"
-#include "runtime/text.h"
+#include "runtime/os/heap.h"
+#include "runtime/os/text.h"
 #include "runtime/xray/patching.h"
 
 // A trie has only parent links, and a profile wants each node before its children. Each node has
@@ -74,7 +74,7 @@ static void link_node(struct tree *tree, const struct trie_node *node)
 
 static void link_buffer(struct tree *tree, const struct arena_buffer *buffer)
 {
-    // Acquire: pairs with lane_commit().
+    // Acquire: pairs with tracer_commit().
     uint32_t filled = atomic_load_explicit(&buffer->filled, memory_order_acquire);
     for (size_t at = sizeof *buffer; at < filled;) {
         const struct trie_node *node = (const struct trie_node *)((const char *)buffer + at);

@@ -26,7 +26,7 @@ struct event_reader {
 // write over them, so nothing that is read is trusted to lead anywhere.
 static inline struct event_reader events_of(const struct arena_buffer *buffer)
 {
-    // Acquire: pairs with lane_commit().
+    // Acquire: pairs with tracer_commit().
     uint32_t filled = atomic_load_explicit(&buffer->filled, memory_order_acquire);
     const uint64_t *first = (const uint64_t *)(buffer + 1);
     return (struct event_reader){

@@ -2,13 +2,13 @@
 // that each becomes one of XRay's, of `buffer_size` bytes at most after its extents.
 #include <sys/mman.h>
 
-#include "runtime/clock.h"
-#include "runtime/text.h"
+#include "runtime/os/clock.h"
+#include "runtime/os/say.h"
+#include "runtime/os/text.h"
 #include "runtime/xray/buffers.h"
 #include "runtime/xray/events.h"
 #include "runtime/xray/handlers.h"
 #include "runtime/xray/mode.h"
-#include "runtime/xray/say.h"
 #include "runtime/xray/settings.h"
 
 enum {

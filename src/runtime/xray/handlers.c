@@ -2,9 +2,9 @@
 
 #include <errno.h>
 
-#include "runtime/heap.h"
-#include "runtime/probe.h"
-#include "runtime/session.h"
+#include "runtime/engine/probe.h"
+#include "runtime/engine/session.h"
+#include "runtime/os/heap.h"
 #include "runtime/xray/patching.h"
 
 // Libraries built with clang's -fxray-shared refer to the slots by these names. The trampolines in

@@ -2,8 +2,8 @@
 
 #include <sys/mman.h>
 
-#include "runtime/heap.h"
-#include "runtime/sys.h"
+#include "runtime/os/heap.h"
+#include "runtime/os/sys.h"
 
 enum { GRAIN = 64 << 10 };
 

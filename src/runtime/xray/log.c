@@ -1,9 +1,9 @@
 // The program's own functions are called with the lock free, so they may use the whole API.
 #include "runtime/xray/log.h"
 
-#include "runtime/heap.h"
-#include "runtime/probe.h"
-#include "runtime/text.h"
+#include "runtime/engine/probe.h"
+#include "runtime/os/heap.h"
+#include "runtime/os/text.h"
 #include "runtime/xray/handlers.h"
 #include "runtime/xray/mode.h"
 

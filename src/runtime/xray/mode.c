@@ -2,13 +2,13 @@
 
 #include <sys/resource.h>
 
-#include "runtime/clock.h"
-#include "runtime/probe.h"
+#include "runtime/engine/probe.h"
+#include "runtime/os/clock.h"
+#include "runtime/os/log_file.h"
+#include "runtime/os/say.h"
 #include "runtime/xray/buffers.h"
 #include "runtime/xray/handlers.h"
-#include "runtime/xray/log_file.h"
 #include "runtime/xray/patching.h"
-#include "runtime/xray/say.h"
 #include "runtime/xray/settings.h"
 
 enum {
@@ -96,7 +96,7 @@ void mode_select(struct mode *mode)
         mode->session = mode->create();
     if (mode->session && !session_find(FUNCTION_XRAY)) {
         mode->session->stopped = false;
-        session_start(mode->session); // there is a lane for each kind of session
+        session_start(mode->session); // there is a tracer for each kind of session
     }
 }
 

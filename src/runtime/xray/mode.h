@@ -10,7 +10,7 @@
 
 #include <xray/xray_log_interface.h>
 
-#include "runtime/session.h"
+#include "runtime/engine/session.h"
 #include "runtime/xray/image.h"
 #include "runtime/xray/options.h"
 

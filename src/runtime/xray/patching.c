@@ -3,12 +3,12 @@
 #include <xray/xray_interface.h>
 
 #include "format/sled.h"
-#include "runtime/clock.h"
-#include "runtime/heap.h"
-#include "runtime/session.h"
-#include "runtime/start.h"
+#include "runtime/engine/session.h"
+#include "runtime/link/start.h"
+#include "runtime/os/clock.h"
+#include "runtime/os/heap.h"
+#include "runtime/os/say.h"
 #include "runtime/xray/handlers.h"
-#include "runtime/xray/say.h"
 
 enum { MAX_OBJECTS = 256, REMEMBERED_PLACES = 256, ADDRESS_BITS = 40 };
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "format/xray_files.h"
-#include "runtime/objects.h"
+#include "runtime/engine/objects.h"
 
 // One load of an object. The engine has one row for all the loads of a file.
 struct xray_object {

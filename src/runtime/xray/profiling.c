@@ -3,14 +3,14 @@
 #include <time.h>
 
 #include "format/xray_files.h"
-#include "runtime/clock.h"
-#include "runtime/pool.h"
-#include "runtime/text.h"
-#include "runtime/thread.h"
+#include "runtime/engine/pool.h"
+#include "runtime/engine/thread.h"
+#include "runtime/os/clock.h"
+#include "runtime/os/say.h"
+#include "runtime/os/text.h"
 #include "runtime/xray/collector.h"
 #include "runtime/xray/handlers.h"
 #include "runtime/xray/mode.h"
-#include "runtime/xray/say.h"
 #include "runtime/xray/settings.h"
 
 enum {
@@ -120,7 +120,7 @@ static struct session *create(void)
     if (!session)
         say_once("xray-profiling cannot start: out of memory for buffers_max=%lu", count);
     else if (settings.given[OPTION_PROFILE_BUFFER_SIZE])
-        session->lane_quota = (uint32_t)(BUFFERS_PER_THREAD * pieces);
+        session->tracer_quota = (uint32_t)(BUFFERS_PER_THREAD * pieces);
     return session;
 }
 

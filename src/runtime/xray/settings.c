@@ -3,10 +3,10 @@
 #include <errno.h>
 #include <sys/auxv.h>
 
-#include "runtime/heap.h"
-#include "runtime/process.h"
-#include "runtime/text.h"
-#include "runtime/xray/say.h"
+#include "runtime/os/heap.h"
+#include "runtime/os/process.h"
+#include "runtime/os/say.h"
+#include "runtime/os/text.h"
 
 enum { MAX_INCLUDES = 32, LARGEST_FILE = 1 << 20, LONGEST_QUOTE = 200, IGNORED_SIZE = 512 };
 

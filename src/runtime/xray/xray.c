@@ -2,7 +2,7 @@
 
 #include <features.h>
 
-#include "runtime/start.h"
+#include "runtime/link/start.h"
 #include "runtime/xray/log.h"
 #include "runtime/xray/mode.h"
 #include "runtime/xray/patching.h"

@@ -6,8 +6,8 @@
 #include <sys/mman.h>
 #include <xray/xray_log_interface.h>
 
-#include "runtime/objects.h"
-#include "runtime/probe.h"
+#include "runtime/engine/objects.h"
+#include "runtime/engine/probe.h"
 
 enum { CYCLES = 20, HOSTS = 3, EVENTS_PER_CYCLE = 4000 };
 

@@ -9,7 +9,7 @@
 
 #include <cmocka.h>
 
-#include "runtime/session.h"
+#include "runtime/engine/session.h"
 
 enum { SMALL_BUFFER = ARENA_MIN_BUFFER };
 

@@ -1,7 +1,7 @@
 #include <sys/resource.h>
 
 #include "engine.h"
-#include "runtime/heap.h"
+#include "runtime/os/heap.h"
 
 enum { BLOCKS = 200, STEPS = 5000 };
 

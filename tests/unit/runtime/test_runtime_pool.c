@@ -1,8 +1,8 @@
 #include <sys/mman.h>
 
 #include "engine.h"
-#include "runtime/pool.h"
-#include "runtime/thread.h"
+#include "runtime/engine/pool.h"
+#include "runtime/engine/thread.h"
 
 enum { BUFFERS = 24, STEPS = 20000 };
 

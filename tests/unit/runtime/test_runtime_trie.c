@@ -1,6 +1,6 @@
 #include "engine.h"
-#include "runtime/frames.h"
-#include "runtime/thread.h"
+#include "runtime/engine/frames.h"
+#include "runtime/engine/thread.h"
 
 enum { FUNCTIONS = 5, MAX_DEPTH = 6, PATHS = 46656 /* 6^6 */, STEPS = 60000 };
 
@@ -10,7 +10,7 @@ struct model {
     uint64_t all_calls;
 };
 
-static void walk(struct lane *lane, struct model *model, uint64_t seed)
+static void walk(struct tracer *tracer, struct model *model, uint64_t seed)
 {
     static uintptr_t machine_stack[4];
     uint64_t now = 1, starts[MAX_DEPTH] = {0};
@@ -20,19 +20,19 @@ static void walk(struct lane *lane, struct model *model, uint64_t seed)
         if (step < STEPS && depth < MAX_DEPTH && (!depth || roll(&seed, 2))) {
             struct probe entry = {
                 .id_word = 1 + roll(&seed, FUNCTIONS), .sp = (uintptr_t)machine_stack, .time = now};
-            frames_push(lane, &entry, 0);
+            frames_push(tracer, &entry, 0);
             path = path * (FUNCTIONS + 1) + entry.id_word;
             starts[depth++] = now;
             model->calls[path]++;
             model->all_calls++;
         } else {
-            frames_pop(lane, WORD_EXIT, now);
+            frames_pop(tracer, WORD_EXIT, now);
             uint64_t elapsed = now - starts[--depth];
             model->total[path] += elapsed;
             model->max[path] = MAX(model->max[path], elapsed);
             path /= FUNCTIONS + 1;
         }
-        assert_int_equal(frames_depth(lane), depth);
+        assert_int_equal(frames_depth(tracer), depth);
     }
 }
 
@@ -74,10 +74,10 @@ static size_t check_record(const struct session *session, const struct model *mo
     return sizeof *node;
 }
 
-static void bind_lane(struct thread *thread, struct session *session)
+static void bind_tracer(struct thread *thread, struct session *session)
 {
     HOLD_LOCK();
-    lane_bind(&thread->lanes[0], thread, session);
+    tracer_bind(&thread->tracers[0], thread, session);
 }
 
 // Every node that exists is exact, and every other call is counted as lost. Returns those.
@@ -87,8 +87,8 @@ static uint64_t check_walk(uint32_t buffers, uint64_t seed)
     struct thread *thread = thread_create();
     struct model *model = calloc(1, sizeof *model);
     trie_set_frequency(session->config.ticks_per_second);
-    bind_lane(thread, session);
-    walk(&thread->lanes[0], model, seed);
+    bind_tracer(thread, session);
+    walk(&thread->tracers[0], model, seed);
     struct sums sums = {0};
     for (uint32_t index = 0; index < session->view.header->buffers_used; index++) {
         const struct arena_buffer *buffer = arena_buffer(&session->view, index);
@@ -99,7 +99,7 @@ static uint64_t check_walk(uint32_t buffers, uint64_t seed)
     assert_int_equal(sums.calls + lost, model->all_calls);
     if (!lost)
         assert_int_equal(sums.samples, sums.calls);
-    bind_lane(thread, NULL);
+    bind_tracer(thread, NULL);
     end_session(session);
     free(model);
     return lost;
@@ -126,18 +126,18 @@ static void a_wiped_node_leads_to_no_histogram(void **unused)
     static uintptr_t machine_stack[4];
     struct session *session = new_session(ARENA_PROFILE, 8);
     struct thread *thread = thread_create();
-    struct lane *lane = &thread->lanes[0];
-    bind_lane(thread, session);
+    struct tracer *tracer = &thread->tracers[0];
+    bind_tracer(thread, session);
     uint64_t magic = session->view.header->magic;
     for (int i = 0; i < 100; i++) {
-        frames_push(lane, &(struct probe){.id_word = 1, .sp = (uintptr_t)machine_stack, .time = 1},
-                    0);
-        *lane->top->node = (struct trie_node){0};
-        frames_pop(lane, WORD_EXIT, 2);
+        frames_push(tracer,
+                    &(struct probe){.id_word = 1, .sp = (uintptr_t)machine_stack, .time = 1}, 0);
+        *tracer->top->node = (struct trie_node){0};
+        frames_pop(tracer, WORD_EXIT, 2);
     }
-    assert_true(lane->histogram_limit > 0);
+    assert_true(tracer->histogram_limit > 0);
     assert_int_equal(session->view.header->magic, magic);
-    bind_lane(thread, NULL);
+    bind_tracer(thread, NULL);
     end_session(session);
 }
 

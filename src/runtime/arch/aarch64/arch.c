@@ -6,8 +6,8 @@
 #include <ucontext.h>
 
 #include "format/sled.h"
-#include "runtime/probe.h"
-#include "runtime/process.h"
+#include "runtime/engine/probe.h"
+#include "runtime/os/process.h"
 
 _Static_assert(offsetof(struct registers, general) == 16 &&
                    offsetof(struct registers, pushed) == 272 && SLED_RESUMES_AT - SLED_ID_AT == 20,

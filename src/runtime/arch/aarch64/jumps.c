@@ -2,7 +2,7 @@
 // sleds.
 #include "format/sled.h"
 #include "runtime/arch/arch.h"
-#include "runtime/objects.h"
+#include "runtime/engine/objects.h"
 
 enum {
     MAX_STUB_HOPS = 4,

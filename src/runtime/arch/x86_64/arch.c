@@ -6,34 +6,34 @@
 
 #include "format/sled.h"
 #include "runtime/arch/x86_64/offsets.h"
-#include "runtime/thread.h"
-#include "runtime/trie.h"
+#include "runtime/engine/thread.h"
+#include "runtime/engine/trie.h"
 
 #define PIN(type, field, offset) _Static_assert(offsetof(type, field) == (offset), #field)
 PIN(struct thread, guard, THREAD_GUARD);
 PIN(struct thread, gates[FAST_PROFILE], THREAD_GATE_PROFILE);
 PIN(struct thread, gates[FAST_COUNT], THREAD_GATE_COUNT);
 PIN(struct thread, gates[FAST_EVENTS], THREAD_GATE_EVENTS);
-PIN(struct thread, lanes[0].top, LANE_TOP);
-PIN(struct thread, lanes[0].limit, LANE_LIMIT);
-PIN(struct thread, lanes[0].reach, LANE_REACH);
-PIN(struct thread, lanes[0].fiber_return, LANE_FIBER_RETURN);
-PIN(struct thread, lanes[0].buffer, LANE_BUFFER);
-PIN(struct thread, lanes[0].filled, LANE_FILLED);
-PIN(struct thread, lanes[0].room, LANE_ROOM);
-PIN(struct thread, lanes[0].time_high, LANE_TIME_HIGH);
-PIN(struct thread, lanes[0].histogram_limit, LANE_HISTOGRAM_LIMIT);
-PIN(struct thread, lanes[0].table, LANE_TABLE);
-PIN(struct thread, lanes[0].table_mask, LANE_TABLE_MASK);
-PIN(struct thread, lanes[0].arena, LANE_ARENA);
-PIN(struct thread, lanes[0].cpu_source, LANE_CPU_SOURCE);
-PIN(struct thread, lanes[0].cpu, LANE_CPU);
-PIN(struct thread, lanes[0].sequence, LANE_SEQUENCE);
-PIN(struct thread, lanes[0].min_ticks, LANE_MIN_TICKS);
+PIN(struct thread, tracers[0].top, TRACER_TOP);
+PIN(struct thread, tracers[0].limit, TRACER_LIMIT);
+PIN(struct thread, tracers[0].reach, TRACER_REACH);
+PIN(struct thread, tracers[0].fiber_return, TRACER_FIBER_RETURN);
+PIN(struct thread, tracers[0].buffer, TRACER_BUFFER);
+PIN(struct thread, tracers[0].filled, TRACER_FILLED);
+PIN(struct thread, tracers[0].room, TRACER_ROOM);
+PIN(struct thread, tracers[0].time_high, TRACER_TIME_HIGH);
+PIN(struct thread, tracers[0].histogram_limit, TRACER_HISTOGRAM_LIMIT);
+PIN(struct thread, tracers[0].table, TRACER_TABLE);
+PIN(struct thread, tracers[0].table_mask, TRACER_TABLE_MASK);
+PIN(struct thread, tracers[0].arena, TRACER_ARENA);
+PIN(struct thread, tracers[0].cpu_source, TRACER_CPU_SOURCE);
+PIN(struct thread, tracers[0].cpu, TRACER_CPU);
+PIN(struct thread, tracers[0].sequence, TRACER_SEQUENCE);
+PIN(struct thread, tracers[0].min_ticks, TRACER_MIN_TICKS);
 PIN(struct arena_buffer, filtered_calls, BUFFER_FILTERED);
 PIN(struct frame, position, FRAME_POSITION);
-PIN(struct thread, lanes[0].jumps_end_calls, LANE_JUMPS_END_CALLS);
-PIN(struct thread, lanes[0].untraced, LANE_UNTRACED);
+PIN(struct thread, tracers[0].jumps_end_calls, TRACER_JUMPS_END_CALLS);
+PIN(struct thread, tracers[0].untraced, TRACER_UNTRACED);
 PIN(struct frame, flags, FRAME_FLAGS);
 PIN(struct frame, links, FRAME_LINKS);
 PIN(struct frame, sp, FRAME_SP);

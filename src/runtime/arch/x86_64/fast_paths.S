@@ -45,7 +45,7 @@
     mov page(%rip), %rax
     cmp \gate(%rdi), %rax
     jne 8f
-    mov LANE_TOP(%rdi), %rcx
+    mov TRACER_TOP(%rdi), %rcx
     mov 2(%rsi), %esi
 .endm
 
@@ -63,12 +63,12 @@
 
 .macro PUSH_FRAME
     add $FRAME_SIZE, %rcx
-    mov %rcx, LANE_TOP(%rdi)
+    mov %rcx, TRACER_TOP(%rdi)
 .endm
 
 .macro POP_FRAME
     sub $FRAME_SIZE, %rcx
-    mov %rcx, LANE_TOP(%rdi)
+    mov %rcx, TRACER_TOP(%rdi)
 .endm
 
 .macro READ_CLOCK
@@ -92,8 +92,8 @@
     movabs $KEY_MULTIPLIER, %rax
     imul %rsi, %rax
     bswap %rax
-1:  and LANE_TABLE_MASK(%rdi), %rax
-    add LANE_TABLE(%rdi), %rax
+1:  and TRACER_TABLE_MASK(%rdi), %rax
+    add TRACER_TABLE(%rdi), %rax
     cmp (%rax), %rsi
     jne 7f
     mov 8(%rax), %rsi
@@ -104,7 +104,7 @@
 .macro NEXT_PROBE
 7:  cmpq $0, (%rax)
     je 8b
-    sub LANE_TABLE(%rdi), %rax
+    sub TRACER_TABLE(%rdi), %rax
     add $16, %rax
     jmp 1b
 .endm
@@ -137,7 +137,7 @@
     jae \otherwise
     mov NODE_HISTOGRAM(%rsi), %edx
     dec %edx
-    cmp LANE_HISTOGRAM_LIMIT(%rdi), %edx
+    cmp TRACER_HISTOGRAM_LIMIT(%rdi), %edx
     jae \otherwise
 .endm
 
@@ -155,7 +155,7 @@
     lea short_buckets(%rip), %rcx
     movzbl (%rcx,%rax), %eax
     mov %al, NODE_PENDING(%rsi)
-    mov LANE_ARENA(%rdi), %rcx
+    mov TRACER_ARENA(%rdi), %rcx
     incq (%rcx,%rdx,8)
 .endm
 
@@ -181,34 +181,34 @@
 .macro profile_END
     profile_CHECK
     ACCOUNT
-    mov LANE_TOP(%rdi), %rcx
+    mov TRACER_TOP(%rdi), %rcx
 .endm
 
 .macro SAME_CPU otherwise
-    mov LANE_CPU_SOURCE(%rdi), %rax
+    mov TRACER_CPU_SOURCE(%rdi), %rax
     mov (%rax), %eax
-    cmp LANE_CPU(%rdi), %eax
+    cmp TRACER_CPU(%rdi), %eax
     jne \otherwise
 .endm
 
 // Commits the word in %rsi, for which %eax says there is room.
 .macro COMMIT
-    mov LANE_BUFFER(%rdi), %rdx
+    mov TRACER_BUFFER(%rdi), %rdx
     mov %rsi, (%rdx,%rax)
     add $8, %eax
-    mov %eax, LANE_FILLED(%rdi)
+    mov %eax, TRACER_FILLED(%rdi)
     mov %eax, (%rdx)
 .endm
 
 // Commits the word whose upper half is %esi and whose time is %edx:%eax.
 .macro WRITE_WORD
-    cmp LANE_TIME_HIGH(%rdi), %edx
+    cmp TRACER_TIME_HIGH(%rdi), %edx
     jne 8f
     shl $32, %rsi
     or %rax, %rsi
     SAME_CPU 8f
-    mov LANE_FILLED(%rdi), %eax
-    cmp LANE_ROOM(%rdi), %eax
+    mov TRACER_FILLED(%rdi), %eax
+    cmp TRACER_ROOM(%rdi), %eax
     jae 8f
     COMMIT
 .endm
@@ -230,13 +230,13 @@
 .macro events_CLOCK
     rdtsc
     mov %eax, %r8d
-    cmp LANE_TIME_HIGH(%rdi), %edx
+    cmp TRACER_TIME_HIGH(%rdi), %edx
     jne 7f
     SAME_CPU 7f
     movzwl FRAME_LINKS(%rcx), %eax
     shl $3, %eax
-    add LANE_FILLED(%rdi), %eax
-    cmp LANE_ROOM(%rdi), %eax
+    add TRACER_FILLED(%rdi), %eax
+    cmp TRACER_ROOM(%rdi), %eax
     jae 7f
 .endm
 
@@ -249,7 +249,7 @@
     or %r9d, %esi
     shl $32, %rsi
     or %r8, %rsi
-    mov LANE_FILLED(%rdi), %eax
+    mov TRACER_FILLED(%rdi), %eax
     COMMIT
     POP_FRAME
 .endm
@@ -257,7 +257,7 @@
 .macro erasing_ENTER
     events_ENTER
     mov %eax, FRAME_SIZE+FRAME_POSITION(%rcx)
-    mov LANE_SEQUENCE(%rdi), %eax
+    mov TRACER_SEQUENCE(%rdi), %eax
     mov %eax, FRAME_SIZE+FRAME_POSITION+4(%rcx)
 .endm
 
@@ -265,20 +265,20 @@
 .macro ENTRY mode, gate, probes=0, with_rdx=1
 FUNCTION \mode\()_entry, 6
     BEGIN \gate, \with_rdx
-    cmp LANE_LIMIT(%rdi), %rcx
+    cmp TRACER_LIMIT(%rdi), %rcx
     jae 8f
     cmp $ID_MASK, %esi
     ja 8f
     mov FRAME_SP(%rcx), %rax
     sub $9, %rax
     sub %rsp, %rax
-    cmp LANE_REACH(%rdi), %rax
+    cmp TRACER_REACH(%rdi), %rax
     jae 6f
     mov 9(%rsp,%rax), %rax
     cmp FRAME_RETURN(%rcx), %rax
     jne 8f
     mov 8(%rsp), %rax
-    cmp LANE_FIBER_RETURN(%rdi), %rax
+    cmp TRACER_FIBER_RETURN(%rdi), %rax
     je 8f
     mov %esi, FRAME_SIZE+FRAME_ID(%rcx)
 5:  mov %rax, FRAME_SIZE+FRAME_RETURN(%rcx)
@@ -356,7 +356,7 @@ END \mode\()_entry
 3:  cmp FRAME_FLAGS(%rcx), %r9d
     je 1b
     jmp 7f
-2:  mov LANE_TOP(%rdi), %rcx
+2:  mov TRACER_TOP(%rdi), %rcx
     mov $\kind, %r9d
 4:  \mode\()_END
     mov $EXIT_WORD, %r9d
@@ -393,7 +393,7 @@ FUNCTION \mode\()_tail, 6
     jmp slow_tail
 1:  mov -24(%rsp), %rcx
     BEGIN \gate
-    cmpb $0, LANE_JUMPS_END_CALLS(%rdi)
+    cmpb $0, TRACER_JUMPS_END_CALLS(%rdi)
     jne 5f
     mov (%rsp), %rdx
     movsbq 7(%rdx), %rax
@@ -427,9 +427,9 @@ FUNCTION \mode\()_tail, 6
     imul $UNTRACED_MULTIPLIER, %edx, %eax
     shr $UNTRACED_SHIFT, %eax
     add %eax, %eax
-    cmp LANE_UNTRACED(%rdi,%rax,8), %rdx
+    cmp TRACER_UNTRACED(%rdi,%rax,8), %rdx
     je 5f
-    cmp LANE_UNTRACED+8(%rdi,%rax,8), %rdx
+    cmp TRACER_UNTRACED+8(%rdi,%rax,8), %rdx
     jne 8f
 5:  END_CALL \mode, TAIL_WORD
     GIVE_UP slow_tail
@@ -458,18 +458,18 @@ FUNCTION erasing_exit, 6
     sub FRAME_PLACE(%rcx), %eax
     sbb FRAME_PLACE+4(%rcx), %edx
     jnz 8f
-    cmp LANE_MIN_TICKS(%rdi), %rax
+    cmp TRACER_MIN_TICKS(%rdi), %rax
     jae 8f
     SAME_CPU 8f
-    mov LANE_SEQUENCE(%rdi), %eax
+    mov TRACER_SEQUENCE(%rdi), %eax
     cmp FRAME_POSITION+4(%rcx), %eax
     jne 8f
-    mov LANE_FILLED(%rdi), %eax
+    mov TRACER_FILLED(%rdi), %eax
     cmp FRAME_POSITION(%rcx), %eax
     jne 8f
-    mov LANE_BUFFER(%rdi), %rdx
+    mov TRACER_BUFFER(%rdi), %rdx
     sub $8, %eax
-    mov %eax, LANE_FILLED(%rdi)
+    mov %eax, TRACER_FILLED(%rdi)
     mov %eax, (%rdx)
     incq BUFFER_FILTERED(%rdx)
     POP_FRAME

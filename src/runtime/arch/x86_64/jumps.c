@@ -1,7 +1,7 @@
 // Decodes just enough x86-64 to say where a jump goes. Code is read only inside objects with sleds.
 #include "format/sled.h"
 #include "runtime/arch/arch.h"
-#include "runtime/objects.h"
+#include "runtime/engine/objects.h"
 
 enum {
     ENDBR64 = (int)0xfa1e0ff3,

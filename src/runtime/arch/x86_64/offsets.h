@@ -6,25 +6,25 @@
 #define THREAD_GATE_COUNT 16
 #define THREAD_GATE_EVENTS 24
 
-// The first lane, from the start of its thread.
-#define LANE_TOP 32
-#define LANE_LIMIT 40
-#define LANE_REACH 48
-#define LANE_FIBER_RETURN 56
-#define LANE_BUFFER 64
-#define LANE_FILLED 72
-#define LANE_ROOM 76
-#define LANE_TIME_HIGH 80
-#define LANE_HISTOGRAM_LIMIT 84
-#define LANE_TABLE 88
-#define LANE_TABLE_MASK 96
-#define LANE_ARENA 104
-#define LANE_CPU_SOURCE 112
-#define LANE_CPU 120
-#define LANE_SEQUENCE 124
-#define LANE_MIN_TICKS 128
-#define LANE_JUMPS_END_CALLS 136
-#define LANE_UNTRACED 144
+// The first tracer, from the start of its thread.
+#define TRACER_TOP 32
+#define TRACER_LIMIT 40
+#define TRACER_REACH 48
+#define TRACER_FIBER_RETURN 56
+#define TRACER_BUFFER 64
+#define TRACER_FILLED 72
+#define TRACER_ROOM 76
+#define TRACER_TIME_HIGH 80
+#define TRACER_HISTOGRAM_LIMIT 84
+#define TRACER_TABLE 88
+#define TRACER_TABLE_MASK 96
+#define TRACER_ARENA 104
+#define TRACER_CPU_SOURCE 112
+#define TRACER_CPU 120
+#define TRACER_SEQUENCE 124
+#define TRACER_MIN_TICKS 128
+#define TRACER_JUMPS_END_CALLS 136
+#define TRACER_UNTRACED 144
 
 #define BUFFER_FILTERED 40
 

@@ -1,0 +1,326 @@
+// One pass over the events keeps the slowest calls, and an even sample of each function's
+// calls. Those just under the sample's median stand for a typical call, so no outlier, however
+// large, changes what is typical.
+#include "analysis/calls/slowest.h"
+
+#include <stdlib.h>
+
+#include "analysis/calls/breakdown.h"
+#include "analysis/walk/saturate.h"
+#include "base/progress.h"
+#include "format/histogram.h"
+
+enum {
+    SAMPLE_SIZE = 255,
+    TYPICAL_CALLS = 15,
+    TRIGGER_SLACK = 1000, // ns between a trigger's end and that of its call
+};
+
+struct tally {
+    uint64_t calls, max, sum;
+    uint64_t buckets[HISTOGRAM_BUCKETS];
+    struct slow_calls sample;
+};
+
+struct search {
+    struct trace *trace;
+    struct filter filter;
+    struct slowest *result;
+    size_t limit;
+    struct tally **tallies; // by function
+    bool *triggers_seen;
+    uint64_t shortest_trigger;
+    uint64_t random;
+
+    uint32_t thread;
+    struct event_position position;
+    bool after_gap;        // only RESUME events have come since a gap, or the thread's start
+    size_t depth;          // of the open frames from `call` inwards; 0 between calls
+    struct slow_call call; // `start` is that of its events
+    uint64_t stalled;
+    bool resumed;
+};
+
+// Of equally slow calls, the earlier ranks higher.
+static int compare_slowness(const void *a, const void *b)
+{
+    const struct slow_call *left = a, *right = b;
+    if (left->duration != right->duration)
+        return COMPARE(right->duration, left->duration);
+    return left->start != right->start ? COMPARE(left->start, right->start)
+                                       : COMPARE(left->thread, right->thread);
+}
+
+static void sort_calls(struct slow_calls *calls)
+{
+    if (calls->count)
+        qsort(calls->items, calls->count, sizeof *calls->items, compare_slowness);
+}
+
+// Keeps up to twice the limit, and then drops the faster half.
+static void rank_call(struct search *s, const struct slow_call *call)
+{
+    struct slow_calls *calls = &s->result->calls;
+    if (call->end < s->filter.from || call->start >= s->filter.to ||
+        call->duration < s->filter.min_time)
+        return;
+    bool was_trimmed = s->result->found++ > calls->count;
+    if (was_trimmed && compare_slowness(call, &calls->items[s->limit - 1]) >= 0)
+        return;
+    vector_push(calls, *call);
+    if (calls->count / 2 >= s->limit) {
+        sort_calls(calls);
+        calls->count = s->limit;
+    }
+}
+
+static void tally_call(struct search *s, const struct slow_call *call)
+{
+    if (!s->tallies[call->function])
+        s->tallies[call->function] = xcalloc(1, sizeof(struct tally));
+    struct tally *tally = s->tallies[call->function];
+    tally->calls++;
+    tally->max = MAX(tally->max, call->duration);
+    accumulate(&tally->sum, call->duration);
+    tally->buckets[histogram_bucket(call->duration)]++;
+    if (!call->has_events)
+        return;
+    s->random = s->random * 6364136223846793005U + 1442695040888963407U;
+    uint64_t place = (uint64_t)((unsigned __int128)s->random * tally->calls >> 64);
+    if (tally->sample.count < SAMPLE_SIZE)
+        vector_push(&tally->sample, *call);
+    else if (place < SAMPLE_SIZE)
+        tally->sample.items[place] = *call;
+}
+
+// A trigger knows when its call began, even if the events do not.
+static void match_triggers(struct search *s, struct slow_call *call)
+{
+    for (size_t i = 0; i < s->trace->trigger_count; i++) {
+        const struct trace_trigger *trigger = &s->trace->triggers[i];
+        if (trigger->thread != call->thread || !s->filter.functions[trigger->function] ||
+            trigger->end < call->start || saturating_sub(trigger->end, call->end) > TRIGGER_SLACK)
+            continue;
+        bool same = trigger->function == call->function &&
+                    saturating_sub(call->end, trigger->end) <= TRIGGER_SLACK;
+        s->triggers_seen[i] |= same || trigger->end > call->start;
+        call->triggered |= same;
+        if (same && call->partial) {
+            call->unseen = saturating_sub(call->start, trigger->start);
+            call->partial = false;
+            call->knows_start = true;
+        }
+    }
+}
+
+static void end_call(struct search *s, const struct trace_event *event)
+{
+    struct slow_call *call = &s->call;
+    call->end = MAX(event->time, call->start);
+    call->exit_flags = event->flags;
+    if (s->resumed || call->end - call->start >= s->shortest_trigger)
+        match_triggers(s, call);
+    call->duration =
+        saturating_add(call->unseen, saturating_sub(call->end - call->start, s->stalled));
+    if (call->knows_start)
+        call->start = saturating_sub(call->start, call->unseen);
+    if (!call->partial && !(call->exit_flags & EXIT_UNFINISHED))
+        tally_call(s, call);
+    rank_call(s, call);
+}
+
+static void begin_call(struct search *s, const struct trace_event *event)
+{
+    s->resumed = event->kind == EVENT_RESUME;
+    s->stalled = 0;
+    s->depth = 1;
+    uint64_t unseen = s->resumed ? event->value : 0;
+    s->call = (struct slow_call){
+        .function = event->function,
+        .thread = s->thread,
+        .start = event->time,
+        .unseen = unseen,
+        .knows_start = !s->resumed || (unseen && s->after_gap),
+        .partial = s->resumed && !unseen,
+        .has_events = true,
+        .caller = TRACE_NONE,
+        .position = s->position,
+    };
+}
+
+static inline void take_event(struct search *s, const struct trace_event *event)
+{
+    if (event->kind == EVENT_ENTER || event->kind == EVENT_RESUME) {
+        bool wanted = s->filter.functions[event->function];
+        if (s->depth) {
+            s->depth++;
+            s->result->nested += wanted && event->kind == EVENT_ENTER;
+        } else if (wanted) {
+            begin_call(s, event);
+        }
+    } else if (!s->depth) {
+        return;
+    } else if (event->kind == EVENT_EXIT || event->kind == EVENT_SUSPEND) {
+        if (--s->depth == 0 && event->kind == EVENT_EXIT)
+            end_call(s, event);
+    } else if (event->kind == EVENT_ARGUMENT && s->depth == 1) {
+        s->call.argument = event->value;
+        s->call.has_argument = true;
+    } else if (event->kind == EVENT_STALL) {
+        accumulate(&s->stalled, event->value);
+    }
+}
+
+static bool take_events(void *context, const struct trace_event *events, size_t count)
+{
+    struct search *s = context;
+    for (size_t i = 0; i < count; i++, s->position.event++) {
+        uint8_t kind = events[i].kind;
+        take_event(s, &events[i]);
+        if (unlikely(s->after_gap || kind == EVENT_GAP))
+            s->after_gap = kind == EVENT_GAP || kind == EVENT_RESUME || kind == EVENT_ARGUMENT;
+    }
+    return true;
+}
+
+static bool scan(struct search *s, const struct segment_step *steps, size_t count,
+                 struct error *err)
+{
+    SCOPED(trace_decoder_free) struct trace_decoder *decoder = trace_decoder_new();
+    const struct trace_sink sink = {.events = take_events, .context = s};
+    bool ok = true;
+    progress_begin("Reading", count);
+    for (size_t i = 0; ok && i < count; i++) {
+        uint32_t thread = s->trace->segments[steps[i].segment].thread;
+        if (i == 0 || thread != s->thread) {
+            s->after_gap = true;
+            s->depth = 0;
+        }
+        s->thread = thread;
+        s->position = (struct event_position){.step = i};
+        ok = trace_read_segment(s->trace, steps[i].segment, decoder, &sink, err);
+        progress_advance(1);
+    }
+    progress_end();
+    return ok;
+}
+
+static void add_lone_triggers(struct search *s)
+{
+    for (size_t i = 0; i < s->trace->trigger_count; i++) {
+        const struct trace_trigger *trigger = &s->trace->triggers[i];
+        if (s->triggers_seen[i] || !s->filter.functions[trigger->function] ||
+            (s->filter.threads && !s->filter.threads[trigger->thread]))
+            continue;
+        uint64_t duration = saturating_sub(trigger->end, trigger->start);
+        const struct slow_call call = {
+            .function = trigger->function,
+            .thread = trigger->thread,
+            .start = trigger->start,
+            .end = trigger->end,
+            .duration = duration,
+            .unseen = duration,
+            .knows_start = true,
+            .triggered = true,
+            .caller = TRACE_NONE,
+        };
+        tally_call(s, &call);
+        rank_call(s, &call);
+    }
+}
+
+static struct slow_function summarise(uint32_t function, const struct tally *tally)
+{
+    VECTOR(struct trace_bucket) buckets = {0};
+    for (uint32_t i = 0; i < HISTOGRAM_BUCKETS; i++)
+        if (tally->buckets[i])
+            vector_push(&buckets, (struct trace_bucket){function, i, tally->buckets[i]});
+    return (struct slow_function){.durations = {.function = function,
+                                                .calls = tally->calls,
+                                                .max = tally->max,
+                                                .raw_max = tally->max,
+                                                .sum = tally->sum,
+                                                .raw_sum = tally->sum,
+                                                .has_max = true,
+                                                .buckets = buckets.items,
+                                                .bucket_count = buckets.count}};
+}
+
+static void pick_typical(struct slow_calls *typical, struct slow_calls *sample)
+{
+    sort_calls(sample);
+    size_t median = sample->count / 2;
+    size_t count = MIN((sample->count + 3) / 4, (size_t)TYPICAL_CALLS);
+    for (size_t i = 0; sample->count > 1 && i < count; i++)
+        vector_push(typical, sample->items[median + i]);
+}
+
+static bool search(struct search *s, struct error *err)
+{
+    struct filter whole = {.threads = s->filter.threads, .to = UINT64_MAX};
+    size_t count;
+    SCOPED(free_pointer) struct segment_step *steps = filter_segments(&whole, s->trace, &count);
+    bool ok = scan(s, steps, count, err);
+    add_lone_triggers(s);
+    sort_calls(&s->result->calls);
+    s->result->calls.count = MIN(s->result->calls.count, s->limit);
+
+    struct slow_calls typical = {0};
+    for (uint32_t i = 0; i < s->trace->function_count; i++) {
+        if (!s->tallies[i])
+            continue;
+        vector_push(&s->result->functions, summarise(i, s->tallies[i]));
+        pick_typical(&typical, &s->tallies[i]->sample);
+        free(s->tallies[i]->sample.items);
+        free(s->tallies[i]);
+    }
+    ok = ok && breakdown_calls(s->result, s->trace, steps, count, &typical, err);
+    free(typical.items);
+    return ok;
+}
+
+bool slowest_find(struct slowest *result, struct trace *trace, const struct selection *selection,
+                  size_t limit, struct error *err)
+{
+    SCOPED(free_pointer) void *tallies = xcalloc(trace->function_count, sizeof(struct tally *));
+    SCOPED(free_pointer) bool *seen = xcalloc(trace->trigger_count, sizeof *seen);
+    struct search s = {
+        .trace = trace,
+        .result = result,
+        .limit = limit ? limit : SIZE_MAX,
+        .tallies = tallies,
+        .triggers_seen = seen,
+        .shortest_trigger = UINT64_MAX,
+    };
+    for (size_t i = 0; i < trace->trigger_count; i++)
+        s.shortest_trigger =
+            MIN(s.shortest_trigger,
+                saturating_sub(trace->triggers[i].end, trace->triggers[i].start) / 2);
+    *result = (struct slowest){0};
+    bool ok = filter_init(&s.filter, trace, selection, err) && search(&s, err);
+    filter_free(&s.filter);
+    return ok;
+}
+
+void slowest_free(struct slowest *result)
+{
+    for (size_t i = 0; i < result->functions.count; i++)
+        free(result->functions.items[i].durations.buckets);
+    free(result->functions.items);
+    free(result->calls.items);
+    free(result->callees.items);
+    free(result->callers.items);
+    *result = (struct slowest){0};
+}
+
+const struct slow_callee *slowest_culprit(const struct slowest *result,
+                                          const struct slow_call *call)
+{
+    const struct slow_callee *callees = result->callees.items + call->first_callee;
+    const struct slow_callee *worst = callees;
+    for (size_t i = 1; i < call->callee_count; i++)
+        if (saturating_sub(callees[i].self, callees[i].typical_self) >
+            saturating_sub(worst->self, worst->typical_self))
+            worst = &callees[i];
+    return worst;
+}

@@ -1,0 +1,85 @@
+// The slowest calls of some functions in a trace or flight recording, and where each spent more
+// time than a typical call does. Times are as measured.
+//
+// A call inside another of the same functions, as in recursion, is part of the outer one. Memory
+// grows with the calls that are asked for.
+#pragma once
+
+#include "analysis/profile/profile.h"
+#include "base/memory.h"
+
+struct off_processor {
+    uint64_t runnable, blocked;
+};
+
+// A path below a slow call. Typical figures are means over the calls that stand for a typical one.
+struct slow_callee {
+    uint32_t parent; // index among the call's callees; TRACE_NONE for the call itself
+    uint32_t function;
+    uint32_t depth;
+    uint64_t calls, total, self;
+    struct off_processor off, self_off;
+    double typical_calls;
+    uint64_t typical_total, typical_self;
+};
+
+// Where a call's events begin.
+struct event_position {
+    size_t step;    // among the segments of filter_segments
+    uint64_t event; // within that segment
+};
+
+struct slow_call {
+    uint32_t function, thread;
+    uint64_t start, end;
+    uint64_t duration; // without time spent waiting for the recorder, or as a suspended fiber
+    uint64_t unseen;   // the leading part of `duration` for which there are no events
+    uint64_t argument;
+    struct off_processor off;
+    bool has_argument, has_off, has_typical;
+    bool knows_start; // if not, `start` is when it was last resumed
+    bool partial;     // it began an unknown time before `start`, so `duration` is too low
+    bool triggered;
+    bool has_events; // false for a trigger whose history is gone
+    uint8_t exit_flags;
+    uint32_t caller; // the innermost, in `callers`; or TRACE_NONE
+    // In `callees`: the call itself, then depth first the paths that hold a twentieth or more of
+    // what it took above a typical call, the greatest excess first.
+    size_t first_callee, callee_count;
+    struct event_position position;
+};
+
+struct slow_caller {
+    uint32_t parent, function;
+};
+
+struct slow_function {
+    struct profile_function durations; // of the whole calls: `calls`, `max` and the buckets
+    uint64_t typical;
+    bool has_typical; // it takes two whole calls
+};
+
+struct slow_calls {
+    struct slow_call *items;
+    size_t count, capacity;
+};
+
+struct slowest {
+    struct slow_calls calls; // the slowest first
+    VECTOR(struct slow_callee) callees;
+    VECTOR(struct slow_caller) callers;
+    VECTOR(struct slow_function) functions; // those that were called
+    uint64_t found;                         // how many calls there were to choose from
+    uint64_t nested;                        // calls inside those
+};
+
+// `selection` has the functions. Its time range chooses the calls that overlap it, and cuts none.
+// `limit` 0 is all. Free the result even if this fails.
+bool slowest_find(struct slowest *result, struct trace *trace, const struct selection *selection,
+                  size_t limit, struct error *err);
+void slowest_free(struct slowest *result);
+
+// The one among a call's callees, or the call itself, whose self time is furthest above a typical
+// call's.
+const struct slow_callee *slowest_culprit(const struct slowest *result,
+                                          const struct slow_call *call);

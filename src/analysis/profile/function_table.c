@@ -1,0 +1,163 @@
+#include "analysis/profile/function_table.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "analysis/profile/gather.h"
+#include "analysis/profile/overhead.h"
+#include "analysis/walk/saturate.h"
+#include "format/histogram.h"
+
+struct rows {
+    VECTOR(struct profile_function) list;
+    struct map numbers; // row_key to the row's number plus one
+};
+
+static size_t row_for(struct rows *rows, uint32_t thread, uint32_t function)
+{
+    uint64_t number = map_get(&rows->numbers, row_key(thread, function));
+    if (!number) {
+        vector_push(&rows->list, (struct profile_function){.function = function, .thread = thread});
+        number = rows->list.count;
+        map_put(&rows->numbers, row_key(thread, function), number);
+    }
+    return number - 1;
+}
+
+static void add_nodes(struct rows *rows, const struct profile *profile)
+{
+    size_t count = profile->node_count;
+    SCOPED(free_pointer) uint32_t *sizes = nodes_subtree_sizes(profile->nodes, count);
+    // By row: where the subtree of its last outermost call ends. Calls before that are recursive.
+    SCOPED(free_pointer) size_t *counted_until = xcalloc(count, sizeof *counted_until);
+    for (size_t i = 0; i < count; i++) {
+        const struct profile_node *node = &profile->nodes[i];
+        size_t number = row_for(rows, node->thread, node->function);
+        struct profile_function *row = &rows->list.items[number];
+        if (i >= counted_until[number]) {
+            counted_until[number] = i + sizes[i];
+            accumulate(&row->total, node->total);
+            accumulate(&row->raw_total, node->raw_total);
+        }
+        accumulate(&row->calls, node->calls);
+        accumulate(&row->unfinished, node->unfinished);
+        accumulate(&row->self, node->self);
+        accumulate(&row->raw_self, node->raw_self);
+        accumulate(&row->sum, node->total);
+        accumulate(&row->raw_sum, node->raw_total);
+        accumulate(&row->waiting, node->waiting);
+        accumulate(&row->preempted, MIN(node->preempted, node->waiting));
+        row->max = MAX(row->max, node->max);
+        row->raw_max = MAX(row->raw_max, node->raw_max);
+    }
+}
+
+static void mark_muted(struct rows *rows, const struct trace *trace, bool add_rows)
+{
+    struct map first = {0}; // function to the number of its earliest mute plus one
+    for (size_t i = 0; i < trace->mute_count; i++) {
+        const struct trace_mute *mute = &trace->mutes[i];
+        uint64_t known = map_get(&first, mute->function);
+        if (!known || mute->time < trace->mutes[known - 1].time)
+            map_put(&first, mute->function, i + 1);
+        if (add_rows)
+            row_for(rows, TRACE_NONE, mute->function);
+    }
+    for (size_t i = 0; i < rows->list.count; i++) {
+        struct profile_function *row = &rows->list.items[i];
+        uint64_t known = map_get(&first, row->function);
+        row->muted = known;
+        row->muted_at = known ? trace->mutes[known - 1].time : 0;
+    }
+    map_free(&first);
+}
+
+static int by_bucket(const void *a, const void *b)
+{
+    return COMPARE(((const struct trace_bucket *)a)->bucket,
+                   ((const struct trace_bucket *)b)->bucket);
+}
+
+static struct profile_function *row_of_entry(const struct rows *rows, const struct map_entry *entry)
+{
+    uint64_t number = entry->value ? map_get(&rows->numbers, entry->key >> KEY_BUCKET_BITS) : 0;
+    return number ? &rows->list.items[number - 1] : NULL;
+}
+
+// Returns the block that holds all rows' buckets.
+static struct trace_bucket *add_buckets(struct rows *rows, const struct map *histograms)
+{
+    for (size_t i = 0; i < histograms->capacity; i++) {
+        struct profile_function *row = row_of_entry(rows, &histograms->entries[i]);
+        if (row)
+            row->bucket_count++;
+    }
+    struct trace_bucket *block = xcalloc(histograms->count, sizeof *block);
+    for (size_t i = 0, used = 0; i < rows->list.count; i++) {
+        rows->list.items[i].buckets = block + used;
+        used += rows->list.items[i].bucket_count;
+        rows->list.items[i].bucket_count = 0;
+    }
+    for (size_t i = 0; i < histograms->capacity; i++) {
+        const struct map_entry *entry = &histograms->entries[i];
+        struct profile_function *row = row_of_entry(rows, entry);
+        uint32_t bucket = entry->key & ((1U << KEY_BUCKET_BITS) - 1);
+        if (row)
+            row->buckets[row->bucket_count++] =
+                (struct trace_bucket){row->function, bucket, entry->value};
+    }
+    return block;
+}
+
+static uint64_t sample_count(const struct profile_function *function)
+{
+    uint64_t count = 0;
+    for (size_t i = 0; i < function->bucket_count; i++)
+        accumulate(&count, function->buckets[i].count);
+    return count;
+}
+
+void function_table_build(struct profile *profile, const struct function_table_options *options)
+{
+    struct rows rows = {0};
+    add_nodes(&rows, profile);
+    mark_muted(&rows, profile->trace, options->add_muted);
+    profile->buckets = add_buckets(&rows, options->histograms);
+    for (size_t i = 0; i < rows.list.count; i++) {
+        struct profile_function *row = &rows.list.items[i];
+        qsort(row->buckets, row->bucket_count, sizeof *row->buckets, by_bucket);
+        if (options->histograms_unselected && sample_count(row) > row->calls)
+            row->bucket_count = 0;
+        row->has_max = profile->has_times && (row->raw_max || !row->raw_total);
+        row->uncertain = overhead_is_uncertain(row->raw_self, row->self);
+    }
+    profile->functions = rows.list.items;
+    profile->function_count = rows.list.count;
+    map_free(&rows.numbers);
+}
+
+bool profile_quantile(const struct profile *profile, const struct profile_function *function,
+                      double fraction, uint64_t *ns)
+{
+    uint64_t samples = sample_count(function);
+    if (!samples || !function->has_max)
+        return false;
+    uint64_t rank = saturating_round(ceil(fraction * (double)samples));
+    rank = MAX(rank, (uint64_t)1);
+    rank = MIN(rank, samples);
+    bool longest = rank == samples;
+    const struct trace_bucket *bucket = function->buckets;
+    for (; rank > bucket->count; bucket++)
+        rank -= bucket->count;
+
+    // The calls in a bucket are taken to spread evenly over it, up to the longest call.
+    uint64_t low = histogram_floor(bucket->bucket);
+    uint64_t high = histogram_floor(bucket->bucket + 1);
+    high = MIN(high, MAX(function->raw_max, low));
+    uint64_t raw =
+        low + (uint64_t)((double)(high - low) * ((double)rank - 0.5) / (double)bucket->count);
+    if (longest && histogram_bucket(function->raw_max) <= bucket->bucket + 1)
+        raw = function->raw_max;
+    *ns = overhead_duration(&profile->trace->calibration, function, raw);
+    return true;
+}

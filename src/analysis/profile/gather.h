@@ -1,0 +1,52 @@
+// The first step of a profile: a recording's calls as measured, added up by path.
+//
+// Threads and the time range are selected here. The other parts of a selection only decide which
+// calls are latency samples: the probes in the calls that they leave out must still be subtracted.
+#pragma once
+
+#include "analysis/profile/call_tree.h"
+
+// What gathering knows about a path besides its node.
+struct path_note {
+    uint32_t level;                   // see filter_level
+    bool present;                     // the path stays even if it counts no call
+    uint64_t short_calls, short_time; // the part of its calls that is under the filter's min_time
+};
+
+// Zero is empty.
+struct gathering {
+    struct call_tree tree; // calls, unfinished, raw_total, raw_max and waiting
+    VECTOR(struct path_note) notes;
+    struct map histograms; // histogram_key to a count
+};
+
+struct gather_job {
+    struct trace *trace;
+    const struct filter *filter;
+    bool per_thread;
+};
+
+enum { KEY_BUCKET_BITS = 9, KEY_FUNCTION_BITS = 29 };
+
+// Names a row of the function table. Keys sort by thread, then function, then bucket.
+static inline uint64_t row_key(uint32_t thread, uint32_t function)
+{
+    return (uint64_t)(uint32_t)(thread + 1) << KEY_FUNCTION_BITS | function;
+}
+
+static inline uint64_t histogram_key(uint64_t row, uint32_t bucket)
+{
+    return row << KEY_BUCKET_BITS | bucket;
+}
+
+// Finds a path's node, or adds it with its note.
+uint32_t gathering_child(struct gathering *gathering, const struct filter *filter, uint32_t place,
+                         uint32_t function);
+// Adds `other` to `gathering`, and frees it.
+void gathering_absorb(struct gathering *gathering, const struct filter *filter,
+                      struct gathering *other);
+void gathering_free(struct gathering *gathering);
+
+bool gather_trees(struct gathering *gathering, const struct gather_job *job, struct error *err);
+// Decodes on all cores.
+bool gather_events(struct gathering *gathering, const struct gather_job *job, struct error *err);

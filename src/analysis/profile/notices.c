@@ -1,0 +1,117 @@
+#include "analysis/profile/notices.h"
+
+#include <stdlib.h>
+
+#include "analysis/walk/lookup.h"
+#include "base/map.h"
+#include "base/memory.h"
+#include "base/units.h"
+#include "symbols/names.h"
+
+enum { MUTES_NAMED = 5, MUTED_NAME_WIDTH = 60 };
+
+const char *mode_name(enum trace_mode mode)
+{
+    static const char *const names[] = {[MODE_PROFILE] = "profile",
+                                        [MODE_COUNT] = "count",
+                                        [MODE_TRACE] = "trace",
+                                        [MODE_FLIGHT] = "flight"};
+    return names[mode];
+}
+
+static void add_loss(struct notices *notices, uint64_t count, const char *noun, const char *fate)
+{
+    if (count)
+        vector_push(notices, xasprintf("%s %s%s %s %s", format_count(count).text, noun,
+                                       plural(count), count == 1 ? "was" : "were", fate));
+}
+
+static void add_mutes(struct notices *notices, const struct trace *trace)
+{
+    struct map seen = {0}; // several processes may mute one function
+    SCOPED(free_pointer) char *list = xstrdup("");
+    for (size_t i = 0; i < trace->mute_count; i++) {
+        const struct trace_mute *mute = &trace->mutes[i];
+        if (map_get(&seen, mute->function))
+            continue;
+        map_put(&seen, mute->function, 1);
+        if (seen.count > MUTES_NAMED)
+            continue;
+        SCOPED(free_pointer)
+        char *name = name_shorten(trace->functions[mute->function].name, MUTED_NAME_WIDTH);
+        SCOPED(free_pointer) char *before = list;
+        list = xasprintf("%s%s%s at %s", before, *before ? ", " : "", name,
+                         format_duration(mute->time).text);
+    }
+    SCOPED(free_pointer)
+    char *fate = xasprintf("muted by --budget: %s%s. Later calls are not counted, and their time "
+                           "goes to the callers.",
+                           list, seen.count > MUTES_NAMED ? ", ... ('fluoro info' lists all)" : "");
+    add_loss(notices, seen.count, "function", fate);
+    map_free(&seen);
+}
+
+struct notices notices_collect(const struct trace *trace, const struct profile *profile)
+{
+    struct notices notices = {0};
+    const struct trace_losses *losses = &trace->losses;
+    add_loss(&notices, losses->lost_events, "event",
+             "lost, so counts are too low. A larger --memory keeps more.");
+    add_loss(&notices, losses->overwritten_events, "event",
+             "overwritten: the flight recorder keeps the latest calls.");
+    add_loss(&notices, losses->filtered_calls, "call",
+             "filtered out by --depth or --min-time while recording.");
+    add_loss(&notices, losses->skipped_functions, "function",
+             "skipped by --only or --skip while recording.");
+    add_mutes(&notices, trace);
+    if (profile && profile->min_time_by_path)
+        vector_push(&notices, xstrdup("--min-time left out the paths on which every call was "
+                                      "shorter. Only --mode trace and flight keep single calls."));
+    if (profile && trace->from_image && trace->mode != MODE_COUNT)
+        vector_push(&notices, xstrdup("Times are raw: a program that records itself does not "
+                                      "measure the cost of its probes."));
+    if (profile && profile->subtracted) {
+        double measured = (double)profile->total + (double)profile->subtracted;
+        vector_push(&notices,
+                    xasprintf("Probe overhead of %s (%s of the measured time) was subtracted; "
+                              "--raw keeps it.",
+                              format_duration(profile->subtracted).text,
+                              format_share((double)profile->subtracted, measured).text));
+    }
+    return notices;
+}
+
+void notices_free(struct notices *notices)
+{
+    for (size_t i = 0; i < notices->count; i++)
+        free(notices->items[i]);
+    free((void *)notices->items);
+    *notices = (struct notices){0};
+}
+
+void notices_json(struct json *json, const struct trace *trace, const struct profile *profile)
+{
+    json_string(json, "mode", mode_name(trace->mode));
+    json_uint(json, "lost_events", trace->losses.lost_events);
+    json_uint(json, "overwritten_events", trace->losses.overwritten_events);
+    json_uint(json, "filtered_calls", trace->losses.filtered_calls);
+    json_uint(json, "skipped_functions", trace->losses.skipped_functions);
+    json_string(json, "record_options", trace->options);
+    json_begin_array(json, "muted_functions");
+    for (size_t i = 0; i < trace->mute_count; i++) {
+        const struct trace_mute *mute = &trace->mutes[i];
+        uint32_t pid = process_id(trace, mute->process);
+        json_begin_object(json, NULL);
+        json_string(json, "name", trace->functions[mute->function].name);
+        json_uint_if(json, "pid", pid, pid);
+        json_uint(json, "time_ns", mute->time);
+        json_end_object(json);
+    }
+    json_end_array(json);
+    json_uint_if(json, "subtracted_ns", trace->mode != MODE_COUNT,
+                 profile ? profile->subtracted : 0);
+    json_begin_array(json, "warnings");
+    for (size_t i = 0; i < trace->warning_count; i++)
+        json_string(json, NULL, trace->warnings[i]);
+    json_end_array(json);
+}

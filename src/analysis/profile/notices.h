@@ -1,0 +1,24 @@
+// What every reader has to tell about a recording: all that was lost, filtered, muted or
+// subtracted. `profile` may be NULL, where times are shown as measured.
+#pragma once
+
+#include "analysis/profile/profile.h"
+#include "base/json.h"
+
+// Sentences, which may hold any bytes of a function's name. The trace's warnings are not among
+// them.
+struct notices {
+    char **items;
+    size_t count, capacity;
+};
+
+struct notices notices_collect(const struct trace *trace, const struct profile *profile);
+void notices_free(struct notices *notices);
+
+// Adds to the open object: mode, lost_events, overwritten_events, filtered_calls,
+// skipped_functions, record_options, muted_functions, subtracted_ns and warnings. Reading can add
+// warnings, so call it last.
+void notices_json(struct json *json, const struct trace *trace, const struct profile *profile);
+
+// As `record --mode` spells it.
+const char *mode_name(enum trace_mode mode);

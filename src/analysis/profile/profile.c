@@ -1,0 +1,176 @@
+// Gathers, makes the times add up, subtracts the probes, and only then cuts the tree down to the
+// selection, so that a path shows the same times whatever is hidden below it.
+#include "analysis/profile/profile.h"
+
+#include <stdlib.h>
+
+#include "analysis/profile/function_table.h"
+#include "analysis/profile/gather.h"
+#include "analysis/profile/notices.h"
+#include "analysis/profile/overhead.h"
+#include "analysis/walk/saturate.h"
+
+// Derives self times from totals. In a snapshot or after damage, children can have more time than
+// their parent, which then gets at least theirs.
+static void settle(struct profile_node *nodes, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        nodes[i].self = nodes[i].raw_self = 0;
+    for (size_t i = count; i--;) {
+        struct profile_node *node = &nodes[i]; // its self times hold its children's totals
+        bool one_call = node->raw_max == node->raw_total && node->calls <= 1;
+        node->total = MAX(node->total, node->self);
+        node->raw_total = MAX(node->raw_total, node->raw_self);
+        node->self = node->total - node->self;
+        node->raw_self = node->raw_total - node->raw_self;
+        node->max = one_call ? node->total : MIN(node->max, node->total);
+        node->raw_max = one_call ? node->raw_total : MIN(node->raw_max, node->raw_total);
+        node->waiting = MIN(node->waiting, node->raw_self);
+        if (node->parent != TRACE_NONE) {
+            accumulate(&nodes[node->parent].self, node->total);
+            accumulate(&nodes[node->parent].raw_self, node->raw_total);
+        }
+    }
+}
+
+// The calls that stay are the longer ones, and hold an average call's probes each.
+static void drop_short_calls(struct profile_node *node, const struct path_note *note)
+{
+    uint64_t calls = saturating_sub(node->calls, note->short_calls);
+    uint64_t probes = share_of(node->raw_total - node->total, calls, node->calls);
+    node->calls = calls;
+    node->raw_total = saturating_sub(node->raw_total, note->short_time);
+    node->total = MIN(node->total, saturating_sub(node->raw_total, probes));
+}
+
+// Marks the paths that the time range and `min_time` leave something of.
+static void mark_present(struct gathering *all, const struct filter *filter, bool by_path)
+{
+    for (size_t i = all->notes.count; i--;) {
+        const struct profile_node *node = &all->tree.nodes.items[i];
+        struct path_note *note = &all->notes.items[i];
+        if (by_path)
+            note->present = (node->raw_max ? node->raw_max : node->raw_total) >= filter->min_time;
+        else
+            note->present |= node->calls > note->short_calls || node->raw_total > note->short_time;
+    }
+    for (size_t i = all->notes.count; i--;) {
+        uint32_t parent = all->tree.nodes.items[i].parent;
+        if (parent != TRACE_NONE)
+            all->notes.items[parent].present |= all->notes.items[i].present;
+    }
+}
+
+// The time of a call that is left out becomes its caller's own.
+static void select_paths(struct gathering *all, const struct filter *filter, bool by_path)
+{
+    mark_present(all, filter, by_path);
+    struct call_tree kept = {0};
+    SCOPED(free_pointer) uint32_t *moved = xcalloc(all->notes.count, sizeof *moved);
+    for (size_t i = 0; i < all->notes.count; i++) {
+        struct profile_node *node = &all->tree.nodes.items[i];
+        const struct path_note *note = &all->notes.items[i];
+        moved[i] = place_of(node, moved);
+        if (note->present && filter_keeps_level(filter, note->level)) {
+            if (note->short_calls || note->short_time)
+                drop_short_calls(node, note);
+            moved[i] = call_tree_child(&kept, moved[i], node->function);
+            node_add(&kept.nodes.items[moved[i]], node);
+        } else if (!(moved[i] & PLACE_TOP)) {
+            accumulate(&kept.nodes.items[moved[i]].waiting, node->waiting);
+            accumulate(&kept.nodes.items[moved[i]].preempted, node->preempted);
+        }
+    }
+    settle(kept.nodes.items, kept.nodes.count);
+    for (size_t i = 0; i < kept.nodes.count; i++)
+        kept.nodes.items[i].waiting = MIN(kept.nodes.items[i].waiting, kept.nodes.items[i].self);
+    call_tree_free(&all->tree);
+    all->tree = kept;
+}
+
+static void add_totals(struct profile *profile)
+{
+    for (size_t i = 0; i < profile->node_count; i++) {
+        const struct profile_node *node = &profile->nodes[i];
+        accumulate(&profile->calls, node->calls);
+        accumulate(&profile->waiting, node->waiting);
+        if (node->parent == TRACE_NONE) {
+            accumulate(&profile->total, node->total);
+            accumulate(&profile->subtracted, saturating_sub(node->raw_total, node->total));
+        }
+    }
+}
+
+static bool mode_allows(const struct trace *trace, const struct selection *selection,
+                        struct error *err)
+{
+    if ((selection->from || selection->to) && !trace_has_events(trace))
+        return error_set(err, ERR_DATA,
+                         "--from and --to need a timeline, and %s was recorded in %s mode; record "
+                         "with --mode trace or --mode flight",
+                         trace->path, mode_name(trace->mode));
+    if (selection->min_time && trace->mode == MODE_COUNT)
+        return error_set(err, ERR_DATA,
+                         "--min-time needs times, and %s was recorded in count mode; record with "
+                         "--mode profile or --mode trace",
+                         trace->path);
+    return true;
+}
+
+struct profile *profile_build(struct trace *trace, const struct profile_options *options,
+                              struct error *err)
+{
+    static const struct profile_options defaults;
+    static const struct trace_calibration no_cost;
+    options = options ? options : &defaults;
+    const struct selection *selection = &options->selection;
+    bool events = trace_has_events(trace);
+    SCOPED(filter_free) struct filter filter = {0};
+    SCOPED(gathering_free) struct gathering all = {0};
+    const struct gather_job job = {trace, &filter, options->per_thread};
+    if (!mode_allows(trace, selection, err) || !filter_init(&filter, trace, selection, err) ||
+        !(events ? gather_events(&all, &job, err) : gather_trees(&all, &job, err)))
+        return NULL;
+
+    struct profile *profile = xcalloc(1, sizeof *profile);
+    profile->trace = trace;
+    profile->has_times = trace->mode != MODE_COUNT;
+    profile->has_waits = events && trace->has_waits;
+    profile->min_time_by_path = !events && filter.min_time;
+
+    map_free(&all.tree.paths);
+    settle(all.tree.nodes.items, all.tree.nodes.count);
+    overhead_subtract(options->raw ? &no_cost : &trace->calibration, all.tree.nodes.items,
+                      all.tree.nodes.count);
+    bool cut = selection->function_count || selection->max_depth || selection->min_time ||
+               selection->from || selection->to;
+    if (cut)
+        select_paths(&all, &filter, profile->min_time_by_path);
+    profile->nodes = all.tree.nodes.items;
+    profile->node_count = all.tree.nodes.count;
+    all.tree.nodes.items = NULL;
+    SCOPED(map_free) struct map histograms = all.histograms;
+    all.histograms = (struct map){0};
+    gathering_free(&all);
+    nodes_sort(profile->nodes, profile->node_count, nodes_by_total);
+    add_totals(profile);
+
+    struct function_table_options table = {
+        .histograms = &histograms,
+        .histograms_unselected = cut && !events,
+        .add_muted = !cut && !selection->thread_count && !options->per_thread,
+    };
+    function_table_build(profile, &table);
+    return profile;
+}
+
+void profile_free(struct profile **profile)
+{
+    if (!*profile)
+        return;
+    free((*profile)->nodes);
+    free((*profile)->functions);
+    free((*profile)->buckets);
+    free(*profile);
+    *profile = NULL;
+}

@@ -1,0 +1,70 @@
+// The call tree and the function table of a recording of any mode.
+//
+// Times are nanoseconds and always add up: a node's total is its self time plus its children's
+// totals, and a function's total counts recursive calls once.
+#pragma once
+
+#include "analysis/walk/selection.h"
+
+// Nodes come in preorder: each is followed by its subtree. Siblings are ordered by thread, then by
+// falling total and calls.
+struct profile_node {
+    uint32_t parent; // TRACE_NONE for a root
+    uint32_t function;
+    uint32_t thread; // TRACE_NONE unless the profile is per thread
+    uint32_t depth;  // 0 for a root
+    uint64_t calls, unfinished;
+    uint64_t total, self, max;
+    uint64_t raw_total, raw_self, raw_max; // as measured
+    uint64_t waiting;   // the part of `self` spent off the processor, if the profile has waits
+    uint64_t preempted; // the part of `waiting` during which it could have run
+};
+
+struct profile_function {
+    uint32_t function;
+    uint32_t thread; // TRACE_NONE unless the profile is per thread
+    uint64_t calls, unfinished;
+    uint64_t total, self, max;
+    uint64_t raw_total, raw_self, raw_max;
+    uint64_t sum, raw_sum; // of every call's duration: as `total`, but with recursive calls too
+    uint64_t waiting, preempted;
+    struct trace_bucket *buckets; // durations as measured: the buckets in use, in rising order
+    size_t bucket_count;
+    uint64_t muted_at; // when it was first muted
+    bool muted;
+    bool has_max;   // false in count mode, and in XRay's profiles
+    bool uncertain; // most of its measured self time was subtracted
+};
+
+struct profile {
+    struct trace *trace;
+    bool has_times; // false in count mode
+    bool has_waits;
+    struct profile_node *nodes;
+    struct profile_function *functions; // those in the tree, and the muted ones
+    size_t node_count, function_count;
+    uint64_t calls;
+    uint64_t total;      // of all roots
+    uint64_t waiting;    // the part of `total` spent off the processor
+    uint64_t subtracted; // the probes' cost, taken out of the times; 0 if raw
+    // The selection had a `min_time` and the recording no single calls, so only the paths on which
+    // every call was shorter are left out.
+    bool min_time_by_path;
+    struct trace_bucket *buckets; // what the functions' buckets point into
+};
+
+struct profile_options {
+    struct selection selection;
+    bool raw;        // subtract nothing
+    bool per_thread; // keep each thread's nodes and rows apart
+};
+
+// `options` may be NULL. Returns NULL on failure. The trace must outlive the profile.
+struct profile *profile_build(struct trace *trace, const struct profile_options *options,
+                              struct error *err);
+void profile_free(struct profile **profile);
+
+// The duration under which `fraction` of a function's calls fall, corrected as `max` is. False if
+// the recording has no histogram for it.
+bool profile_quantile(const struct profile *profile, const struct profile_function *function,
+                      double fraction, uint64_t *ns);

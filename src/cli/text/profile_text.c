@@ -1,0 +1,122 @@
+#include "cli/text/profile_text.h"
+
+#include <stdlib.h>
+
+#include "analysis/profile/notices.h"
+#include "analysis/walk/lookup.h"
+#include "analysis/walk/saturate.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "symbols/names.h"
+
+enum { COMMAND_WIDTH = 48, NAME_WIDTH_LEAST = 32, NAME_WIDTH_MOST = 80 };
+
+void print_headline(FILE *out, const struct profile *profile)
+{
+    const struct trace *trace = profile->trace;
+    SCOPED(free_pointer) char *title = text_escape(*trace->command ? trace->command : trace->path);
+    text_elide(title, COMMAND_WIDTH);
+    fprintf(out, "%s%s%s: %s mode", terminal_style(out, STYLE_BOLD), title,
+            terminal_style(out, STYLE_PLAIN), mode_name(trace->mode));
+    if (trace->runs > 1)
+        fprintf(out, ", %s runs", format_count(trace->runs).text);
+    if (trace->duration)
+        fprintf(out, ", %s", format_duration(trace->duration).text);
+    fprintf(out, ", %s call%s", format_count(profile->calls).text, plural(profile->calls));
+    if (trace->process_count > 1)
+        fprintf(out, ", %s processes", format_count(trace->process_count).text);
+    if (trace->thread_count > 1)
+        fprintf(out, ", %s threads", format_count(trace->thread_count).text);
+}
+
+void print_marks_key(FILE *out, const struct marks *marks)
+{
+    if (marks->uncertain || marks->unfinished)
+        fputc('\n', out);
+    if (marks->uncertain)
+        fputs("~ uncertain: most of the measured time was probe overhead\n", out);
+    if (marks->unfinished)
+        fputs("* some calls were unfinished when the recording ended\n", out);
+}
+
+void print_thread_heading(FILE *out, const struct trace *trace, uint32_t thread)
+{
+    fputc('\n', out);
+    if (thread == TRACE_NONE)
+        return;
+    const struct trace_thread *row = &trace->threads[thread];
+    SCOPED(free_pointer) char *name = text_escape(row->name);
+    fprintf(out, "%sThread %u%s%s%s", terminal_style(out, STYLE_BOLD), row->tid, *name ? " " : "",
+            name, terminal_style(out, STYLE_PLAIN));
+    if (trace->process_count > 1)
+        fprintf(out, ", process %u", process_id(trace, row->process));
+    fputc('\n', out);
+}
+
+void print_no_calls(const struct trace *trace)
+{
+    puts(trace->function_count ? "\nNo calls to show."
+                               : "\nThe recording holds no calls. 'fluoro doctor PROGRAM' tells "
+                                 "whether a program can be traced.");
+}
+
+size_t name_width(FILE *out, size_t taken, bool full)
+{
+    if (full)
+        return SIZE_MAX;
+    size_t columns = terminal_width(out);
+    return columns ? MAX(saturating_sub(columns, taken), (size_t)NAME_WIDTH_LEAST)
+                   : NAME_WIDTH_MOST;
+}
+
+void table_self_time(struct table *table, uint64_t ns, bool uncertain, struct marks *marks)
+{
+    marks->uncertain |= uncertain;
+    if (uncertain)
+        table_format(table, "~%s", format_duration(ns).text);
+    else
+        table_duration(table, ns);
+}
+
+void table_calls(struct table *table, uint64_t calls, bool unfinished, struct marks *marks)
+{
+    marks->unfinished |= unfinished;
+    if (unfinished)
+        table_format(table, "*%s", format_count(calls).text);
+    else
+        table_count(table, calls);
+}
+
+void table_function(struct table *table, const struct trace *trace,
+                    const struct profile_function *row, size_t width)
+{
+    SCOPED(free_pointer) char *name = name_shorten(trace->functions[row->function].name, width);
+    if (row->muted) {
+        table_format(table, "%s [muted at %s]", name, format_duration(row->muted_at).text);
+        table_style(table, STYLE_YELLOW);
+    } else {
+        table_text(table, name);
+    }
+}
+
+void table_location(struct table *table, const struct trace *trace, uint32_t function)
+{
+    const struct trace_function *row = &trace->functions[function];
+    const char *place = row->file ? row->file : row->unit;
+    place = place ? place : object_path(trace, row);
+    if (row->file && row->line)
+        table_format(table, "%s:%u", path_base(row->file), row->line);
+    else
+        table_text(table, place ? path_base(place) : "");
+    table_style(table, STYLE_DIM);
+}
+
+uint64_t profile_weight(const struct profile *profile)
+{
+    return profile->has_times ? saturating_sub(profile->total, profile->waiting) : profile->calls;
+}
+
+uint64_t function_weight(const struct profile *profile, const struct profile_function *row)
+{
+    return profile->has_times ? saturating_sub(row->self, row->waiting) : row->calls;
+}

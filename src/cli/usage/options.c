@@ -1,0 +1,241 @@
+#include "cli/usage/options.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/units.h"
+
+enum { MAX_GROUP_DEPTH = 8, MAX_WORD = 40 };
+
+struct option_list options_list(const struct command *command)
+{
+    struct option_list list = {0};
+    struct {
+        const struct option *next;
+        size_t base;
+    } groups[MAX_GROUP_DEPTH] = {{command->options, 0}};
+    for (size_t depth = command->options ? 1 : 0; depth;) {
+        struct option row = *groups[depth - 1].next++;
+        row.offset += groups[depth - 1].base;
+        if (row.group) {
+            groups[depth].next = row.group;
+            groups[depth++].base = row.offset;
+        } else if (row.name) {
+            vector_push(&list, row);
+        } else {
+            depth--;
+        }
+    }
+    vector_push(&list, (struct option){.name = "help", .letter = 'h', .help = "show this help"});
+    return list;
+}
+
+// Insertions, deletions, changes and swaps of neighbours.
+static size_t edit_distance(const char *a, size_t a_size, const char *b, size_t b_size)
+{
+    size_t cost[MAX_WORD + 1][MAX_WORD + 1];
+    for (size_t i = 0; i <= a_size; i++) {
+        for (size_t j = 0; j <= b_size; j++) {
+            size_t best = i + j;
+            if (i && j) {
+                best = MIN(cost[i - 1][j], cost[i][j - 1]) + 1;
+                best = MIN(best, cost[i - 1][j - 1] + (a[i - 1] != b[j - 1]));
+            }
+            if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
+                best = MIN(best, cost[i - 2][j - 2] + 1);
+            cost[i][j] = best;
+        }
+    }
+    return cost[a_size][b_size];
+}
+
+void guess_offer(struct guess *guess, const char *candidate)
+{
+    size_t typed = strnlen(guess->typed, MAX_WORD);
+    size_t length = strnlen(candidate, MAX_WORD);
+    size_t distance = edit_distance(guess->typed, typed, candidate, length);
+    bool related = typed > 1 && strncmp(guess->typed, candidate, MIN(typed, length)) == 0;
+    related |= typed > 3 && strstr(candidate, guess->typed);
+    bool near = related || distance <= (typed + 1) / 3;
+    if (near && (!guess->best || distance < guess->distance)) {
+        guess->best = candidate;
+        guess->distance = distance;
+    }
+}
+
+char *options_choices(const struct option *option)
+{
+    char *text = xstrdup(option->choices[0]);
+    for (const char *const *choice = option->choices + 1; *choice; choice++) {
+        SCOPED(free_pointer) char *before = text;
+        text = xasprintf("%s%s%s", before, choice[1] ? ", " : " or ", *choice);
+    }
+    return text;
+}
+
+static bool parse_choice(const struct option *option, const char *text, int *index,
+                         struct error *err)
+{
+    for (int i = 0; option->choices[i]; i++) {
+        if (strcmp(text, option->choices[i]) == 0) {
+            *index = i;
+            return true;
+        }
+    }
+    SCOPED(free_pointer) char *choices = options_choices(option);
+    return error_set(err, ERR_USAGE, "'%s' is not known; choose %s", text, choices);
+}
+
+static bool parse_value(const struct option *option, const char *text, void *field,
+                        struct error *err)
+{
+    switch (option->type) {
+    case OPTION_LIST:
+    case OPTION_FILES:
+        vector_push((struct text_list *)field, text);
+        return true;
+    case OPTION_CHOICE:
+        return parse_choice(option, text, field, err);
+    case OPTION_COUNT:
+        return parse_count(text, field, err);
+    case OPTION_SIZE:
+        return parse_size(text, field, err);
+    case OPTION_DURATION:
+        return parse_duration(text, field, err);
+    case OPTION_PERCENT:
+        return parse_percent(text, field, err);
+    default:
+        *(const char **)field = text;
+        return true;
+    }
+}
+
+struct parser {
+    struct invocation *invocation;
+    struct option_list options;
+    char **next, **end;
+    struct error *err;
+};
+
+// `value` is what was attached to the option's name, or NULL.
+static bool apply(struct parser *parser, const struct option *option, const char *value)
+{
+    struct error *err = parser->err;
+    void *field = (char *)parser->invocation->settings + option->offset;
+    if (option->type == OPTION_FLAG) {
+        if (value)
+            return error_set(err, ERR_USAGE, "--%s takes no value", option->name);
+        bool is_help = option == &parser->options.items[parser->options.count - 1];
+        *(is_help ? &parser->invocation->wants_help : (bool *)field) = true;
+        return true;
+    }
+    if (!value && parser->next == parser->end)
+        return error_set(err, ERR_USAGE, "--%s needs a value: --%s %s", option->name, option->name,
+                         option->value ? option->value : "VALUE");
+    struct error cause;
+    return parse_value(option, value ? value : *parser->next++, field, &cause) ||
+           error_set(err, ERR_USAGE, "--%s: %s", option->name, cause.message);
+}
+
+// The long option that `word` names, after its dashes and up to any '='.
+static const struct option *find_name(const struct parser *parser, const char *word)
+{
+    size_t length = strcspn(word, "=");
+    for (size_t i = 0; i < parser->options.count; i++) {
+        const struct option *option = &parser->options.items[i];
+        if (strlen(option->name) == length && strncmp(option->name, word, length) == 0)
+            return option;
+    }
+    return NULL;
+}
+
+static bool refuse(const struct parser *parser, const char *word)
+{
+    SCOPED(free_pointer) char *typed = xasprintf("%.*s", (int)strcspn(word, "="), word);
+    struct guess guess = {.typed = typed + strspn(typed, "-")};
+    for (size_t i = 0; i < parser->options.count; i++)
+        guess_offer(&guess, parser->options.items[i].name);
+    const char *command = parser->invocation->command->name;
+    if (guess.best)
+        return error_set(parser->err, ERR_USAGE, "%s has no option %s; did you mean --%s?", command,
+                         typed, guess.best);
+    return error_set(parser->err, ERR_USAGE, "%s has no option %s; see 'fluoro %s --help'", command,
+                     typed, command);
+}
+
+static bool parse_long(struct parser *parser, const char *word)
+{
+    const struct option *option = find_name(parser, word + 2);
+    const char *equals = strchr(word, '=');
+    return option ? apply(parser, option, equals ? equals + 1 : NULL) : refuse(parser, word);
+}
+
+static bool parse_letters(struct parser *parser, const char *word)
+{
+    if (word[2] && find_name(parser, word + 1)) // -only is a slip, and not -o nly
+        return refuse(parser, word);
+    for (const char *letter = word + 1; *letter; letter++) {
+        const struct option *option = NULL;
+        for (size_t i = 0; !option && i < parser->options.count; i++)
+            if (parser->options.items[i].letter == *letter)
+                option = &parser->options.items[i];
+        if (!option)
+            return refuse(parser, word);
+        if (option->type != OPTION_FLAG)
+            return apply(parser, option, letter[1] ? letter + 1 + (letter[1] == '=') : NULL);
+        apply(parser, option, NULL);
+    }
+    return true;
+}
+
+static bool parse_words(struct parser *parser)
+{
+    struct invocation *invocation = parser->invocation;
+    enum command_parsing parsing = invocation->command->parsing;
+    bool only_operands = parsing == PARSE_NOTHING;
+    if (only_operands && parser->next < parser->end)
+        invocation->wants_help = !strcmp(*parser->next, "--help") || !strcmp(*parser->next, "-h");
+    while (parser->next < parser->end && !invocation->wants_help) {
+        char *word = *parser->next++;
+        if (only_operands || word[0] != '-' || !word[1]) {
+            vector_push(&invocation->operands, word);
+            only_operands |= parsing == PARSE_UNTIL_OPERAND;
+        } else if (strcmp(word, "--") == 0) {
+            only_operands = true;
+        } else if (!(word[1] == '-' ? parse_long(parser, word) : parse_letters(parser, word))) {
+            return false;
+        }
+    }
+    return true;
+}
+
+bool options_parse(struct invocation *invocation, const struct command *command, int count,
+                   char **words, struct error *err)
+{
+    *invocation = (struct invocation){command, .settings = xcalloc(1, command->settings_size)};
+    if (command->defaults)
+        memcpy(invocation->settings, command->defaults, command->settings_size);
+    vector_reserve(&invocation->operands, (size_t)count + 1);
+    struct parser parser = {invocation, options_list(command), words, words + count, err};
+    bool ok = parse_words(&parser);
+    free(parser.options.items);
+    return ok;
+}
+
+void invocation_free(struct invocation *invocation)
+{
+    if (!invocation->command)
+        return;
+    struct option_list options = options_list(invocation->command);
+    for (size_t i = 0; i < options.count; i++) {
+        if (option_repeats(&options.items[i])) {
+            struct text_list *list =
+                (void *)((char *)invocation->settings + options.items[i].offset);
+            free((void *)list->items);
+            list->items = NULL; // two rows may share a list
+        }
+    }
+    free(options.items);
+    free(invocation->settings);
+    free((void *)invocation->operands.items);
+}

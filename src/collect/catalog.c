@@ -1,0 +1,146 @@
+#include "collect/catalog.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "format/event.h"
+#include "symbols/names.h"
+
+static bool same_file(const struct stat *a, const struct stat *b)
+{
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino && a->st_size == b->st_size &&
+           a->st_mtim.tv_sec == b->st_mtim.tv_sec && a->st_mtim.tv_nsec == b->st_mtim.tv_nsec;
+}
+
+struct catalog_file *catalog_add(struct catalog *catalog, const char *name, size_t id_count)
+{
+    struct catalog_file *file = xcalloc(1, sizeof *file);
+    file->path = xstrdup(name);
+    file->id_count = (uint32_t)MIN(id_count, (size_t)WORD_ID_MASK);
+    file->functions = xcalloc(file->id_count + 1, sizeof *file->functions);
+    vector_push(&catalog->files, file);
+    return file;
+}
+
+struct catalog_file *catalog_open(struct catalog *catalog, const char *path, const char *name)
+{
+    struct stat identity;
+    if (stat(path, &identity) != 0 || !S_ISREG(identity.st_mode))
+        return NULL;
+    for (size_t i = 0; i < catalog->files.count; i++)
+        if (same_file(&catalog->files.items[i]->identity, &identity))
+            return catalog->files.items[i];
+    struct error ignored;
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    struct binary *binary = fd < 0 ? NULL : binary_open_fd(fd, name, &ignored);
+    if (!binary)
+        return NULL;
+    size_t sled_count;
+    binary_sleds(binary, &sled_count);
+    struct catalog_file *file = catalog_add(catalog, name, sled_count);
+    file->binary = binary;
+    file->identity = identity;
+    return file;
+}
+
+static bool is_program(pid_t pid, const struct mapping *mapping)
+{
+    SCOPED(free_pointer) char *link = xasprintf("/proc/%d/exe", pid);
+    SCOPED(free_pointer)
+    char *wanted = xasprintf("%s%s", mapping->path, mapping->deleted ? " (deleted)" : "");
+    char target[PATH_MAX] = "";
+    return readlink(link, target, sizeof target - 1) > 0 && strcmp(target, wanted) == 0;
+}
+
+struct catalog_file *catalog_open_mapping(struct catalog *catalog, pid_t pid,
+                                          const struct mapping *mapping)
+{
+    SCOPED(free_pointer) char *path = NULL;
+    if (is_program(pid, mapping))
+        path = xasprintf("/proc/%d/exe", pid);
+    else if (mapping->deleted) // this takes privilege
+        path =
+            xasprintf("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, mapping->start, mapping->end);
+    else
+        path = xasprintf("/proc/%d/root%s", pid, mapping->path);
+    return catalog_open(catalog, path, mapping->path);
+}
+
+static bool holds(const struct mapping *mapping, const void *address)
+{
+    return *(const uint64_t *)address - mapping->start < mapping->end - mapping->start;
+}
+
+// By the name that the process used, for when its mappings are closed to us.
+static struct catalog_file *open_by_name(struct catalog *catalog, pid_t pid, const char *name)
+{
+    static const char self[] = "/proc/self/";
+    if (strncmp(name, self, sizeof self - 1) != 0)
+        return catalog_open(catalog, name, name);
+    SCOPED(free_pointer) char *path = xasprintf("/proc/%d/%s", pid, name + sizeof self - 1);
+    return catalog_open(catalog, path, name);
+}
+
+struct catalog_file *catalog_announce(struct catalog *catalog, pid_t pid, uint64_t address,
+                                      const char *path, const struct arena_object *object)
+{
+    struct catalog_file *file = NULL;
+    struct mapping mapping;
+    bool mapped = pid && proc_find_mapping(pid, holds, &address, &mapping);
+    if (mapped)
+        file = catalog_open_mapping(catalog, pid, &mapping);
+    if (!file || file->id_count != object->id_count)
+        file = open_by_name(catalog, pid, path);
+    if (!file || file->id_count != object->id_count)
+        file = catalog_add(catalog, mapped ? mapping.path : path, object->id_count);
+    file->announced = true;
+    map_put(&catalog->tokens, object->token, (uintptr_t)file);
+    return file;
+}
+
+uint32_t catalog_function(struct catalog_file *file, uint32_t id, struct trace_writer *writer)
+{
+    if (file->functions[id])
+        return file->functions[id] - 1;
+    if (!file->object) {
+        const char *build_id =
+            file->binary ? binary_object(file->binary)->build_id : file->build_id;
+        struct trace_object object = {file->path, build_id ? build_id : ""};
+        file->object = trace_writer_add_object(writer, &object) + 1;
+    }
+    SCOPED(free_pointer) char *stand_in = NULL;
+    struct trace_function function;
+    if (file->binary && id <= binary_function_count(file->binary)) {
+        function = binary_function(file->binary, id);
+    } else if (map_get(&file->listed_at, id)) {
+        function = file->listed.items[map_get(&file->listed_at, id) - 1];
+        function.name = stand_in = name_demangle(function.symbol);
+    } else {
+        stand_in = xasprintf("%s#%" PRIu32, path_base(file->path), id);
+        function = (struct trace_function){.name = stand_in, .symbol = "", .xray_id = id};
+    }
+    function.object = file->object - 1;
+    file->functions[id] = trace_writer_add_function(writer, &function) + 1;
+    return file->functions[id] - 1;
+}
+
+void catalog_free(struct catalog *catalog)
+{
+    for (size_t i = 0; i < catalog->files.count; i++) {
+        struct catalog_file *file = catalog->files.items[i];
+        binary_close(&file->binary);
+        free(file->path);
+        free(file->functions);
+        free(file->choices);
+        free(file->build_id);
+        free(file->listed.items);
+        map_free(&file->listed_at);
+        free(file);
+    }
+    free(catalog->files.items);
+    map_free(&catalog->tokens);
+}

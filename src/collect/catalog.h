@@ -1,0 +1,52 @@
+// The executables and libraries of a recording. Each file is opened once, while its process waits,
+// so it may be rebuilt or deleted afterwards. A function enters the recording when it is first
+// seen.
+#pragma once
+
+#include "base/map.h"
+#include "base/memory.h"
+#include "collect/proc.h"
+#include "format/arena.h"
+#include "symbols/symbols.h"
+#include "trace/writer.h"
+
+struct catalog_file {
+    struct binary *binary; // NULL if the file could not be read
+    char *path;
+    struct stat identity;
+    uint32_t object;     // its number in the recording plus one, or 0
+    uint32_t id_count;   // one for each sled, as in the runtime
+    uint32_t *functions; // by XRay id: the function's number in the recording plus one, or 0
+    uint16_t *choices;   // by XRay id: see choice.h
+    bool announced;      // a process has loaded it
+    // With no binary, what the process itself said of the file. The symbols are not ours to free.
+    char *build_id;
+    VECTOR(struct trace_function) listed;
+    struct map listed_at; // by XRay id: an index in `listed` plus one
+};
+
+struct catalog {
+    VECTOR(struct catalog_file *) files;
+    struct map tokens; // to struct catalog_file *
+};
+
+// A file with no binary.
+struct catalog_file *catalog_add(struct catalog *catalog, const char *name, size_t id_count);
+// The ELF file at `path`, shown as `name`; NULL if it is none.
+struct catalog_file *catalog_open(struct catalog *catalog, const char *path, const char *name);
+// The file behind a mapping of process `pid`, even if deleted or in a container; or NULL.
+struct catalog_file *catalog_open_mapping(struct catalog *catalog, pid_t pid,
+                                          const struct mapping *mapping);
+// Finds the object that process `pid`, if not 0, has at `address` and knows as `path`, and binds
+// the token to it. One that cannot be read gets a file without a binary.
+struct catalog_file *catalog_announce(struct catalog *catalog, pid_t pid, uint64_t address,
+                                      const char *path, const struct arena_object *object);
+
+static inline struct catalog_file *catalog_find(const struct catalog *catalog, uint64_t token)
+{
+    return (struct catalog_file *)map_get(&catalog->tokens, token);
+}
+
+// The number in the recording of function `id`, from 1 to id_count.
+uint32_t catalog_function(struct catalog_file *file, uint32_t id, struct trace_writer *writer);
+void catalog_free(struct catalog *catalog);

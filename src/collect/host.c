@@ -1,0 +1,207 @@
+#include "collect/host.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <linux/futex.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/memory.h"
+#include "collect/proc.h"
+#include "format/counter.h"
+
+#define USUAL_SIZE (UINT64_C(4) << 30)
+
+enum {
+    PROCESSES = 4096,
+    FEWEST_PROCESSES = 16,
+    USUAL_BUFFERS = 4096,
+    FEWEST_BUFFERS = 8,
+    FULL_QUOTAS = 64,        // processes that can use all of their memory at once
+    ADDRESS_SPACE_SHARE = 8, // of a limited one
+    COMMIT_STEP = 1 << 20,
+    MOST_AHEAD = 8 << 20,
+};
+
+static uint64_t largest_allowed(pid_t guest)
+{
+    struct rlimit file = {RLIM_INFINITY, RLIM_INFINITY}, space = file;
+    getrlimit(RLIMIT_FSIZE, &file);
+    prlimit(guest, RLIMIT_AS, NULL, &space);
+    return MIN(MIN(file.rlim_cur, space.rlim_cur / ADDRESS_SPACE_SHARE), ARENA_MAX_SIZE);
+}
+
+// Only address space is at stake: pages are committed as buffers are first used.
+static struct arena_layout plan(uint64_t memory, uint64_t allowed)
+{
+    uint32_t size = arena_buffer_size(MIN(memory, allowed));
+    uint64_t total = MAX(MIN(memory * FULL_QUOTAS, USUAL_SIZE), memory + memory / 2);
+    uint32_t buffers = (uint32_t)MAX(total / size, (uint64_t)USUAL_BUFFERS), processes = PROCESSES;
+    while (arena_plan(processes, buffers, size).size > allowed && buffers > FEWEST_BUFFERS) {
+        buffers -= buffers / 8;
+        processes = MAX(MIN(processes, buffers / 4), (uint32_t)FEWEST_PROCESSES);
+    }
+    return arena_plan(processes, buffers, size);
+}
+
+static bool can_open_our_files(pid_t guest)
+{
+    struct stat owner = proc_stat(guest, "fd");
+    struct stat root = proc_stat(guest, "root/proc"), our_root = proc_stat(getpid(), "root/proc");
+    return owner.st_uid == geteuid() && owner.st_gid == getegid() &&
+           root.st_dev == our_root.st_dev &&
+           proc_stat(guest, "ns/user").st_ino == proc_stat(getpid(), "ns/user").st_ino;
+}
+
+static bool open_named(struct host *host, pid_t guest, struct error *err)
+{
+    host->path = xasprintf("/dev/shm/fluoro-%" PRIx64, host->nonce);
+    SCOPED(free_pointer) char *path = xasprintf("/proc/%d/root%s", guest, host->path);
+    host->fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (host->fd < 0)
+        return error_errno(err, "cannot create %s for process %d", host->path, guest);
+    host->temporary = xstrdup(path);
+    struct stat owner = proc_stat(guest, "");
+    return fchown(host->fd, owner.st_uid, (gid_t)-1) == 0 ||
+           error_errno(err, "cannot give %s to the owner of process %d", host->path, guest);
+}
+
+static bool open_nameless(struct host *host, struct error *err)
+{
+    host->fd = memfd_create("fluoro-arena", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    host->path = xasprintf("/proc/%d/fd/%d", getpid(), host->fd);
+    return (host->fd >= 0 && fchmod(host->fd, 0600) == 0) ||
+           error_errno(err, "cannot create shared memory");
+}
+
+// Has the kernel change the word when this thread dies, as it would a robust mutex.
+static void show_life(_Atomic uint32_t *word)
+{
+    static struct robust_list_head head;
+    static struct robust_list entry;
+    entry.next = &head.list;
+    head.list.next = &entry;
+    head.futex_offset = (long)((uintptr_t)word - (uintptr_t)&entry);
+    syscall(SYS_set_robust_list, &head, sizeof head);
+    *word = (uint32_t)gettid();
+}
+
+bool host_create(struct host *host, const struct arena_config *config, uint64_t memory, pid_t guest,
+                 struct error *err)
+{
+    uint64_t allowed = largest_allowed(guest);
+    struct arena_layout layout = plan(memory, allowed);
+    *host = (struct host){.view.layout = layout, .config = *config, .fd = -1};
+    host->config.quota =
+        (uint32_t)MIN(memory / layout.buffer_size, (uint64_t)layout.buffer_count - 2);
+    if (layout.size > allowed)
+        return error_set(err, ERR_IO,
+                         "the limit on file size or address space leaves no room for shared "
+                         "memory; raise it (ulimit -f, ulimit -v)");
+    if (getrandom(&host->nonce, sizeof host->nonce, 0) != sizeof host->nonce)
+        return error_errno(err, "cannot get a random number");
+    if (!(guest && !can_open_our_files(guest) ? open_named(host, guest, err)
+                                              : open_nameless(host, err)))
+        return false;
+    if (ftruncate(host->fd, (off_t)layout.size) != 0 ||
+        fallocate(host->fd, 0, 0, ARENA_HEADER_SIZE) != 0)
+        return error_errno(err, "cannot reserve shared memory");
+    fcntl(host->fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL);
+    struct arena *header =
+        mmap(NULL, layout.size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE, host->fd, 0);
+    if (header == MAP_FAILED)
+        return error_errno(err, "cannot map shared memory; try a smaller --memory");
+    host->view.header = header;
+    header->magic = ARENA_MAGIC;
+    header->version = ARENA_VERSION;
+    header->nonce = host->nonce;
+    header->layout = layout;
+    header->config = host->config;
+    show_life(&header->recorder);
+    return true;
+}
+
+bool host_commit_ahead(struct host *host, uint64_t room)
+{
+    const struct arena_layout *layout = &host->view.layout;
+    uint64_t used = MIN(atomic_load(&host->view.header->buffers_used), layout->buffer_count);
+    uint64_t ahead = MIN(MIN(room, used), layout->buffer_count - used) * layout->buffer_size;
+    uint64_t reached = used * layout->buffer_size;
+    uint64_t from = MAX(reached, host->committed) & -(uint64_t)ARENA_ALIGNMENT;
+    uint64_t to = MIN(reached + MIN(ahead, (uint64_t)MOST_AHEAD), from + COMMIT_STEP) &
+                  -(uint64_t)ARENA_ALIGNMENT;
+    if (reached < COMMIT_STEP || to <= from)
+        return false;
+    host->committed = to;
+    // If this fails the program finds out for itself, and counts what it loses.
+    return madvise((char *)host->view.header + layout->buffers_at + from, to - from,
+                   MADV_POPULATE_WRITE) == 0;
+}
+
+void host_unlink(struct host *host)
+{
+    if (host->temporary)
+        unlink(host->temporary);
+    free(host->temporary);
+    host->temporary = NULL;
+}
+
+bool host_in_use(const struct host *host)
+{
+    if (flock(host->fd, LOCK_EX | LOCK_NB) != 0)
+        return errno == EWOULDBLOCK;
+    flock(host->fd, LOCK_UN);
+    return false;
+}
+
+bool host_intact(const struct host *host)
+{
+    const struct arena *header = host->view.header;
+    return header->magic == ARENA_MAGIC && header->nonce == host->nonce &&
+           header->recorder == (uint32_t)gettid() &&
+           memcmp(&header->layout, &host->view.layout, sizeof header->layout) == 0;
+}
+
+void host_sleep(const struct host *host, uint32_t seen, uint64_t timeout_ns)
+{
+    struct timespec timeout = {(time_t)(timeout_ns / NS_PER_SECOND),
+                               (long)(timeout_ns % NS_PER_SECOND)};
+    syscall(SYS_futex, &host->view.header->doorbell, FUTEX_WAIT, seen, &timeout);
+}
+
+void arena_wake_waiters(const struct arena_view *view)
+{
+    atomic_fetch_add(&view->header->progress, 1);
+    if (atomic_load(&view->header->waiters))
+        syscall(SYS_futex, &view->header->progress, FUTEX_WAKE, INT_MAX);
+}
+
+void host_close(struct host *host)
+{
+    host_unlink(host);
+    if (!host->view.header)
+        return;
+    host->view.header->recorder = 0;
+    arena_wake_waiters(&host->view);
+}
+
+void host_destroy(struct host *host)
+{
+    host_close(host);
+    if (host->view.header) {
+        fallocate(host->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0,
+                  (off_t)host->view.layout.size);
+        munmap(host->view.header, host->view.layout.size);
+    }
+    close_fd(&host->fd);
+    free(host->path);
+    *host = (struct host){.fd = -1};
+}

@@ -1,0 +1,214 @@
+#include "collect/read_events.h"
+
+#include "format/event.h"
+
+struct reading {
+    struct collector *collector;
+    struct image *image;
+    struct strand *strand;
+    uint64_t time;
+};
+
+// The runtime erases short calls, but cannot reach back past a record or into an earlier buffer.
+// So under a minimum time, entries are held here too until something shows that they stay.
+static void release_held(struct strand *strand)
+{
+    for (size_t i = 0; i < strand->held.count; i++) {
+        const struct held_entry *held = &strand->held.items[i];
+        struct trace_event event = {
+            .kind = EVENT_ENTER, .time = held->time, .function = held->function};
+        trace_stream_add(strand->stream, &event);
+        event = (struct trace_event){
+            .kind = EVENT_ARGUMENT, .time = held->time, .value = held->argument};
+        if (held->has_argument)
+            trace_stream_add(strand->stream, &event);
+    }
+    strand->held.count = 0;
+}
+
+static void add(const struct reading *reading, struct trace_event event)
+{
+    release_held(reading->strand);
+    event.time = reading->time;
+    trace_stream_add(reading->strand->stream, &event);
+}
+
+static struct held_entry *last_held(const struct strand *strand)
+{
+    return strand->held.count ? &strand->held.items[strand->held.count - 1] : NULL;
+}
+
+static void read_entry(const struct reading *reading, uint32_t id)
+{
+    uint32_t function = image_function(reading->collector, reading->image, id);
+    if (reading->collector->config.min_ticks)
+        vector_push(&reading->strand->held,
+                    (struct held_entry){.time = reading->time, .function = function});
+    else
+        add(reading, (struct trace_event){.kind = EVENT_ENTER, .function = function});
+}
+
+static void read_exit(const struct reading *reading, uint8_t flags)
+{
+    const struct held_entry *held = last_held(reading->strand);
+    if (held && reading->time - held->time < reading->collector->config.min_ticks) {
+        reading->strand->held.count--;
+        reading->collector->losses.filtered_calls++;
+    } else {
+        add(reading, (struct trace_event){.kind = EVENT_EXIT, .flags = flags});
+    }
+}
+
+static void resume(const struct reading *reading, uint64_t id, uint64_t earlier)
+{
+    uint32_t function = image_function(reading->collector, reading->image, (uint32_t)id);
+    add(reading,
+        (struct trace_event){.kind = EVENT_RESUME, .function = function, .value = earlier});
+}
+
+static void resume_listed(const struct reading *reading, const uint64_t *pair)
+{
+    uint64_t start = pair[1];
+    resume(reading, pair[0],
+           start && start <= reading->time ? MAX(reading->time - start, UINT64_C(1)) : 0);
+}
+
+// Makes the stream's stack agree with the thread's. Apart from gaps they differ only by one frame,
+// when a signal handler jumped out of a probe between an event and its frame.
+static void read_stack(const struct reading *reading, const uint64_t *payload, size_t words)
+{
+    struct strand *strand = reading->strand;
+    uint64_t depth = payload[0], listed = MIN(depth, (uint64_t)(words - 1) / 2);
+    uint64_t known = trace_stream_depth(strand->stream) + strand->held.count;
+    bool exact = !strand->broken && !strand->unknown_frames;
+    if (exact && known == depth + 1) {
+        read_exit(reading, EXIT_UNWOUND);
+    } else if (exact && known + 1 == depth && listed) {
+        resume_listed(reading, payload + 2 * listed - 1);
+    } else if (!strand->broken && known >= listed && known <= depth) {
+        strand->unknown_frames = depth - known;
+    } else {
+        add(reading, (struct trace_event){.kind = EVENT_GAP});
+        for (uint64_t i = 0; i < listed; i++)
+            resume_listed(reading, payload + 1 + 2 * i);
+        strand->unknown_frames = depth - listed;
+    }
+    strand->broken = false;
+}
+
+static void read_payload(const struct reading *reading, enum trace_event_kind kind,
+                         const uint64_t *payload, size_t words)
+{
+    uint64_t size = MIN(payload[1], (uint64_t)(words - 2) * sizeof *payload);
+    add(reading, (struct trace_event){.kind = kind,
+                                      .value = payload[0],
+                                      .data = (const uint8_t *)(payload + 2),
+                                      .size = (uint16_t)MIN(size, (uint64_t)UINT16_MAX)});
+}
+
+static void read_record(const struct reading *reading, uint64_t word, const uint64_t *payload)
+{
+    static const uint8_t least_words[16] = {
+        [RECORD_STACK] = 1, [RECORD_RESUME] = 2, [RECORD_ARGUMENT] = 1, [RECORD_STALL] = 1,
+        [RECORD_MARK] = 2,  [RECORD_CUSTOM] = 2, [RECORD_TYPED] = 2};
+    struct strand *strand = reading->strand;
+    struct held_entry *held = last_held(strand);
+    size_t words = record_words(word);
+    if (words < least_words[record_type(word)])
+        return;
+    switch (record_type(word)) {
+    case RECORD_TIME:
+        strand->time_high = (uint32_t)word;
+        break;
+    case RECORD_STACK:
+        read_stack(reading, payload, words);
+        break;
+    case RECORD_GAP:
+        strand->broken = true;
+        break;
+    case RECORD_RESUME:
+        resume(reading, payload[0], payload[1]);
+        break;
+    case RECORD_ARGUMENT:
+        if (held)
+            *held = (struct held_entry){held->time, payload[0], held->function, true};
+        else
+            add(reading, (struct trace_event){.kind = EVENT_ARGUMENT, .value = payload[0]});
+        break;
+    case RECORD_STALL:
+        // A short stall is not worth keeping a short call for.
+        if (!held || payload[0] >= reading->collector->config.min_ticks / 2)
+            add(reading, (struct trace_event){.kind = EVENT_STALL, .value = payload[0]});
+        break;
+    case RECORD_MARK:
+        read_payload(reading, EVENT_MARK, payload, words);
+        break;
+    case RECORD_CUSTOM:
+        read_payload(reading, EVENT_CUSTOM, payload, words);
+        break;
+    case RECORD_TYPED:
+        read_payload(reading, EVENT_TYPED, payload, words);
+        break;
+    default:
+        break;
+    }
+}
+
+static void read_word(const struct reading *reading, uint64_t word)
+{
+    switch (word_kind(word)) {
+    case WORD_ENTER:
+        read_entry(reading, word_id(word));
+        break;
+    case WORD_EXIT:
+        read_exit(reading, 0);
+        break;
+    case WORD_TAIL:
+        read_exit(reading, EXIT_TAIL);
+        break;
+    case WORD_UNWOUND:
+        read_exit(reading, EXIT_UNWOUND);
+        break;
+    case WORD_SUSPEND:
+        add(reading, (struct trace_event){.kind = EVENT_SUSPEND});
+        break;
+    default:
+        break;
+    }
+}
+
+void events_read(struct collector *collector, struct image *image, struct strand *strand,
+                 const struct piece *piece)
+{
+    struct reading reading = {collector, image, strand, 0};
+    size_t count;
+    const uint64_t *words = piece_words(piece, &count);
+    if (!strand->stream)
+        strand->stream = trace_stream_open(collector->writer, strand->thread);
+    for (size_t at = 0; at < count;) {
+        if (!collector->config.min_ticks)
+            at += trace_stream_add_words(strand->stream, words + at, count - at, strand->time_high,
+                                         image->functions, image->id_limit);
+        if (at == count)
+            break;
+        uint64_t word = *(const volatile uint64_t *)&words[at++];
+        reading.time = (uint64_t)strand->time_high << 32 | (uint32_t)word;
+        if (word_kind(word) != WORD_RECORD) {
+            read_word(&reading, word);
+        } else if (record_words(word) <= count - at) {
+            read_record(&reading, word, words + at);
+            at += record_words(word);
+        } else {
+            break;
+        }
+    }
+}
+
+void events_finish(struct strand *strand, uint64_t end)
+{
+    if (!strand->stream)
+        return;
+    release_held(strand);
+    trace_stream_close(strand->stream, end);
+    strand->stream = NULL;
+}

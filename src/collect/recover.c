@@ -1,0 +1,168 @@
+#include "collect/recover.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <glob.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "collect/read_notes.h"
+#include "collect/remains.h"
+#include "collect/timebase.h"
+
+#define ARENAS SHARED_ARENA_FOLDER "/" SHARED_ARENA_PREFIX
+
+static bool is_live_arena(const struct mapping *mapping, const void *unused)
+{
+    (void)unused;
+    return !mapping->deleted && strncmp(mapping->path, ARENAS, sizeof ARENAS - 1) == 0;
+}
+
+// Through the process's own view, since it may be in a container; or else by its id. Should several
+// dead processes have had that, the latest is meant.
+static char *locate(pid_t pid, bool *mapped)
+{
+    struct mapping mapping;
+    if ((*mapped = proc_find_mapping(pid, is_live_arena, NULL, &mapping)))
+        return xasprintf("/proc/%d/root%s", pid, mapping.path);
+    SCOPED(free_pointer) char *pattern = xasprintf(ARENAS "*-%d-*", pid);
+    SCOPED(globfree) glob_t found = {0};
+    const char *latest = NULL;
+    struct stat file, best = {0};
+    glob(pattern, 0, NULL, &found);
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        if (lstat(found.gl_pathv[i], &file) == 0 && S_ISREG(file.st_mode) &&
+            (!latest || file.st_mtime > best.st_mtime)) {
+            latest = found.gl_pathv[i];
+            best = file;
+        }
+    }
+    return latest ? xstrdup(latest) : NULL;
+}
+
+static void unmap(struct arena_view *view)
+{
+    if (view->header)
+        munmap(view->header, view->layout.size);
+}
+
+static bool map_arena(int fd, const struct stat *file, struct arena_view *view,
+                      struct remains *remains)
+{
+    struct arena header;
+    if (pread(fd, &header, sizeof header, 0) != sizeof header || header.magic != ARENA_MAGIC ||
+        header.version != ARENA_VERSION)
+        return false;
+    view->layout = arena_plan(1, header.layout.buffer_count, header.layout.buffer_size);
+    void *start = view->layout.size <= (uint64_t)file->st_size
+                      ? mmap(NULL, view->layout.size, PROT_READ, MAP_SHARED, fd, 0)
+                      : MAP_FAILED;
+    if (start == MAP_FAILED)
+        return false;
+    view->header = start;
+    struct image_start facts = image_start_of(view, &header.config);
+    return remains_start(remains, &facts);
+}
+
+// The notes come last, so that they name all that the calls need.
+static void capture(struct remains *remains, const struct arena_view *view)
+{
+    SCOPED(pieces_free) struct pieces pieces = {0};
+    pieces_capture(&pieces, view, 0, remains->start.min_ticks);
+    for (size_t i = 0; i < pieces.all.count; i++)
+        remains_add_copy(remains, &pieces.all.items[i]);
+    pieces.all.count = 0;
+    notes_gather(&remains->notes, view, 0);
+}
+
+static bool find_note(const struct remains *remains, enum note_type wanted, struct cursor *content)
+{
+    struct cursor notes = cursor_make(remains->notes.data, remains->notes.size);
+    for (uint32_t type; note_next(&notes, &type, content);)
+        if (type == wanted)
+            return true;
+    return false;
+}
+
+// The file to which the process moves its full buffers, or -1. It has to be that very file, and the
+// same user's, since we may be able to read more than the process is.
+static int open_output(const struct remains *remains, const char *root, uid_t owner)
+{
+    struct cursor content;
+    if (remains->start.mode == ARENA_FLIGHT || !find_note(remains, NOTE_OUTPUT, &content))
+        return -1;
+    uint64_t device = cursor_u64(&content), inode = cursor_u64(&content);
+    const char *name = note_text(&content);
+    // A restart moves the earlier file aside.
+    for (int aside = 0; aside < 2; aside++) {
+        SCOPED(free_pointer) char *path = xasprintf("%s%s%s", root, name, aside ? ".old" : "");
+        struct stat file;
+        if (stat(path, &file) == 0 && S_ISREG(file.st_mode) && file.st_dev == device &&
+            file.st_ino == inode && file.st_uid == owner)
+            return open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    }
+    return -1;
+}
+
+// Under an emulator, our probes cost nothing like the process's.
+static bool runs_natively(const struct remains *remains)
+{
+    struct cursor content;
+    struct utsname machine;
+    return find_note(remains, NOTE_RUN, &content) &&
+           cursor_take(&content, sizeof(struct note_run)) && uname(&machine) == 0 &&
+           strcmp(note_text(&content), machine.machine) == 0;
+}
+
+static void note_end(struct remains *remains, const struct arena_view *view, bool dead)
+{
+    uint64_t ns = monotonic_ns();
+    struct counter_reading now = {ns, ns};
+    if (remains->start.clock == ARENA_CLOCK_COUNTER)
+        now = counter_compare(monotonic_ns);
+    remains->end = image_end_of(view);
+    remains->end.ticks = dead ? 0 : now.ticks;
+    remains->end.monotonic_ns = dead ? 0 : now.ns;
+    remains->ended = true;
+    remains->killed = dead;
+}
+
+bool recover_snapshot(pid_t pid, int file, struct recovery *recovery, struct error *err)
+{
+    bool mapped;
+    *recovery = (struct recovery){.arena = locate(pid, &mapped)};
+    if (!recovery->arena)
+        return true;
+    struct stat status;
+    SCOPED(close_fd) int fd = open(recovery->arena, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+    if (fd < 0 && errno == EACCES)
+        return error_set(err, ERR_IO,
+                         "process %d belongs to another user; run as that user, or with sudo", pid);
+    if (fd < 0 || fstat(fd, &status) != 0)
+        return error_errno(err, "cannot open %s", recovery->arena);
+    // A child that has made no traced call still holds its parent's lock. A zombie has no memory.
+    recovery->dead = !mapped && (flock(fd, LOCK_EX | LOCK_NB) == 0 || !proc_status(pid, "VmSize"));
+
+    SCOPED(remains_free) struct remains remains = {0};
+    SCOPED(unmap) struct arena_view view = {0};
+    if (!map_arena(fd, &status, &view, &remains))
+        return error_set(err, ERR_DATA,
+                         "%s is damaged, or comes from a newer runtime than this fluoro knows",
+                         recovery->arena);
+    capture(&remains, &view);
+    // After the arena: a buffer that has left it meanwhile is in the output by now.
+    SCOPED(free_pointer) char *root = mapped ? xasprintf("/proc/%d/root", pid) : xstrdup("");
+    SCOPED(close_fd) int output = open_output(&remains, root, status.st_uid);
+    if (output >= 0 && !remains_add_file(&remains, output, "the process's output", err))
+        return false;
+    note_end(&remains, &view, recovery->dead);
+    return remains_settle(&remains, err) &&
+           remains_write(&remains, file, "the snapshot", runs_natively(&remains), err);
+}
+
+void recovery_free(struct recovery *recovery)
+{
+    free(recovery->arena);
+}

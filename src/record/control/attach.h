@@ -1,0 +1,16 @@
+// Switches a running process's sleds on and off from outside. Its next event then joins or leaves
+// the arena, so it needs no helper thread and no signal handler.
+#pragma once
+
+#include "collect/host.h"
+#include "record/control/choice.h"
+
+// The address of the runtime's control block in the process.
+bool attach_locate(struct catalog *catalog, pid_t pid, uint64_t *control_at, struct error *err);
+bool attach_enter(const struct host *host, struct catalog *catalog, struct choice *choice,
+                  pid_t pid, uint64_t control_at, struct error *err);
+// Why the process could not join the arena, as an errno; 0 if it did, or has yet to try.
+int attach_refusal(pid_t pid, uint64_t control_at);
+// Leaves the sleds dormant, if the process is still ours. One that we cannot reach does the same by
+// itself, when it finds the arena closed.
+void attach_leave(const struct host *host, pid_t pid, uint64_t control_at);

@@ -1,0 +1,184 @@
+#include "record/control/choice.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/units.h"
+#include "format/counter.h"
+#include "symbols/names.h"
+
+static const char *const option_names[] = {"--only", "--skip", "--arg", "--trigger"};
+
+static size_t count_rules(const struct choice *choice, enum rule_kind kind)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < choice->rules.count; i++)
+        count += choice->rules.items[i].kind == kind;
+    return count;
+}
+
+static char *trimmed(const char *text, size_t length)
+{
+    while (length && isspace((unsigned char)text[length - 1]))
+        length--;
+    for (; length && isspace((unsigned char)*text); length--)
+        text++;
+    return xasprintf("%.*s", (int)length, text);
+}
+
+static bool add_trigger(struct choice *choice, const char *text, struct error *err)
+{
+    const char *sign = strrchr(text, '>');
+    if (!sign || sign == text)
+        return error_set(err, ERR_USAGE,
+                         "--trigger '%s' is not FUNCTION>DURATION; quote it, as in --trigger "
+                         "'handle_request>10ms'",
+                         text);
+    if (count_rules(choice, RULE_TRIGGER) == ARENA_MAX_TRIGGERS)
+        return error_set(err, ERR_USAGE,
+                         "at most %d triggers fit; one pattern can cover many functions",
+                         ARENA_MAX_TRIGGERS);
+    SCOPED(free_pointer) char *duration = trimmed(sign + 1, strlen(sign + 1));
+    struct error cause;
+    uint64_t threshold;
+    if (!parse_duration(duration, &threshold, &cause))
+        return error_set(err, ERR_USAGE, "--trigger '%s': %.800s", text, cause.message);
+    vector_push(&choice->rules, (struct rule){RULE_TRIGGER, trimmed(text, (size_t)(sign - text)),
+                                              threshold, false});
+    return true;
+}
+
+static bool add_lines(struct choice *choice, enum rule_kind kind, FILE *file, const char *path,
+                      struct error *err)
+{
+    static const char byte_order_mark[] = "\xef\xbb\xbf";
+    SCOPED(free_pointer) char *line = NULL;
+    size_t capacity = 0, before = choice->rules.count;
+    for (ssize_t length; (length = getline(&line, &capacity, file)) > 0;) {
+        if (strlen(line) != (size_t)length)
+            return error_set(
+                err, ERR_USAGE,
+                "%s is not plain text; save it as UTF-8, with one pattern on each line", path);
+        const char *text = line + (strncmp(line, byte_order_mark, 3) == 0 ? 3 : 0);
+        while (*text) {
+            size_t size = strcspn(text, "\r\n");
+            char *pattern = trimmed(text, size);
+            if (*pattern && *pattern != '#')
+                vector_push(&choice->rules, (struct rule){.kind = kind, .pattern = pattern});
+            else
+                free(pattern);
+            text += size + (text[size] != '\0');
+        }
+    }
+    if (ferror(file))
+        return error_errno(err, "cannot read the patterns in %s", path);
+    return kind != RULE_ONLY || choice->rules.count > before ||
+           error_set(err, ERR_USAGE,
+                     "%s holds no pattern, so --only would trace nothing; put one on each line",
+                     path);
+}
+
+bool choice_add(struct choice *choice, enum rule_kind kind, const char *text, struct error *err)
+{
+    if (kind == RULE_TRIGGER)
+        return add_trigger(choice, text, err);
+    if (*text != '@') {
+        vector_push(&choice->rules, (struct rule){.kind = kind, .pattern = xstrdup(text)});
+        return true;
+    }
+    FILE *file = fopen(text + 1, "re");
+    if (!file)
+        return error_errno(err, "cannot read the patterns in %s", text + 1);
+    bool read = add_lines(choice, kind, file, text + 1, err);
+    fclose(file);
+    return read;
+}
+
+void choice_configure(const struct choice *choice, struct arena_config *config)
+{
+    size_t triggers = 0;
+    config->selective = choice->rules.count != 0;
+    for (size_t i = 0; i < choice->rules.count; i++)
+        if (choice->rules.items[i].kind == RULE_TRIGGER)
+            config->trigger_ticks[triggers++] =
+                scale(choice->rules.items[i].threshold_ns, config->ticks_per_second, NS_PER_SECOND);
+}
+
+// --skip wins over --only, and --arg and --trigger over both. Of two triggers the lower counts.
+static uint16_t decide(struct choice *choice, struct binary *binary, uint32_t id, bool by_default)
+{
+    bool only = by_default, skip = false;
+    uint16_t flags = 0, trigger = 0, triggers = 0;
+    uint64_t lowest = UINT64_MAX;
+    for (struct rule *rule = choice->rules.items; rule < choice->rules.items + choice->rules.count;
+         rule++) {
+        triggers += rule->kind == RULE_TRIGGER;
+        if (!binary_function_matches(binary, id, rule->pattern))
+            continue;
+        rule->matched = true;
+        if (rule->kind == RULE_ONLY) {
+            only = true;
+            bool names_one = pattern_is_exact(rule->pattern) &&
+                             name_matches(rule->pattern, binary_function_name(binary, id));
+            flags |= names_one ? CHOICE_PROTECTED : 0;
+        } else if (rule->kind == RULE_SKIP) {
+            skip = true;
+        } else if (rule->kind == RULE_ARGUMENT) {
+            flags |= FUNCTION_RECORDED | FUNCTION_ARGUMENT | CHOICE_PROTECTED;
+        } else if (rule->threshold_ns < lowest) {
+            flags |= FUNCTION_RECORDED | FUNCTION_TRIGGER | CHOICE_PROTECTED;
+            lowest = rule->threshold_ns;
+            trigger = triggers - 1;
+        }
+    }
+    return flags | (only && !skip ? FUNCTION_RECORDED : 0) | trigger << FUNCTION_INDEX_SHIFT;
+}
+
+const uint16_t *choice_flags(struct choice *choice, struct catalog_file *file)
+{
+    if (file->choices)
+        return file->choices;
+    file->choices = xcalloc(file->id_count + 1, sizeof *file->choices);
+    bool by_default = !count_rules(choice, RULE_ONLY);
+    uint32_t count = file->binary ? binary_function_count(file->binary) : file->id_count;
+    for (uint32_t id = 1; id <= count; id++) {
+        if (file->binary && choice->rules.count)
+            file->choices[id] = decide(choice, file->binary, id, by_default);
+        else
+            file->choices[id] = by_default ? FUNCTION_RECORDED : 0;
+        choice->skipped_functions += !(file->choices[id] & FUNCTION_RECORDED);
+    }
+    return file->choices;
+}
+
+void choice_report_unmatched(const struct choice *choice, const struct catalog *catalog,
+                             void (*say)(void *context, const char *sentence), void *context)
+{
+    for (size_t i = 0; i < choice->rules.count; i++) {
+        const struct rule *rule = &choice->rules.items[i];
+        if (rule->matched)
+            continue;
+        struct near_names near = {.pattern = rule->pattern};
+        for (size_t k = 0; k < catalog->files.count; k++) {
+            struct binary *binary = catalog->files.items[k]->binary;
+            for (uint32_t id = 1; binary && id <= binary_function_count(binary); id++)
+                near_names_offer(&near, binary_function_name(binary, id));
+        }
+        SCOPED(free_pointer) char *hint = near_names_hint(&near);
+        SCOPED(free_pointer)
+        char *sentence =
+            xasprintf("%s '%s' matches no function%s", option_names[rule->kind], rule->pattern,
+                      *hint ? hint : "; `fluoro list PROGRAM` shows what can be traced");
+        say(context, sentence);
+    }
+}
+
+void choice_free(struct choice *choice)
+{
+    for (size_t i = 0; i < choice->rules.count; i++)
+        free(choice->rules.items[i].pattern);
+    free(choice->rules.items);
+    *choice = (struct choice){0};
+}

@@ -1,0 +1,33 @@
+// Which functions to trace, and how: --only, --skip, --arg and --trigger.
+#pragma once
+
+#include "collect/catalog.h"
+#include "format/control.h"
+
+enum rule_kind { RULE_ONLY, RULE_SKIP, RULE_ARGUMENT, RULE_TRIGGER };
+
+struct rule {
+    enum rule_kind kind;
+    char *pattern;
+    uint64_t threshold_ns; // of a trigger
+    bool matched;
+};
+
+struct choice {
+    VECTOR(struct rule) rules;
+    uint64_t skipped_functions;
+};
+
+// Besides enum function_flags, and never sent to the program: the budget must leave it alone.
+enum { CHOICE_PROTECTED = 128 };
+
+// `text` is the option's value. For --only and --skip, @FILE reads one pattern from each line.
+bool choice_add(struct choice *choice, enum rule_kind kind, const char *text, struct error *err);
+// Fills in the thresholds of the triggers, and whether the runtime has to ask at all.
+void choice_configure(const struct choice *choice, struct arena_config *config);
+// The flags of the file's functions, by XRay id.
+const uint16_t *choice_flags(struct choice *choice, struct catalog_file *file);
+// Gives `say` a sentence for each pattern that has matched nothing.
+void choice_report_unmatched(const struct choice *choice, const struct catalog *catalog,
+                             void (*say)(void *context, const char *sentence), void *context);
+void choice_free(struct choice *choice);

@@ -1,0 +1,113 @@
+#include "record/kernel/waits.h"
+
+#include <stdlib.h>
+
+enum { RING_SIZE = 1 << 18 };
+
+struct draining {
+    struct waits *waits;
+    struct collector *collector;
+    const struct timebase *timebase;
+    bool looked;
+};
+
+// A thread that has handed nothing in yet is known only by the buffer that it holds.
+static void look_for_threads(struct collector *collector)
+{
+    SCOPED(pieces_free) struct pieces pieces = {0};
+    pieces_scan(&pieces, &collector->view, ANY_ROW, STATE_BIT(SLOT_HELD) | STATE_BIT(SLOT_FULL));
+    for (size_t i = 0; i < pieces.all.count; i++) {
+        struct image *image = collector_image(collector, pieces.all.items[i].row);
+        if (image)
+            image_strand(collector, image, &pieces.all.items[i]);
+    }
+}
+
+static void take(void *context, uint32_t tid, const struct trace_wait *in_ns)
+{
+    struct draining *draining = context;
+    struct collector *collector = draining->collector;
+    struct waits *waits = draining->waits;
+    struct thread_wait entry = {{timebase_tick_at(draining->timebase, in_ns->start),
+                                 timebase_tick_at(draining->timebase, in_ns->end), in_ns->runnable},
+                                tid};
+    if (collector->config.mode == ARENA_FLIGHT) {
+        if (waits->ring.all.count < RING_SIZE)
+            vector_push(&waits->ring.all, entry);
+        else
+            waits->ring.all.items[waits->oldest++ % RING_SIZE] = entry;
+        return;
+    }
+    if (!map_get(&collector->threads_by_tid, tid) && !draining->looked) {
+        look_for_threads(collector);
+        draining->looked = true;
+    }
+    uint64_t thread = map_get(&collector->threads_by_tid, tid);
+    if (thread)
+        trace_writer_wait(collector->writer, (uint32_t)thread - 1, &entry.wait);
+}
+
+void waits_drain(struct waits *waits, struct collector *collector, struct timebase *timebase,
+                 bool final)
+{
+    if (!waits->switches)
+        return;
+    timebase_update(timebase);
+    struct draining draining = {waits, collector, timebase, false};
+    switches_drain(waits->switches, final, take, &draining);
+}
+
+void waits_copy(const struct waits *waits, uint64_t since, struct wait_list *list)
+{
+    for (size_t i = 0; i < waits->ring.all.count; i++)
+        if (waits->ring.all.items[i].wait.end > since)
+            vector_push(&list->all, waits->ring.all.items[i]);
+}
+
+static int by_thread_and_time(const void *left, const void *right)
+{
+    const struct thread_wait *a = left, *b = right;
+    if (a->tid != b->tid)
+        return a->tid < b->tid ? -1 : 1;
+    return COMPARE(a->wait.start, b->wait.start);
+}
+
+static size_t first_of(const struct wait_list *list, uint32_t tid)
+{
+    size_t low = 0, high = list->all.count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (list->all.items[middle].tid < tid)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+void waits_write(struct wait_list *list, struct collector *collector, const struct image *image)
+{
+    if (!list->all.count || !image->pid)
+        return;
+    qsort(list->all.items, list->all.count, sizeof *list->all.items, by_thread_and_time);
+    for (size_t i = 0; i < image->strands.capacity; i++) {
+        const struct strand *strand = (const struct strand *)image->strands.entries[i].value;
+        if (!strand)
+            continue;
+        uint64_t written = 0;
+        for (size_t at = first_of(list, strand->facts.tid);
+             at < list->all.count && list->all.items[at].tid == strand->facts.tid; at++) {
+            const struct trace_wait *wait = &list->all.items[at].wait;
+            if (wait->end > written && wait->start < strand->facts.end) {
+                trace_writer_wait(collector->writer, strand->thread, wait);
+                written = wait->end;
+            }
+        }
+    }
+}
+
+void waits_free(struct waits *waits)
+{
+    switches_close(&waits->switches);
+    free(waits->ring.all.items);
+}

@@ -1,0 +1,31 @@
+// Puts the times that threads were off the processor into the recording. A trace gets them as they
+// come. A flight recording keeps the latest in a ring, and writes those that its calls overlap.
+#pragma once
+
+#include "collect/collector.h"
+#include "collect/timebase.h"
+#include "record/kernel/switches.h"
+
+struct thread_wait {
+    struct trace_wait wait; // in ticks
+    uint32_t tid;
+};
+
+struct wait_list {
+    VECTOR(struct thread_wait) all;
+};
+
+struct waits {
+    struct switches *switches; // NULL if the kernel refused, or the mode has no timeline
+    struct wait_list ring;
+    size_t oldest;
+};
+
+// With `final`, waits that are still going on end now.
+void waits_drain(struct waits *waits, struct collector *collector, struct timebase *timebase,
+                 bool final);
+// Adds the ring's waits that ended after `since` to `list`.
+void waits_copy(const struct waits *waits, uint64_t since, struct wait_list *list);
+// Writes those of `list` that fall within the image's threads, each once.
+void waits_write(struct wait_list *list, struct collector *collector, const struct image *image);
+void waits_free(struct waits *waits);

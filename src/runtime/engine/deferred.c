@@ -1,0 +1,86 @@
+#include "runtime/engine/deferred.h"
+
+#include "runtime/engine/stack.h"
+#include "runtime/os/clock.h"
+
+enum {
+    CAPACITY = 1 << 16, // committed as it is used
+    SAME_FIBER = 64 << 10,
+};
+
+void deferred_take_over(struct thread *thread)
+{
+    for (size_t i = 0; i < MAX_SESSIONS; i++)
+        thread->tracers[i].unsure = true;
+    thread_close_gates(thread);
+    thread->guard = 0;
+}
+
+// A handler runs well below the probe that it interrupted, or on the alternate stack. On some
+// third stack it may have switched away for a while, so the probe has to be presumed alive.
+bool deferred_recover(struct thread *thread, uintptr_t sp)
+{
+    uintptr_t guard = thread->guard;
+    struct signal_stack alternate = signal_stack();
+    bool here_alternate = signal_stack_holds(alternate, sp);
+    bool abandoned;
+    if (here_alternate != signal_stack_holds(alternate, guard))
+        abandoned = !here_alternate;
+    else if (thread_on_native_stack(thread, sp) && thread_on_native_stack(thread, guard))
+        abandoned = sp + ARCH_SIGNAL_FRAME > guard;
+    else
+        abandoned = sp + ARCH_SIGNAL_FRAME > guard && sp < guard + SAME_FIBER;
+    if (abandoned)
+        deferred_take_over(thread);
+    return abandoned;
+}
+
+static struct probe *log_of(struct thread *thread)
+{
+    if (!thread->deferred) {
+        HOLD_SIGNALS();
+        if (!thread->deferred)
+            thread->deferred = sys_map(CAPACITY * sizeof(struct probe));
+    }
+    return thread->deferred;
+}
+
+COLD bool deferred_add(struct thread *thread, struct probe *probe)
+{
+    if (deferred_recover(thread, probe->sp))
+        return false;
+    thread_close_gates(thread);
+    // The interrupted probe's guard keeps these sessions mapped.
+    for (size_t i = 0; thread->gate == page.shared.gate && i < MAX_SESSIONS; i++) {
+        struct tracer *tracer = &thread->tracers[i];
+        if (tracer->session) {
+            atomic_fetch_add(&tracer->session->row->deferred, 1);
+            atomic_fetch_add(&tracer->deferred, 1);
+        }
+    }
+    struct probe *log = log_of(thread);
+    uint32_t at = atomic_fetch_add(&thread->deferred_count, 1);
+    if (log && at < CAPACITY) {
+        probe->time = clock_read(process.clock);
+        log[at] = *probe;
+    }
+    return true;
+}
+
+static void replay_into(struct tracer *tracer, const struct probe *log, uint32_t count)
+{
+    uint32_t kept = log ? MIN(count, (uint32_t)CAPACITY) : 0;
+    tracer_lose(tracer, count - kept);
+    stack_replay(tracer, log, kept);
+    atomic_fetch_sub(&tracer->session->row->deferred, atomic_exchange(&tracer->deferred, 0));
+}
+
+COLD void deferred_replay(struct thread *thread)
+{
+    // Blocked, so that handlers faster than the replay cannot keep it from ending.
+    HOLD_SIGNALS();
+    for (size_t i = 0; i < MAX_SESSIONS; i++)
+        if (thread->tracers[i].session)
+            replay_into(&thread->tracers[i], thread->deferred, thread->deferred_count);
+    thread->deferred_count = 0;
+}

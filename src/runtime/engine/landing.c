@@ -1,0 +1,81 @@
+#include "runtime/engine/landing.h"
+
+#include <sys/mman.h>
+
+#include "format/sled.h"
+#include "runtime/os/sys.h"
+
+enum { SEARCH_STEP = 1 << 20, SEARCH_STEPS = 1024 };
+
+// Lies in the page after its code.
+struct island {
+    struct arch_targets targets;
+    uintptr_t code;
+    struct island *next;
+};
+
+static struct island *islands;
+
+static bool reaches(uintptr_t block, uintptr_t code, uintptr_t code_end)
+{
+    return MAX(block + LANDING_SIZE, code_end) - MIN(block, code) < LANDING_REACH(code_end - code);
+}
+
+// Tries where the kernel would put it, which is among the libraries, and then below the code,
+// where it is not in the way of the heap.
+static uint8_t *map_near(uintptr_t code, uintptr_t code_end, size_t size)
+{
+    for (uintptr_t step = 0; step <= SEARCH_STEPS && step * SEARCH_STEP < code; step++) {
+        uintptr_t hint = step ? (code - step * SEARCH_STEP) & -sys_page_size() : 0;
+        long block =
+            sys(SYS_mmap, hint, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        if (block < 0)
+            return NULL;
+        if (reaches((uintptr_t)block, code, code_end))
+            return (uint8_t *)block;
+        sys(SYS_munmap, block, size);
+    }
+    return NULL;
+}
+
+uintptr_t landing_near(uintptr_t code, uintptr_t code_end)
+{
+    struct arch_targets *targets;
+    uintptr_t own = arch_landing(&targets);
+    if (reaches(own, code, code_end))
+        return own;
+    for (const struct island *island = islands; island; island = island->next)
+        if (reaches(island->code, code, code_end))
+            return island->code;
+
+    size_t page_size = sys_page_size();
+    uint8_t *block = map_near(code, code_end, 2 * page_size);
+    if (!block)
+        return 0;
+    struct island *island = (struct island *)(block + page_size);
+    *island = (struct island){*targets, (uintptr_t)block, islands};
+    arch_write_landing(block, &island->targets);
+    arch_code_changed(block, block + LANDING_SIZE);
+    if (sys(SYS_mprotect, block, page_size, PROT_READ | PROT_EXEC) < 0) {
+        sys(SYS_munmap, block, 2 * page_size);
+        return 0;
+    }
+    islands = island;
+    return island->code;
+}
+
+static void store_targets(struct arch_targets *to, const struct arch_targets *from)
+{
+    __atomic_store_n(&to->entry, from->entry, __ATOMIC_RELAXED);
+    __atomic_store_n(&to->exit, from->exit, __ATOMIC_RELAXED);
+    __atomic_store_n(&to->tail, from->tail, __ATOMIC_RELAXED);
+}
+
+void landings_retarget(struct arch_targets targets)
+{
+    struct arch_targets *own;
+    arch_landing(&own);
+    store_targets(own, &targets);
+    for (struct island *island = islands; island; island = island->next)
+        store_targets(&island->targets, &targets);
+}

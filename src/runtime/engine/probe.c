@@ -1,0 +1,282 @@
+#include "runtime/engine/probe.h"
+
+#include <sys/prctl.h>
+
+#include "runtime/api/api.h"
+#include "runtime/engine/deferred.h"
+#include "runtime/engine/landing.h"
+#include "runtime/engine/objects.h"
+#include "runtime/engine/recording.h"
+#include "runtime/engine/stack.h"
+#include "runtime/engine/thread.h"
+#include "runtime/engine/writer.h"
+#include "runtime/os/clock.h"
+
+static enum fast_path choose_fast_path(void)
+{
+    const struct session *session = process.sessions[0];
+    if (!session || process.sessions[1] || session->traits->wants & process.observed)
+        return FAST_NONE;
+    // A recorder calibrates a minimum time as the slow path.
+    if (session->config.min_ticks)
+        return ARCH_CAN_ERASE && session->traits->xray_conventions &&
+                       session->config.clock == ARENA_CLOCK_COUNTER
+                   ? FAST_ERASING
+                   : FAST_NONE;
+    if (session->config.mode == ARENA_COUNT)
+        return FAST_COUNT;
+    if (session->config.clock != ARENA_CLOCK_COUNTER)
+        return FAST_NONE;
+    return session->config.mode == ARENA_PROFILE ? FAST_PROFILE : FAST_EVENTS;
+}
+
+void probes_reconfigure(void)
+{
+    enum fast_path path = choose_fast_path();
+    process.fast_path = path == FAST_ERASING ? FAST_EVENTS : path;
+    landings_retarget(arch_trampolines(path));
+    gate_advance();
+}
+
+void probes_observe(void (*observer)(struct probe *), uint16_t observed)
+{
+    process.observer = observer;
+    process.observed = observed;
+    probes_reconfigure();
+}
+
+static uint64_t tracer_now(const struct tracer *tracer)
+{
+    const struct arena_config *config = &tracer->session->config;
+    return config->mode == ARENA_COUNT ? 0 : clock_read(config->clock);
+}
+
+// Brings the thread's tracers up to date with the gate.
+static COLD void catch_up(struct thread *thread)
+{
+    bool inherited[MAX_SESSIONS];
+    {
+        HOLD_LOCK();
+        sessions_notice_fork();
+        thread_notice_fork(thread);
+        // Read first: a recorder may raise the gate again at any moment.
+        uint64_t gate;
+        do
+            gate = page.shared.gate;
+        while (recording_take_request());
+        for (size_t i = 0; i < MAX_SESSIONS; i++)
+            inherited[i] = tracer_bind(&thread->tracers[i], thread, process.sessions[i]);
+        thread_close_gates(thread);
+        thread->fast_path = process.fast_path;
+        thread->gate = gate;
+    }
+    for (size_t i = 0; i < MAX_SESSIONS; i++) {
+        struct tracer *tracer = &thread->tracers[i];
+        if (inherited[i])
+            stack_inherit(tracer, tracer_now(tracer));
+        if (tracer->session && control.mute_count)
+            stack_end_muted(tracer, tracer_now(tracer));
+    }
+}
+
+// Raises the guard, and returns whether the thread had catching up to do.
+static inline bool begin(struct thread *thread, uintptr_t sp)
+{
+    atomic_store_explicit(&thread->guard, sp, memory_order_relaxed);
+    signal_fence();
+    bool behind = atomic_load_explicit(&thread->gate, memory_order_relaxed) !=
+                  atomic_load_explicit(&page.shared.gate, memory_order_relaxed);
+    if (unlikely(behind))
+        catch_up(thread);
+    if (unlikely(deferred_pending(thread)))
+        deferred_replay(thread);
+    return behind;
+}
+
+static COLD void note_name(struct thread *thread)
+{
+    for (size_t i = 0; i < MAX_SESSIONS; i++)
+        if (thread->tracers[i].buffer)
+            sys(SYS_prctl, PR_GET_NAME, thread->tracers[i].buffer->name);
+}
+
+static inline void finish(struct thread *thread)
+{
+    // Threads name themselves as they start, and a crash would leave no later chance to ask.
+    // The first event has asked already, as it took a buffer.
+    if (unlikely(thread->name_checks) && thread->name_checks-- < THREAD_NAME_CHECKS)
+        note_name(thread);
+    for (size_t i = 0; i < MAX_SESSIONS; i++) {
+        struct tracer *tracer = &thread->tracers[i];
+        if (tracer->session && unlikely(tracer->stall))
+            stack_discount_stall(tracer, tracer_now(tracer));
+        if (tracer->session && unlikely(session_orphaned(tracer->session)))
+            session_abandon(tracer->session);
+    }
+    const struct tracer *tracer = &thread->tracers[0];
+    if (thread->fast_path != FAST_NONE) {
+        bool open = tracer->session && !tracer->unbound && !tracer->gap && !tracer->unsure &&
+                    !thread->name_checks;
+        uint64_t gate = atomic_load_explicit(&thread->gate, memory_order_relaxed);
+        atomic_store_explicit(&thread->gates[thread->fast_path], open ? gate : GATE_CLOSED,
+                              memory_order_relaxed);
+    }
+    // A handler that lands from here on closes the gates itself.
+    signal_fence();
+    if (unlikely(deferred_pending(thread)))
+        thread_close_gates(thread);
+    atomic_store_explicit(&thread->guard, 0, memory_order_release);
+}
+
+// A sled can be on for another's sake, or have been passed just before it was switched off.
+static bool wanted(const struct tracer *tracer, const struct probe *probe)
+{
+    return probe->kind != SLED_ENTRY || probe_is_span(probe) ||
+           objects_flags(probe_id(probe)) & tracer->session->traits->wants;
+}
+
+static inline void deliver(struct tracer *tracer, struct probe *probe)
+{
+    if (unlikely(probe->withheld & tracer->session->traits->wants))
+        return;
+    probe->time = tracer_now(tracer);
+    if (probe->kind == SLED_ENTRY)
+        stack_enter(tracer, probe);
+    else if (probe->kind < SLED_CUSTOM_EVENT)
+        stack_leave(tracer, probe);
+    else if (!session_builds_trie(tracer->session))
+        writer_payload(tracer, probe);
+}
+
+// With nothing running, a thread needs no state, unless there is a fork or a request to act on.
+static bool idle(void)
+{
+    return !process.sessions[0] && !process.sessions[1] && control.request == process.request_taken;
+}
+
+static COLD void count_threadless(void)
+{
+    HOLD_LOCK();
+    for (size_t i = 0; i < MAX_SESSIONS; i++)
+        if (process.sessions[i])
+            atomic_fetch_add(&process.sessions[i]->row->lost_events, 1);
+}
+
+void probe_submit(struct probe *probe)
+{
+    struct thread *thread = current_thread;
+    if (unlikely(!thread)) {
+        if (idle())
+            return;
+        thread = thread_create();
+        if (!thread) {
+            count_threadless();
+            return;
+        }
+    }
+    if (unlikely(thread->guard) && deferred_add(thread, probe))
+        return;
+    bool doubtful = begin(thread, probe->sp - sizeof(void *)) || thread->fast_path == FAST_NONE;
+    for (size_t i = 0; i < MAX_SESSIONS; i++) {
+        struct tracer *tracer = &thread->tracers[i];
+        if (tracer->session && (likely(!doubtful) || wanted(tracer, probe)))
+            deliver(tracer, probe);
+    }
+    finish(thread);
+}
+
+void probe_offer(struct probe *probe)
+{
+    void (*observer)(struct probe *) =
+        atomic_load_explicit(&process.observer, memory_order_acquire);
+    if (unlikely(observer))
+        observer(probe);
+    probe_submit(probe);
+}
+
+void probe_dispatch(const struct registers *registers, enum sled_kind kind)
+{
+    struct probe probe = {.kind = kind,
+                          .sp = arch_sp(registers),
+                          .return_address = arch_return_address(registers),
+                          .value = arch_argument(registers, 0)};
+    if (kind < SLED_CUSTOM_EVENT) {
+        probe.id_word = arch_id_word(registers);
+    } else {
+        bool typed = kind == SLED_TYPED_EVENT;
+        probe.return_address = arch_sled_address(registers);
+        probe.record = typed ? RECORD_TYPED : RECORD_CUSTOM;
+        probe.value = typed ? probe.value : 0;
+        probe.data = (const void *)arch_argument(registers, typed);
+        probe.size = (uint32_t)arch_argument(registers, typed + 1); // clang 14 sets 32 bits
+    }
+    if (kind == SLED_TAIL) {
+        probe.tail = arch_tail_target(registers, &probe.slot);
+        if (probe.tail == TAIL_NOT_TAKEN)
+            return;
+    }
+    probe_offer(&probe);
+}
+
+bool probe_interrupted(void)
+{
+    struct thread *thread = current_thread;
+    return thread && thread->guard &&
+           !deferred_recover(thread, (uintptr_t)__builtin_frame_address(0));
+}
+
+void probe_settle(void)
+{
+    struct thread *thread = current_thread;
+    if (!thread || thread->guard)
+        return;
+    begin(thread, (uintptr_t)__builtin_frame_address(0));
+    finish(thread);
+}
+
+// Whatever probe the thread may be inside will never go on, so its guard is ours.
+static void begin_last(struct thread *thread)
+{
+    if (thread->guard)
+        deferred_take_over(thread);
+    begin(thread, (uintptr_t)__builtin_frame_address(0));
+}
+
+void probe_thread_ends(void *argument)
+{
+    struct thread *thread = argument;
+    HOLD_SIGNALS(); // no later probe would replay a handler that landed here
+    begin_last(thread);
+    for (size_t i = 0; i < MAX_SESSIONS; i++) {
+        struct tracer *tracer = &thread->tracers[i];
+        if (!tracer->session)
+            continue;
+        stack_end_all(tracer, tracer_now(tracer));
+        if (tracer->buffer)
+            tracer->buffer->ended = clock_read(tracer->session->config.clock);
+    }
+    note_name(thread);
+    thread->name_checks = 0;
+    for (size_t i = 0; i < MAX_SESSIONS; i++)
+        if (thread->tracers[i].session &&
+            thread->tracers[i].session->traits->hands_in_at_thread_end)
+            tracer_hand_in_early(&thread->tracers[i]);
+    {
+        HOLD_LOCK_ALONE();
+        thread_mark_dying(thread);
+    }
+    finish(thread);
+}
+
+void probe_process_ends(void)
+{
+    struct thread *thread = current_thread;
+    if (!thread || idle())
+        return;
+    HOLD_SIGNALS();
+    begin_last(thread);
+    for (size_t i = 0; i < MAX_SESSIONS; i++)
+        if (thread->tracers[i].session)
+            stack_settle_unbound(&thread->tracers[i], NULL);
+    finish(thread);
+}

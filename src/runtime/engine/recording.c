@@ -1,0 +1,264 @@
+#include "runtime/engine/recording.h"
+
+#include "runtime/api/api.h"
+#include "runtime/engine/pool.h"
+#include "runtime/engine/probe.h"
+#include "runtime/engine/thread.h"
+#include "runtime/os/clock.h"
+#include "runtime/os/text.h"
+
+void recording_withdraw(void)
+{
+    control.owner = OWNER_NONE;
+    EACH_OBJECT (object) {
+        if (!object->shared.token)
+            continue;
+        object->shared.token = 0;
+        for (size_t id = 1; id <= object->shared.sled_count; id++)
+            object_flags(object)[id] &= FUNCTION_XRAY;
+        if (object->shared.loaded)
+            object_patch(object, 0);
+    }
+}
+
+static void orphaned(struct session *session)
+{
+    HOLD_PATCHING();
+    // After a new request, the flags are the next recorder's.
+    if (control.request == process.request_taken)
+        recording_withdraw();
+    session_release(session);
+}
+
+static struct arena_buffer *take_for_notice(struct session *session, enum buffer_kind kind,
+                                            uint32_t *index)
+{
+    *index = pool_take(session, false);
+    if (*index == NO_BUFFER)
+        return NULL;
+    struct arena_buffer *buffer = arena_buffer(&session->view, *index);
+    buffer->filled = sizeof *buffer;
+    buffer->kind = kind;
+    return buffer;
+}
+
+static struct arena_object describe(const struct object *object, uint64_t token)
+{
+    return (struct arena_object){token, object->shared.base, (uint32_t)object->shared.sled_count};
+}
+
+// Tells the recorder which of the objects that it knows this process has, and under which ids.
+static void list_objects(struct session *session)
+{
+    struct arena_buffer *buffer = NULL;
+    uint32_t index = NO_BUFFER, filled = 0;
+    spans_publish(session);
+    EACH_OBJECT (object) {
+        if (!object->shared.token)
+            continue;
+        if (!buffer) {
+            buffer = take_for_notice(session, BUFFER_OBJECTS, &index);
+            filled = sizeof *buffer;
+        }
+        if (!buffer) {
+            atomic_fetch_or(&session->view.header->faults, FAULT_MEMORY);
+            return;
+        }
+        *(struct arena_object *)((char *)buffer + filled) = describe(object, object->shared.token);
+        buffer->filled = filled += sizeof(struct arena_object);
+        if (filled == session->view.layout.buffer_size) {
+            pool_hand_in(session, index, false);
+            buffer = NULL;
+        }
+    }
+    if (buffer)
+        pool_hand_in(session, index, false);
+}
+
+static const struct session_traits traits = {.wants = FUNCTION_RECORDED,
+                                             .erases_arguments = true,
+                                             .orphaned = orphaned,
+                                             .forked = list_objects};
+
+// Both locks held. Returns an errno, or 0.
+static int join(const char *path, uint64_t nonce)
+{
+    int error = 0;
+    struct session *session = session_join(path, nonce, &traits, &error);
+    if (!session)
+        return error;
+    list_objects(session);
+    session_start(session); // there is a tracer for each kind of session
+    control.owner = OWNER_RECORDER;
+    control.nonce = nonce;
+    return 0;
+}
+
+void recording_start(void)
+{
+    const char *value = process_variable(ARENA_VARIABLE);
+    uint64_t nonce = value ? text_number(&value) : 0;
+    if (!value || *value != ':')
+        return;
+    static bool tried;
+    HOLD_LOCK();
+    HOLD_PATCHING();
+    if (!tried && control.owner == OWNER_NONE)
+        join(value + 1, nonce);
+    tried = true;
+}
+
+bool recording_take_request(void)
+{
+    if (control.request == process.request_taken)
+        return false;
+    HOLD_PATCHING();
+    process.request_taken = control.request;
+    struct session *old = session_find(FUNCTION_RECORDED);
+    if (old)
+        session_release(old);
+    control.path[sizeof control.path - 1] = '\0';
+    control.join_error = control.path[0] ? join(control.path, control.nonce) : 0;
+    if (control.join_error)
+        recording_withdraw();
+    return true;
+}
+
+// A conversation with the recorder about one object.
+struct enquiry {
+    struct session *session;
+    struct object *object;
+    uint64_t token;
+    uint32_t answered; // functions whose flags are known
+    uint32_t index;    // the buffer
+    uint32_t count;    // functions in the question that is out
+};
+
+static struct arena_question *question_of(const struct enquiry *enquiry)
+{
+    return (struct arena_question *)(arena_buffer(&enquiry->session->view, enquiry->index) + 1);
+}
+
+static bool ask(struct enquiry *enquiry, struct pool_wait *wait)
+{
+    struct session *session = enquiry->session;
+    const struct object *object = enquiry->object;
+    HOLD_LOCK();
+    pool_expect(session, wait);
+    wait->may_succeed = session->view.header->queued && !session->stopped;
+    if (session->stopped || !take_for_notice(session, BUFFER_QUESTION, &enquiry->index))
+        return false;
+    struct arena_question *question = question_of(enquiry);
+    size_t fit =
+        (session->view.layout.buffer_size - sizeof(struct arena_buffer) - sizeof *question) / 2;
+    size_t left = object->shared.sled_count - enquiry->answered;
+    enquiry->count = (uint32_t)(session->config.selective ? MIN(left, fit) : left);
+    question->object = describe(object, enquiry->token);
+    question->address = object->shared.code;
+    question->flags_from = enquiry->answered;
+    question->flag_count = session->config.selective ? enquiry->count : 0;
+    question->path[0] = '\0';
+    text_append(question->path, sizeof question->path, object->path);
+    arena_slot(&session->view, enquiry->index)->owner = slot_owner(session->row_index, SLOT_ASKED);
+    return true;
+}
+
+static bool take_answer(struct enquiry *enquiry, struct pool_wait *wait)
+{
+    struct session *session = enquiry->session;
+    HOLD_LOCK();
+    pool_expect(session, wait);
+    wait->may_succeed = !session->stopped;
+    if (session->stopped || arena_slot(&session->view, enquiry->index)->owner !=
+                                slot_owner(session->row_index, SLOT_ANSWERED))
+        return false;
+    HOLD_PATCHING();
+    if (control.request != process.request_taken)
+        return wait->may_succeed = false;
+    uint16_t *flags = object_flags(enquiry->object) + 1 + enquiry->answered;
+    const uint16_t *answer = question_of(enquiry)->flags;
+    for (uint32_t i = 0; i < enquiry->count; i++)
+        flags[i] = (flags[i] & FUNCTION_XRAY) |
+                   (session->config.selective ? answer[i] & ~FUNCTION_XRAY : FUNCTION_RECORDED);
+    enquiry->object->shared.token = enquiry->token;
+    enquiry->answered += enquiry->count;
+    pool_hand_in(session, enquiry->index, false);
+    return true;
+}
+
+static bool persist(bool (*step)(struct enquiry *, struct pool_wait *), struct enquiry *enquiry)
+{
+    struct pool_wait wait = {0};
+    while (!step(enquiry, &wait))
+        if (!pool_wait(enquiry->session, &wait))
+            return false;
+    return true;
+}
+
+// Fills in the enquiry's session if there is a recording, and keeps that mapped.
+static bool open_enquiry(struct enquiry *enquiry)
+{
+    HOLD_LOCK();
+    recording_take_request();
+    struct session *session = enquiry->session = session_find(FUNCTION_RECORDED);
+    if (!session)
+        return false;
+    session->users++;
+    if (enquiry->object->shared.token)
+        enquiry->answered = (uint32_t)enquiry->object->shared.sled_count;
+    else
+        enquiry->token = atomic_fetch_add(&session->view.header->serial, 1) + 1;
+    return true;
+}
+
+void recording_add_object(struct object *object)
+{
+    struct enquiry enquiry = {.object = object};
+    recording_start();
+    if (!open_enquiry(&enquiry))
+        return;
+    struct session *session = enquiry.session;
+    uint64_t began = clock_read(session->config.clock);
+    bool answered = true;
+    while (answered && enquiry.answered < object->shared.sled_count)
+        answered = persist(ask, &enquiry) && persist(take_answer, &enquiry);
+    {
+        HOLD_LOCK();
+        HOLD_PATCHING();
+        if (!session->stopped)
+            atomic_fetch_or(&session->view.header->faults,
+                            answered ? object_patch(object, 0) : FAULT_MEMORY);
+        struct tracer *tracer = current_thread ? thread_tracer(current_thread, session) : NULL;
+        if (tracer && !current_thread->guard)
+            tracer->stall += clock_read(session->config.clock) - began;
+        session->users--;
+    }
+    probe_settle();
+}
+
+static void note_name(const struct thread *thread, struct arena_buffer *buffer)
+{
+    char path[48] = "/proc/self/task/", name[sizeof buffer->name + 1];
+    text_append_number(path, sizeof path, thread->tid);
+    text_append(path, sizeof path, "/comm");
+    long length = sys_read_file(path, name, sizeof name);
+    if (length > 0) {
+        name[length - 1] = '\0';
+        memcpy(buffer->name, name, (size_t)length);
+    }
+}
+
+void recording_process_ends(void)
+{
+    HOLD_LOCK();
+    struct session *session = page.pid ? session_find(FUNCTION_RECORDED) : NULL;
+    if (!session)
+        return;
+    session->row->exited = clock_read(session->config.clock);
+    for (struct thread *thread = page.threads; thread;) {
+        struct tracer *tracer = thread_tracer(thread, session);
+        if (tracer && tracer->buffer && !thread->dying)
+            note_name(thread, tracer->buffer);
+        thread = thread->next == page.threads ? NULL : thread->next;
+    }
+}

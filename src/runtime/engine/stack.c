@@ -1,0 +1,301 @@
+#include "runtime/engine/stack.h"
+
+#include <signal.h>
+
+#include "runtime/api/api.h"
+#include "runtime/engine/fibers.h"
+#include "runtime/engine/frames.h"
+#include "runtime/engine/objects.h"
+#include "runtime/engine/thread.h"
+
+enum place { ON_STACK, ON_SIGNAL_STACK, ELSEWHERE };
+
+struct signal_stack signal_stack(void)
+{
+    stack_t stack = {.ss_flags = SS_DISABLE};
+    sys(SYS_sigaltstack, 0, &stack);
+    uintptr_t low = (uintptr_t)stack.ss_sp;
+    return stack.ss_flags & SS_DISABLE ? (struct signal_stack){0}
+                                       : (struct signal_stack){low, low + stack.ss_size};
+}
+
+bool stack_reset(struct tracer *tracer, const struct session *session)
+{
+    if (tracer->stack && tracer->stack != &tracer->native)
+        fiber_free(tracer->stack);
+    tracer->stack = NULL;
+    if (!frames_prepare(&tracer->native))
+        return false;
+    frames_select(tracer, &tracer->native, session);
+    tracer->reach = STACK_REACH;
+    tracer->fiber_return = arch_fiber_return();
+    tracer->embedded_low = UINTPTR_MAX;
+    tracer->embedded_high = 0;
+    tracer->unbound = NULL;
+    tracer->jumps_end_calls = session->traits->xray_conventions;
+    return true;
+}
+
+// Whether the event is on the current stack beyond doubt, with no system call and no search.
+static bool plainly_here(const struct tracer *tracer, const struct probe *probe)
+{
+    const struct frame *base = tracer->stack->frames, *frame = tracer->top;
+    if (probe->kind == SLED_ENTRY && probe->return_address == tracer->fiber_return)
+        return false;
+    while (frame > base && frame->sp < probe->sp)
+        frame--;
+    // After a longjmp or a throw, the next call mostly lands where the first abandoned one was.
+    if (frame > base && frame->sp == probe->sp)
+        return true;
+    if (frame != tracer->top)
+        return false;
+    if (tracer->stack != &tracer->native)
+        return frame->sp - probe->sp <= tracer->reach;
+    uintptr_t above = frame > base ? frame->sp : UINTPTR_MAX;
+    return thread_on_native_stack(tracer->thread, probe->sp) &&
+           (above < tracer->embedded_low || probe->sp > tracer->embedded_high);
+}
+
+// Makes the event's stack the current one. A handler on the alternate signal stack, which may lie
+// anywhere, even inside main's frame, goes on top of the frames that it interrupted.
+static enum place find_stack(struct tracer *tracer, const struct probe *probe)
+{
+    struct stack *stack = tracer->stack;
+    if (unlikely(stack->signal_depth)) {
+        if (signal_stack_holds(stack->signal, probe->sp))
+            return ON_SIGNAL_STACK;
+        while (stack->signal_depth && frames_depth(tracer))
+            frames_pop(tracer, WORD_UNWOUND, probe->time);
+        stack->signal_depth = 0;
+    }
+    if (likely(plainly_here(tracer, probe)))
+        return ON_STACK;
+    stack->signal = signal_stack();
+    if (signal_stack_holds(stack->signal, probe->sp))
+        return ON_SIGNAL_STACK;
+    if (!fibers_follow(tracer, probe))
+        return ELSEWHERE;
+    if (tracer->stack != stack && control.mute_count)
+        stack_end_muted(tracer, probe->time);
+    return ON_STACK;
+}
+
+// The frames up to this one are on another machine stack than the event, so it says nothing of
+// them.
+static const struct frame *floor_frame(const struct tracer *tracer, enum place place)
+{
+    const struct stack *stack = tracer->stack;
+    if (place == ON_STACK)
+        return stack->frames;
+    return stack->signal_depth ? stack->frames + stack->signal_depth - 1 : tracer->top;
+}
+
+static bool abandoned(const struct tracer *tracer, const struct frame *frame, uintptr_t sp)
+{
+    if (frame->sp <= sp)
+        return true;
+    bool readable =
+        frame->sp - sp <= STACK_REACH || (thread_on_native_stack(tracer->thread, sp) &&
+                                          thread_on_native_stack(tracer->thread, frame->sp));
+    return readable && frame->return_address &&
+           !arch_frame_intact(frame->sp, frame->return_address);
+}
+
+static bool arrives_by_jump(const struct tracer *tracer, const struct probe *probe)
+{
+    const struct frame *top = tracer->top;
+    return frame_flags(top) & FRAME_TAIL && top->sp == probe->sp &&
+           top->return_address == probe->return_address;
+}
+
+void stack_settle_unbound(struct tracer *tracer, const struct probe *next)
+{
+    const uintptr_t *slot = tracer->unbound;
+    if (!slot)
+        return;
+    tracer->unbound = NULL;
+    // The slot is in the object that jumped, which may have been unloaded since.
+    const struct object *object = objects_find(frame_id(tracer->top));
+    bool arrived = next && next->kind == SLED_ENTRY && arrives_by_jump(tracer, next) && object &&
+                   object->shared.loaded && arch_traced_function(*slot) == probe_id(next);
+    if (!arrived && frames_depth(tracer))
+        frames_end_call(tracer, WORD_TAIL, tracer->unbound_time);
+}
+
+void stack_enter(struct tracer *tracer, const struct probe *probe)
+{
+    if (unlikely(tracer->unbound))
+        stack_settle_unbound(tracer, probe);
+    if (arrives_by_jump(tracer, probe)) {
+        frames_push(tracer, probe, FRAME_LINKED);
+        return;
+    }
+    enum place place = find_stack(tracer, probe);
+    if (place == ELSEWHERE) {
+        tracer_lose(tracer, 2);
+        return;
+    }
+    const struct frame *floor = floor_frame(tracer, place);
+    while (tracer->top > floor && abandoned(tracer, tracer->top, probe->sp))
+        frames_pop(tracer, WORD_UNWOUND, probe->time);
+    bool first_of_handler = place == ON_SIGNAL_STACK && !tracer->stack->signal_depth;
+    frames_push(tracer, probe, first_of_handler ? FRAME_SIGNAL : 0);
+}
+
+static bool is_leaving(const struct frame *frame, const struct probe *probe)
+{
+    return frame->sp == probe->sp && frame_id(frame) == probe_id(probe);
+}
+
+// Ends the frames that the event shows to be gone, and returns whether its own is then on top. It
+// has none if it was entered before the session began, or while its sled was off.
+static bool unwind_to(struct tracer *tracer, const struct frame *floor, const struct probe *probe)
+{
+    while (tracer->top > floor && tracer->top->sp <= probe->sp && !is_leaving(tracer->top, probe))
+        frames_pop(tracer, WORD_UNWOUND, probe->time);
+    return tracer->top > floor && is_leaving(tracer->top, probe);
+}
+
+static void leave_top(struct tracer *tracer, const struct probe *probe)
+{
+    struct frame *top = tracer->top;
+    if (probe->kind == SLED_EXIT) {
+        frames_end_call(tracer, WORD_EXIT, probe->time);
+    } else if (probe->tail == TAIL_UNTRACED || tracer->jumps_end_calls) {
+        frames_end_call(tracer, WORD_TAIL, probe->time);
+    } else if (frame_flags(top) && top->links >= MAX_TAIL_LINKS) {
+        // The chain folds: the next link takes this one's place.
+        frames_pop(tracer, WORD_EXIT, probe->time);
+    } else {
+        frame_mark(top, FRAME_TAIL);
+    }
+}
+
+// A span ends by a call, which shows what is left of the stack as an entry does.
+static void leave_span(struct tracer *tracer, const struct probe *probe)
+{
+    enum place place = find_stack(tracer, probe);
+    if (place == ELSEWHERE)
+        return;
+    const struct frame *floor = floor_frame(tracer, place);
+    while (tracer->top > floor && abandoned(tracer, tracer->top, probe->sp))
+        frames_pop(tracer, WORD_UNWOUND, probe->time);
+    span_close(tracer, floor, probe);
+}
+
+static void note_jump_slot(struct tracer *tracer, const struct probe *probe)
+{
+    uintptr_t target = *probe->slot;
+    if (probe->tail == TAIL_UNBOUND && frame_flags(tracer->top) & FRAME_TAIL) {
+        tracer->unbound = probe->slot;
+        tracer->unbound_time = probe->time;
+    } else if (probe->tail == TAIL_UNTRACED && !objects_hold(target, 1)) {
+        // Two to a set: with one, `free` and `realloc` would evict each other in some runs.
+        uintptr_t *set = tracer->untraced[(uint32_t)target * UNTRACED_HASH >> (32 - UNTRACED_BITS)];
+        set[1] = set[0] == target ? set[1] : set[0];
+        set[0] = target;
+    }
+}
+
+void stack_leave(struct tracer *tracer, const struct probe *probe)
+{
+    if (unlikely(tracer->unbound))
+        stack_settle_unbound(tracer, probe);
+    if (unlikely(probe_is_span(probe))) {
+        leave_span(tracer, probe);
+        return;
+    }
+    if (!is_leaving(tracer->top, probe)) {
+        enum place place = find_stack(tracer, probe);
+        if (place == ELSEWHERE || !unwind_to(tracer, floor_frame(tracer, place), probe)) {
+            if (tracer->session->traits->xray_conventions && !session_builds_trie(tracer->session))
+                writer_word(tracer, probe->kind == SLED_EXIT ? WORD_EXIT : WORD_TAIL,
+                            probe_id(probe), probe->time);
+            return;
+        }
+    }
+    leave_top(tracer, probe);
+    if (probe->kind == SLED_TAIL && probe->slot)
+        note_jump_slot(tracer, probe);
+}
+
+void stack_replay(struct tracer *tracer, const struct probe *probes, size_t count)
+{
+    uint32_t depth = frames_depth(tracer);
+    struct probe probe = {0};
+    for (size_t i = 0; i < count; i++) {
+        probe = probes[i];
+        if (probe.withheld & tracer->session->traits->wants)
+            continue;
+        probe.tail = probe.tail == TAIL_UNBOUND ? TAIL_UNTRACED : probe.tail;
+        if (probe.kind == SLED_ENTRY) {
+            bool linked = frames_depth(tracer) > depth && arrives_by_jump(tracer, &probe);
+            while (!linked && frames_depth(tracer) > depth && tracer->top->sp == probe.sp)
+                frames_pop(tracer, WORD_UNWOUND, probe.time);
+            frames_push(tracer, &probe, FRAME_REPLAYED | (linked ? FRAME_LINKED : 0));
+        } else if (probe.kind >= SLED_CUSTOM_EVENT) {
+            tracer_lose(tracer, 1); // its payload is gone
+        } else if (probe_is_span(&probe)) {
+            span_close(tracer, tracer->stack->frames + depth, &probe);
+        } else if (unwind_to(tracer, tracer->stack->frames + depth, &probe)) {
+            leave_top(tracer, &probe);
+        }
+    }
+    while (frames_depth(tracer) > depth)
+        frames_pop(tracer, WORD_UNWOUND, probe.time);
+}
+
+void stack_inherit(struct tracer *tracer, uint64_t now)
+{
+    struct stack *stacks[] = {tracer->stack, &tracer->native};
+    tracer->stack->depth = frames_depth(tracer);
+    for (size_t i = 0; i < COUNT_OF(stacks); i++) {
+        for (struct frame *frame = stacks[i]->frames + stacks[i]->depth; frame > stacks[i]->frames;
+             frame--) {
+            frame_mark(frame, FRAME_RESUMED | FRAME_INHERITED);
+            frame->earlier = 0;
+        }
+    }
+    frames_select(tracer, tracer->stack, tracer->session);
+    frames_resume(tracer, now);
+    tracer->unbound_time = now;
+}
+
+void stack_end_muted(struct tracer *tracer, uint64_t now)
+{
+    if (!frames_depth(tracer) || tracer->session->traits->wants != FUNCTION_RECORDED)
+        return;
+    for (struct frame *frame = tracer->stack->frames + 1; frame < tracer->top; frame++)
+        if (objects_flags(frame_id(frame)) & FUNCTION_MUTED)
+            frame_mark(frame + 1, FRAME_LINKED);
+    uint16_t flags = objects_flags(frame_id(tracer->top));
+    if (flags & FUNCTION_MUTED) {
+        tracer->unbound = NULL;
+        frames_end_call(tracer, WORD_UNWOUND,
+                        MIN(now, control.mute_times[flags >> FUNCTION_INDEX_SHIFT]));
+    }
+}
+
+void stack_end_all(struct tracer *tracer, uint64_t now)
+{
+    stack_settle_unbound(tracer, NULL);
+    while (frames_depth(tracer))
+        frames_pop(tracer, WORD_UNWOUND, now);
+}
+
+COLD void stack_discount_stall(struct tracer *tracer, uint64_t now)
+{
+    uint64_t stall = tracer->stall;
+    bool trie = session_builds_trie(tracer->session);
+    tracer->stall = 0;
+    if (tracer->session->config.mode == ARENA_COUNT)
+        return;
+    if (!trie && !writer_stall(tracer, stall, now))
+        return;
+    for (struct frame *frame = tracer->top; frame > tracer->stack->frames; frame--) {
+        if (frame_flags(frame) & FRAME_HIDDEN)
+            continue;
+        uint64_t *start = trie ? &frame->node->start : &frame->start;
+        trie_store(start, MIN(*start + stall, now));
+    }
+}

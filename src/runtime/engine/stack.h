@@ -1,0 +1,36 @@
+// The shadow stack, checked against the machine's. Each frame keeps its stack pointer and return
+// address, which shows the frames that longjmp and exceptions left behind, with no hooks and no
+// rewritten return addresses. Guard held, but for stack_reset and the signal_stack functions.
+#pragma once
+
+#include "runtime/engine/probe.h"
+#include "runtime/engine/tracer.h"
+
+// A call this near to a frame is on that frame's stack: any other has a guard page between.
+enum { STACK_REACH = 4096 };
+
+// Lock held. Forgets every frame.
+bool stack_reset(struct tracer *tracer, const struct session *session);
+void stack_enter(struct tracer *tracer, const struct probe *probe);
+// For exit and tail sleds.
+void stack_leave(struct tracer *tracer, const struct probe *probe);
+// Adds the calls of signal handlers that have already returned.
+void stack_replay(struct tracer *tracer, const struct probe *probes, size_t count);
+
+// Decides a tail call that went through the lazy binder, given the next event or NULL.
+void stack_settle_unbound(struct tracer *tracer, const struct probe *next);
+// In a forked child, opens the parent's frames again.
+void stack_inherit(struct tracer *tracer, uint64_t now);
+// Muted functions have lost their exit sleds: ends their frames, now or with their callees.
+void stack_end_muted(struct tracer *tracer, uint64_t now);
+void stack_end_all(struct tracer *tracer, uint64_t now);
+// Takes `tracer->stall` out of the open frames' time.
+void stack_discount_stall(struct tracer *tracer, uint64_t now);
+
+// The calling thread's alternate signal stack; empty if it has none.
+struct signal_stack signal_stack(void);
+
+static inline bool signal_stack_holds(struct signal_stack stack, uintptr_t sp)
+{
+    return sp >= stack.low && sp < stack.high;
+}

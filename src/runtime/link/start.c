@@ -1,0 +1,104 @@
+#include "runtime/link/start.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+
+#include "format/registration.h"
+#include "runtime/api/api.h"
+#include "runtime/engine/probe.h"
+#include "runtime/engine/recording.h"
+#include "runtime/engine/thread.h"
+#include "runtime/os/clock.h"
+#include "runtime/os/text.h"
+#include "runtime/xray/xray.h"
+
+#define LARGEST_STACK (UINT64_C(64) << 30)
+
+static void learn_about_process(char **arguments, char **environment)
+{
+    struct rlimit limit = {0};
+    sys(SYS_prlimit64, 0, RLIMIT_STACK, 0, &limit);
+    process.arguments = arguments;
+    process.environment = environment;
+    process.secure = getauxval(AT_SECURE);
+    process.page_size = getauxval(AT_PAGESZ);
+    process.main_stack_high = getauxval(AT_RANDOM);
+    process.main_stack_low =
+        process.main_stack_high - MIN(MIN(limit.rlim_cur, LARGEST_STACK), process.main_stack_high);
+    process.fast_path = FAST_NONE;
+}
+
+struct object *runtime_add_object(const void *map, const void *map_end)
+{
+    struct object *object = objects_add(map, map_end);
+    if (object) {
+        xray_add_object(object);
+        if (!api_add_object(object))
+            recording_add_object(object);
+    }
+    return object;
+}
+
+void runtime_remove_object(const void *map)
+{
+    xray_remove_object(map);
+    objects_remove(map);
+}
+
+void runtime_start(char **arguments, char **environment)
+{
+    if (process.started)
+        return;
+    process.started = true;
+    int saved_errno = errno;
+    learn_about_process(arguments, environment);
+    clock_start((const void *)getauxval(AT_SYSINFO_EHDR));
+    arch_start();
+    threads_start(probe_thread_ends);
+    sys(SYS_madvise, &page, sizeof page, MADV_WIPEONFORK);
+    pthread_atfork(NULL, NULL, process_wipe_if_forked);
+    page.pid = (uint32_t)sys(SYS_getpid);
+    page.shared.gate = ++control.generation;
+    control.page = (uintptr_t)&page;
+
+    const void *map, *map_end;
+    if (program_sled_map(&map, &map_end))
+        runtime_add_object(map, map_end);
+    errno = saved_errno;
+}
+
+static void runtime_end(void)
+{
+    if (!process.started)
+        return;
+    probe_process_ends();
+    recording_process_ends();
+    api_process_ends();
+    xray_process_ends();
+}
+
+// Priority 0: after the program's own destructors.
+__attribute__((section(".fini_array.00000"), used)) static void (*const at_end)(void) = runtime_end;
+
+EXPORT void __fluoro_register(const struct registration *registration)
+{
+    runtime_start(registration->arguments, registration->environment);
+    runtime_add_object(registration->map, registration->map_end);
+}
+
+EXPORT void __fluoro_unregister(const struct registration *registration)
+{
+    runtime_remove_object(registration->map);
+}
+
+// Event sleds name these, so they must link. Patching points the sleds elsewhere.
+EXPORT void __xray_CustomEvent(void)
+{
+}
+
+EXPORT void __xray_TypedEvent(void)
+{
+}

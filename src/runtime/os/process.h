@@ -1,0 +1,84 @@
+// The runtime's state in this process, and the one lock that guards all of its cold work.
+//
+// The lock is held with signals blocked, so no handler can meet it in its own thread. Nobody waits
+// for the recorder's buffers while holding it. Whatever it guards that another thread could have
+// left half changed at a fork lies in `page`, which the child finds zeroed.
+#pragma once
+
+#include "format/control.h"
+#include "runtime/arch/arch.h"
+#include "runtime/os/sys.h"
+
+enum { HEAP_CLASSES = 11, MAX_SESSIONS = 2 };
+
+struct probe;
+struct thread;
+struct session;
+
+struct process_page {
+    _Alignas(ARCH_MAX_PAGE_SIZE) struct control_page shared;
+    _Atomic uint32_t pid; // 0 in a child that has not yet noticed its fork
+
+    _Alignas(64) _Atomic uint32_t lock;
+    void *heap_free[HEAP_CLASSES];
+    char *heap_next, *heap_end;
+    struct thread *threads;            // a ring of all those not known to be dead
+    struct thread *dying, *dying_last; // a queue of those whose destructor has run
+    struct thread *spare_threads;      // ready for reuse
+    struct session *retired;           // stopped, and perhaps still touched by a straggler
+};
+
+struct process {
+    bool started;
+    size_t page_size;
+    char **arguments, **environment;
+    bool secure; // set-uid or the like: the environment is not to be trusted
+    uintptr_t main_stack_low, main_stack_high;
+    uint64_t request_taken; // the last control.request that was acted on
+    // A recording and an XRay log can run side by side. Each thread has a tracer for either.
+    struct session *_Atomic sessions[MAX_SESSIONS];
+    uint32_t clock;           // that of the latest session
+    enum fast_path fast_path; // where the sleds lead
+    _Atomic bool recording_builds_trie;
+    // Sees each event of the slow path before the sessions do, with no guard held.
+    void (*_Atomic observer)(struct probe *);
+    uint16_t observed; // sessions with these `wants` take no fast path
+};
+
+#pragma GCC visibility push(hidden)
+extern struct process process;
+extern struct control control;
+// The trampolines read the gate here.
+extern struct process_page page;
+#pragma GCC visibility pop
+
+// Each returns the signal mask that its partner restores.
+uint64_t signals_block(void);
+void signals_restore(const uint64_t *mask);
+uint64_t process_lock(void);
+void process_unlock(const uint64_t *mask);
+#define HOLD_SIGNALS() \
+    SCOPED(signals_restore) __attribute__((unused)) uint64_t mask_ = signals_block()
+#define HOLD_LOCK() SCOPED(process_unlock) __attribute__((unused)) uint64_t held_ = process_lock()
+
+// The same under HOLD_SIGNALS, for paths that every thread takes: it saves two system calls.
+int process_lock_alone(void);
+void process_unlock_alone(const int *unused);
+#define HOLD_LOCK_ALONE() \
+    SCOPED(process_unlock_alone) __attribute__((unused)) int held_ = process_lock_alone()
+
+// Lock held. Keeps a recorder's hands off the sleds, the flags and `control`. May be nested.
+int patching_lock(void);
+void patching_unlock(const int *unused);
+#define HOLD_PATCHING() \
+    SCOPED(patching_unlock) __attribute__((unused)) int patching_ = patching_lock()
+
+// Lock held. Sends every thread's next event down the slow path.
+void gate_advance(void);
+
+// For kernels and emulators without MADV_WIPEONFORK. Not for a child that shares its parent's
+// memory.
+void process_wipe_if_forked(void);
+
+// The value of an environment variable as the process began; NULL if unset or untrusted.
+const char *process_variable(const char *name);

@@ -1,0 +1,109 @@
+// What the files behind symbols/symbols.h share.
+//
+// libelf reads with pread here and never maps the file, since a build may truncate it at any time.
+#pragma once
+
+#include <elfutils/libdw.h>
+#include <gelf.h>
+#include <sys/stat.h>
+
+#include "base/cursor.h"
+#include "base/map.h"
+#include "base/memory.h"
+#include "base/pool.h"
+#include "symbols/symbols.h"
+
+// Zero-initialised, it is closed.
+struct elf_file {
+    Elf *elf;
+    int fd;
+    struct stat status; // when it was opened
+    GElf_Ehdr header;
+};
+
+struct function {
+    uint64_t address;
+    uint32_t canonical; // the first id with this address, whose row holds the fields below
+    uint32_t first_alias, alias_count;
+    const char *symbol, *name, *unit, *file;
+    uint32_t line;
+    uint8_t binding;
+    bool line_sought;
+};
+
+struct alias {
+    const char *symbol;
+    uint32_t function; // its id
+};
+
+struct binary {
+    struct trace_object object;
+    struct elf_file file, debug_file;
+    struct pool strings;
+    bool has_symbols;
+    uint64_t header_address;
+
+    VECTOR(struct binary_sled) sleds;
+    VECTOR(struct function) functions; // by id, less one
+    VECTOR(struct alias) aliases;      // by function
+    struct map ids;                    // by place_key
+    uint64_t last_place;               // of the function with the highest id
+    struct line_index *lines;
+};
+
+// Tells places apart. In an object file, each section has addresses of its own.
+static inline uint64_t place_key(const struct binary *binary, size_t section, uint64_t address)
+{
+    return binary->file.header.e_type == ET_REL ? address ^ (uint64_t)section << 40 : address;
+}
+
+// NULL for an id that the binary lacks.
+static inline struct function *function_of(const struct binary *binary, uint64_t id)
+{
+    if (id - 1 >= binary->functions.count)
+        return NULL;
+    return &binary->functions.items[binary->functions.items[id - 1].canonical - 1];
+}
+
+// elf_file.c
+// Takes over `fd`.
+bool elf_file_open(struct elf_file *file, int fd, const char *path, struct error *err);
+void elf_file_close(struct elf_file *file);
+bool elf_file_changed(const struct elf_file *file);
+// The next section after `after`, which may be NULL, with that name or type. Fills `header`.
+Elf_Scn *section_named(const struct elf_file *file, Elf_Scn *after, const char *name,
+                       GElf_Shdr *header);
+Elf_Scn *section_of_type(const struct elf_file *file, Elf_Scn *after, uint32_t type,
+                         GElf_Shdr *header);
+// A failed cursor if the section is NULL or cannot be read.
+struct cursor section_bytes(Elf_Scn *section);
+// In hexadecimal, or empty. The caller frees it.
+char *elf_build_id(const struct elf_file *file);
+
+// A symbol table, with the table that extends its section numbers. Zero is an empty one.
+struct symbol_table {
+    Elf_Data *symbols, *sections;
+    size_t count, names;
+};
+struct symbol_table symbol_table_at(const struct elf_file *file, size_t section);
+bool symbol_get(const struct symbol_table *table, size_t index, GElf_Sym *symbol, size_t *section);
+
+// sleds.c
+bool sleds_read(struct binary *binary, struct error *err);
+
+// debug_file.c
+// Opens `binary->debug_file` if there is one to be found.
+void debug_file_find(struct binary *binary);
+// The folder that a file is in, past any links, with no slash at its end. The caller frees it.
+char *path_real_folder(const char *path);
+
+// symbol_names.c
+// Gives each function its symbol, aliases and unit.
+void symbols_read(struct binary *binary);
+
+// lines.c
+// Fills in the function's file and line, if they can be found.
+void line_find(struct binary *binary, struct function *function);
+struct binary_location line_of_entry(struct binary *binary, const struct function *function);
+bool has_debug_info(const struct elf_file *file);
+void line_index_free(struct line_index *index);

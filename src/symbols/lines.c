@@ -1,0 +1,250 @@
+// Finds where functions were declared. Each compilation unit is walked once, when a function in it
+// is first asked for. Units are found by their own ranges, since clang writes no .debug_aranges.
+#include <dwarf.h>
+#include <stdlib.h>
+
+#include "symbols/binary.h"
+
+struct unit {
+    Dwarf_Die die;
+    bool walked;
+};
+
+struct unit_range {
+    uint64_t start, end;
+    size_t unit;
+};
+
+struct line_index {
+    Dwarf *dwarf; // NULL: there are no lines
+    VECTOR(struct unit) units;
+    VECTOR(struct unit_range) ranges; // by start
+    VECTOR(const char *) path_list;
+    struct map paths; // from libdw's string for a file to its whole path's place there, from 1
+};
+
+static int by_start(const void *left, const void *right)
+{
+    const struct unit_range *a = left, *b = right;
+    if (a->start != b->start)
+        return a->start < b->start ? -1 : 1;
+    // Inline functions are in many units; the search finds the last range, so that is the first's.
+    return a->unit > b->unit ? -1 : a->unit < b->unit;
+}
+
+static void list_units(struct line_index *index)
+{
+    struct unit unit = {0};
+    uint8_t type;
+    Dwarf_CU *cu = NULL;
+    while (dwarf_get_units(index->dwarf, cu, &cu, NULL, &type, &unit.die, NULL) == 0) {
+        if (type != DW_UT_compile && type != DW_UT_skeleton)
+            continue;
+        Dwarf_Addr base, start, end;
+        // The linker moves the code that it discards to address 0 or 1.
+        for (ptrdiff_t at = 0; (at = dwarf_ranges(&unit.die, at, &base, &start, &end)) > 0;)
+            if (start > 1 && start < end)
+                vector_push(&index->ranges, (struct unit_range){start, end, index->units.count});
+        vector_push(&index->units, unit);
+    }
+    if (index->ranges.count)
+        qsort(index->ranges.items, index->ranges.count, sizeof *index->ranges.items, by_start);
+}
+
+// Some releases of libdw read past a table of strings whose last has no end.
+static bool strings_end(const struct elf_file *file, const char *name)
+{
+    GElf_Shdr header;
+    Elf_Scn *section = section_named(file, NULL, name, &header);
+    const Elf_Data *data = section ? elf_getdata(section, NULL) : NULL;
+    return !data || !data->d_buf || !data->d_size || !((const char *)data->d_buf)[data->d_size - 1];
+}
+
+// libdw reads all of the debug sections here, so later changes to the file do not matter.
+static Dwarf *open_dwarf(const struct elf_file *file)
+{
+    if (!file->elf || file->header.e_type == ET_REL || elf_file_changed(file))
+        return NULL;
+    Dwarf *dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
+    if (dwarf && !elf_file_changed(file) && strings_end(file, ".debug_str") &&
+        strings_end(file, ".debug_line_str"))
+        return dwarf;
+    dwarf_end(dwarf);
+    return NULL;
+}
+
+static struct unit *unit_at(struct binary *binary, uint64_t address)
+{
+    if (!binary->lines) {
+        binary->lines = xcalloc(1, sizeof *binary->lines);
+        binary->lines->dwarf = open_dwarf(binary->debug_file.elf && !has_debug_info(&binary->file)
+                                              ? &binary->debug_file
+                                              : &binary->file);
+        if (binary->lines->dwarf)
+            list_units(binary->lines);
+    }
+    const struct line_index *index = binary->lines;
+    size_t low = 0, high = index->ranges.count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (index->ranges.items[middle].start <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    if (!low || address >= index->ranges.items[low - 1].end)
+        return NULL;
+    return &index->units.items[index->ranges.items[low - 1].unit];
+}
+
+// Drops `./` and doubled slashes in place. `..` stays, since it may pass through a link.
+static void tidy_path(char *path)
+{
+    char *out = path;
+    for (const char *at = path; *at; at++) {
+        bool at_component = out == path ? at == path || at[-1] == '/' : out[-1] == '/';
+        if (at_component && at[0] == '.' && at[1] == '/')
+            at++;
+        else if (at[0] != '/' || at == path || !at_component)
+            *out++ = *at;
+    }
+    *out = '\0';
+}
+
+static const char *whole_path(struct binary *binary, Dwarf_Die *unit, const char *file)
+{
+    if (!file)
+        return NULL;
+    uint64_t known = map_get(&binary->lines->paths, (uintptr_t)file);
+    if (known)
+        return binary->lines->path_list.items[known - 1];
+    Dwarf_Attribute attribute;
+    const char *folder = dwarf_formstring(dwarf_attr_integrate(unit, DW_AT_comp_dir, &attribute));
+    bool join = file[0] != '/' && folder && folder[0] == '/';
+    SCOPED(free_pointer) char *path = join ? xasprintf("%s/%s", folder, file) : xstrdup(file);
+    tidy_path(path);
+    const char *kept = pool_string(&binary->strings, path);
+    vector_push(&binary->lines->path_list, kept);
+    map_put(&binary->lines->paths, (uintptr_t)file, binary->lines->path_list.count);
+    return kept;
+}
+
+// Not dwarf_decl_file, which in some releases refuses DWARF 5's file 0.
+static const char *declared_file(struct binary *binary, Dwarf_Die *die)
+{
+    Dwarf_Attribute attribute;
+    Dwarf_Word number;
+    Dwarf_Die unit;
+    Dwarf_Half version;
+    Dwarf_Files *files;
+    if (dwarf_formudata(dwarf_attr_integrate(die, DW_AT_decl_file, &attribute), &number) != 0 ||
+        !dwarf_cu_die(attribute.cu, &unit, &version, NULL, NULL, NULL, NULL, NULL) ||
+        (number == 0 && version < 5) || dwarf_getsrcfiles(&unit, &files, NULL) != 0)
+        return NULL;
+    return whole_path(binary, &unit, dwarf_filesrc(files, number, NULL, NULL));
+}
+
+static bool is_named(Dwarf_Die *die, const char *symbol)
+{
+    Dwarf_Attribute attribute;
+    const char *name = dwarf_formstring(dwarf_attr_integrate(die, DW_AT_linkage_name, &attribute));
+    if (!name)
+        name = dwarf_diename(die);
+    return name && symbol && strcmp(name, symbol) == 0;
+}
+
+static void take_subprogram(struct binary *binary, Dwarf_Die *die)
+{
+    Dwarf_Addr base, start, end;
+    for (ptrdiff_t at = 0; (at = dwarf_ranges(die, at, &base, &start, &end)) > 0;) {
+        struct function *function = function_of(binary, map_get(&binary->ids, start));
+        // Folded functions share an address: the one that gave its name gives its line.
+        if (!function ||
+            (function->file && !(function->alias_count && is_named(die, function->symbol))))
+            continue;
+        int line;
+        const char *file = declared_file(binary, die);
+        if (file && dwarf_decl_line(die, &line) == 0 && line > 0) {
+            function->file = file;
+            function->line = (uint32_t)line;
+        }
+    }
+}
+
+static bool may_hold_functions(int tag)
+{
+    return tag == DW_TAG_namespace || tag == DW_TAG_module || tag == DW_TAG_subprogram ||
+           tag == DW_TAG_lexical_block || tag == DW_TAG_structure_type ||
+           tag == DW_TAG_class_type || tag == DW_TAG_union_type || tag == DW_TAG_enumeration_type;
+}
+
+static void walk_unit(struct binary *binary, struct unit *unit)
+{
+    unit->walked = true;
+    Dwarf_Die die, split = {0};
+    dwarf_cu_info(unit->die.cu, NULL, NULL, NULL, &split, NULL, NULL, NULL);
+    VECTOR(Dwarf_Die) parents = {0};
+    vector_push(&parents, split.addr ? split : unit->die);
+    while (parents.count) {
+        int status = dwarf_child(&parents.items[--parents.count], &die);
+        for (; status == 0; status = dwarf_siblingof(&die, &die)) {
+            int tag = dwarf_tag(&die);
+            if (tag == DW_TAG_subprogram)
+                take_subprogram(binary, &die);
+            if (may_hold_functions(tag) && dwarf_haschildren(&die) > 0)
+                vector_push(&parents, die);
+        }
+    }
+    free(parents.items);
+}
+
+static struct binary_location row_at(struct binary *binary, struct unit *unit, uint64_t address)
+{
+    Dwarf_Line *row = dwarf_getsrc_die(&unit->die, address);
+    int line = 0, column = 0;
+    if (!row || dwarf_lineno(row, &line) != 0 || dwarf_linecol(row, &column) != 0)
+        return (struct binary_location){0};
+    return (struct binary_location){whole_path(binary, &unit->die, dwarf_linesrc(row, NULL, NULL)),
+                                    (uint32_t)line, (uint32_t)column};
+}
+
+void line_find(struct binary *binary, struct function *function)
+{
+    if (function->line_sought)
+        return;
+    function->line_sought = true;
+    struct unit *unit = unit_at(binary, function->address);
+    if (unit && !unit->walked)
+        walk_unit(binary, unit);
+    if (unit && !function->file) {
+        struct binary_location location = row_at(binary, unit, function->address);
+        function->file = location.file;
+        function->line = location.line;
+    }
+}
+
+struct binary_location line_of_entry(struct binary *binary, const struct function *function)
+{
+    struct unit *unit = unit_at(binary, function->address);
+    return unit ? row_at(binary, unit, function->address) : (struct binary_location){0};
+}
+
+bool has_debug_info(const struct elf_file *file)
+{
+    GElf_Shdr header;
+    return (section_named(file, NULL, ".debug_info", &header) ||
+            section_named(file, NULL, ".zdebug_info", &header)) &&
+           header.sh_type != SHT_NOBITS;
+}
+
+void line_index_free(struct line_index *index)
+{
+    if (!index)
+        return;
+    dwarf_end(index->dwarf);
+    free(index->units.items);
+    free(index->ranges.items);
+    free(index->path_list.items);
+    map_free(&index->paths);
+    free(index);
+}

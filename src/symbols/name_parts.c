@@ -1,0 +1,167 @@
+#include "symbols/name_parts.h"
+
+#include <ctype.h>
+#include <string.h>
+
+#include "format/compiler.h"
+
+#define ANONYMOUS "(anonymous namespace)"
+
+static bool starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+static bool is_word_character(char c)
+{
+    return isalnum((unsigned char)c) || c == '_' || c == '$' || (unsigned char)c >= 0x80;
+}
+
+// The end of the symbol that follows the word `operator`, so that it is not taken for a bracket.
+static size_t skip_operator(const char *name, size_t at)
+{
+    static const char *const symbols[] = {"()", "[]",  "<=>", "<<=", "<< ", "<<",  "<=", "< ",
+                                          "<",  ">>=", ">>",  ">=",  ">",   "->*", "->", "\"\" "};
+    for (size_t i = 0; i < COUNT_OF(symbols); i++)
+        if (starts_with(name + at, symbols[i]))
+            return at + strlen(symbols[i]);
+    return at + strspn(name + at, "+-*/%^&|~!=,");
+}
+
+// The end of the word, operator name or character at `at`.
+static size_t skip_atom(const char *name, size_t at)
+{
+    if (starts_with(name + at, ANONYMOUS))
+        return at + strlen(ANONYMOUS);
+    if (starts_with(name + at, "->") || starts_with(name + at, "::"))
+        return at + 2;
+    size_t end = at;
+    while (is_word_character(name[end]))
+        end++;
+    if (end - at == strlen("operator") && starts_with(name + at, "operator"))
+        return skip_operator(name, end);
+    return MAX(end, at + 1);
+}
+
+// After an operand, as in `(N)<(4)`, it is a comparison.
+static bool opens_angle(const char *name, size_t at)
+{
+    bool after_operand =
+        at >= 2 && (name[at - 1] == '}' || (name[at - 1] == ')' && name[at - 2] != '('));
+    return name[at] == '<' && !after_operand;
+}
+
+static bool opens_group(const char *name, size_t at)
+{
+    if (name[at] == '(')
+        return !starts_with(name + at, ANONYMOUS);
+    return name[at] == '[' || name[at] == '{' || opens_angle(name, at);
+}
+
+// The end of the atom or the bracketed group at `at`. Within other brackets, `<` and `>` may be
+// comparisons, and are passed over.
+static size_t skip_token(const char *name, size_t at, size_t end)
+{
+    size_t angles = 0, others = 0;
+    do {
+        if (opens_group(name, at) && name[at] != '<')
+            others++;
+        else if (others && strchr(")]}", name[at]))
+            others--;
+        else if (!others && opens_angle(name, at))
+            angles++;
+        else if (!others && angles && name[at] == '>')
+            angles--;
+        at = skip_atom(name, at);
+    } while (at < end && (angles || others));
+    return MIN(at, end);
+}
+
+static size_t skip_qualifiers(const char *name, size_t at)
+{
+    static const char *const qualifiers[] = {" const", " volatile", " restrict", " &&", " &"};
+    for (size_t i = 0; i < COUNT_OF(qualifiers); i++)
+        if (starts_with(name + at, qualifiers[i]))
+            at += strlen(qualifiers[i]);
+    return at;
+}
+
+static bool is_declarator(const char *name, size_t at)
+{
+    return (name[at + 1] == '*' || name[at + 1] == '&') && at && strchr(" *&", name[at - 1]);
+}
+
+struct name_parts name_split(const char *name)
+{
+    const char *clone = strstr(name, " [clone ");
+    size_t end = clone ? (size_t)(clone - name) : strlen(name);
+    struct name_parts parts = {.clone = end};
+    bool in_operator = false; // whose name may have spaces: `operator unsigned int`
+    for (size_t at = 0, next; at < end; at = next) {
+        next = skip_token(name, at, end);
+        if (name[at] == '(' && !in_operator && is_declarator(name, at)) {
+            // A function that returns a pointer to a function sits inside its return type.
+            next = at + 1 + strspn(name + at + 1, "*&");
+            parts.base = parts.last = next;
+        } else if (name[at] == '(' && opens_group(name, at) && at > parts.base) {
+            size_t after = skip_qualifiers(name, next);
+            if (after >= end || name[after] == ')') {
+                parts.parameters = at;
+                parts.qualifiers = next;
+                return parts;
+            }
+            in_operator &= !starts_with(name + after, "::");
+            next = after;
+        } else if (starts_with(name + at, "operator") && !is_word_character(name[at + 8])) {
+            in_operator = true;
+        } else if (starts_with(name + at, "thunk to ")) {
+            parts.base = 0; // a thunk is not the function that it leads to
+            next = at + strlen("thunk to ");
+        } else if (name[at] == ' ' && !in_operator) {
+            parts.base = parts.last = next;
+        } else if (starts_with(name + at, "::") && !in_operator && name[next] != '<') {
+            parts.last = next;
+        }
+    }
+    // With no parameter list there is no return type.
+    parts.base = 0;
+    parts.parameters = parts.qualifiers = end;
+    return parts;
+}
+
+static char *put_elided(char *out, const char *group, size_t size)
+{
+    static const char dots[] = "...";
+    if (size <= strlen(dots) + 2)
+        return mempcpy(out, group, size);
+    *out++ = group[0];
+    out = mempcpy(out, dots, strlen(dots));
+    *out++ = group[size - 1];
+    return out;
+}
+
+char *name_copy(char *out, const char *name, size_t from, size_t to, unsigned omissions)
+{
+    const char *start = out;
+    size_t outer_end = 0; // of the outermost template arguments that are being copied
+    for (size_t at = from, next; at < to; at = next) {
+        // A leading `<` opens Rust's `<Type as Trait>`, which is the name itself.
+        bool arguments = at && opens_angle(name, at);
+        bool inner = arguments && at < outer_end;
+        bool omit = (arguments && omissions & OMIT_TEMPLATE_ARGUMENTS) ||
+                    (omissions & OMIT_ABI_TAGS && starts_with(name + at, "[abi:"));
+        bool elide = (arguments && omissions & ELIDE_TEMPLATE_ARGUMENTS) ||
+                     (inner && omissions & ELIDE_INNER_TEMPLATE_ARGUMENTS) ||
+                     (name[at] == '(' && omissions & ELIDE_PARAMETERS && opens_group(name, at));
+        if (!omit && !elide && arguments && !inner)
+            outer_end = skip_token(name, at, to);
+        next = omit || elide ? skip_token(name, at, to) : MIN(skip_atom(name, at), to);
+        if (omit && arguments && out >= start + 2 && memcmp(out - 2, "::", 2) == 0)
+            out -= 2; // Rust's `f::<T>`
+        else if (!omit)
+            out =
+                elide ? put_elided(out, name + at, next - at) : mempcpy(out, name + at, next - at);
+    }
+    *out = '\0';
+    return out;
+}

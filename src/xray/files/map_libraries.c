@@ -1,0 +1,222 @@
+// A library gets its object id when its constructor runs. glibc's loader reads libraries breadth
+// first, and runs constructors depth first from the last library back, dependencies before users.
+#include <fcntl.h>
+#include <gelf.h>
+#include <glob.h>
+#include <libgen.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "xray/files/map_parts.h"
+
+enum { MAX_LIBRARIES = 1024 };
+
+struct library {
+    const char *path; // resolved
+    const char *name; // by which it was first asked for; NULL for the program
+    const char *rpath, *runpath;
+    VECTOR(const char *) needed;
+    VECTOR(size_t) uses; // the libraries that `needed` names
+    size_t loader;       // the one that asked for it first
+    unsigned machine;
+    bool has_sleds, registers, visited;
+};
+
+struct search {
+    VECTOR(struct library) libraries; // the program first
+    struct pool strings;
+    const char *system_folders;
+};
+
+static void read_dynamic(struct search *search, struct library *library, Elf *elf, Elf_Scn *section,
+                         size_t strings)
+{
+    Elf_Data *data = elf_getdata(section, NULL);
+    GElf_Dyn entry;
+    for (int i = 0; gelf_getdyn(data, i, &entry) && entry.d_tag != DT_NULL; i++) {
+        if (entry.d_tag != DT_NEEDED && entry.d_tag != DT_RPATH && entry.d_tag != DT_RUNPATH)
+            continue;
+        const char *text =
+            pool_string(&search->strings, elf_strptr(elf, strings, entry.d_un.d_val));
+        if (entry.d_tag != DT_NEEDED)
+            *(entry.d_tag == DT_RPATH ? &library->rpath : &library->runpath) = text;
+        else if (text)
+            vector_push(&library->needed, text);
+    }
+}
+
+// Whether the library calls a runtime to register its sleds: XRay's, or Fluoro's.
+static bool registers(Elf *elf, Elf_Scn *section, size_t strings)
+{
+    Elf_Data *data = elf_getdata(section, NULL);
+    GElf_Sym symbol;
+    for (int i = 0; gelf_getsym(data, i, &symbol); i++) {
+        const char *name = elf_strptr(elf, strings, symbol.st_name);
+        if (name &&
+            (strcmp(name, "__xray_register_dso") == 0 || strcmp(name, "__fluoro_register") == 0))
+            return true;
+    }
+    return false;
+}
+
+static void read_sections(struct search *search, struct library *library, Elf *elf)
+{
+    size_t names;
+    if (elf_getshdrstrndx(elf, &names) != 0)
+        return;
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+        GElf_Shdr header;
+        if (!gelf_getshdr(section, &header))
+            continue;
+        const char *name = elf_strptr(elf, names, header.sh_name);
+        library->has_sleds |= name && strcmp(name, "xray_instr_map") == 0;
+        if (header.sh_type == SHT_DYNAMIC)
+            read_dynamic(search, library, elf, section, header.sh_link);
+        else if (header.sh_type == SHT_DYNSYM)
+            library->registers = registers(elf, section, header.sh_link);
+    }
+}
+
+// Returns 1 + the library's number, or 0 if `path` is no library for the program's machine.
+static size_t load(struct search *search, const char *path, size_t loader)
+{
+    SCOPED(free_pointer) char *resolved = realpath(path, NULL);
+    if (!resolved || search->libraries.count == MAX_LIBRARIES)
+        return 0;
+    for (size_t i = 0; i < search->libraries.count; i++)
+        if (strcmp(search->libraries.items[i].path, resolved) == 0)
+            return i + 1;
+    SCOPED(close_fd) int fd = open(resolved, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    Elf *elf = fd < 0 ? NULL : elf_begin(fd, ELF_C_READ, NULL);
+    GElf_Ehdr header;
+    bool fits = elf && gelf_getehdr(elf, &header) &&
+                (!search->libraries.count || header.e_machine == search->libraries.items->machine);
+    if (fits) {
+        struct library library = {.path = pool_string(&search->strings, resolved),
+                                  .loader = loader,
+                                  .machine = header.e_machine};
+        read_sections(search, &library, elf);
+        vector_push(&search->libraries, library);
+    }
+    elf_end(elf);
+    return fits ? search->libraries.count : 0;
+}
+
+// `folders` is a list with colons, in which $ORIGIN is the folder of library `owner`.
+static size_t load_from(struct search *search, const char *folders, size_t owner, const char *name,
+                        size_t loader)
+{
+    if (!folders)
+        return 0;
+    SCOPED(free_pointer) char *owner_path = xstrdup(search->libraries.items[owner].path);
+    const char *origin = dirname(owner_path);
+    SCOPED(free_pointer) char *list = xstrdup(folders);
+    size_t found = 0;
+    for (char *rest = list, *folder; !found && (folder = strsep(&rest, ":"));) {
+        size_t skip = strncmp(folder, "$ORIGIN", 7) == 0 ? 7 : 0;
+        if (strncmp(folder, "${ORIGIN}", 9) == 0)
+            skip = 9;
+        SCOPED(free_pointer)
+        char *path = xasprintf("%s%s/%s", skip ? origin : "", *folder ? folder + skip : ".", name);
+        found = load(search, path, loader);
+    }
+    return found;
+}
+
+static size_t resolve(struct search *search, size_t user, const char *name)
+{
+    for (size_t i = 1; i < search->libraries.count; i++)
+        if (strcmp(search->libraries.items[i].name, name) == 0)
+            return i + 1;
+    if (strchr(name, '/'))
+        return load(search, name, user);
+    size_t found = 0;
+    const char *runpath = search->libraries.items[user].runpath;
+    for (size_t at = user; !runpath && !found; at = search->libraries.items[at].loader) {
+        found = load_from(search, search->libraries.items[at].rpath, at, name, user);
+        if (at == 0)
+            break;
+    }
+    // Last, beside the program: it may have run with a library path that is not set now.
+    const char *lists[] = {getenv("LD_LIBRARY_PATH"), runpath, search->system_folders, "$ORIGIN"};
+    for (size_t i = 0; i < COUNT_OF(lists) && !found; i++)
+        found = load_from(search, lists[i], lists[i] == runpath ? user : 0, name, user);
+    return found;
+}
+
+// The folders that the loader's cache is made from.
+static const char *system_folders(struct pool *strings)
+{
+    const char *list = "";
+    glob_t files = {0};
+    glob("/etc/ld.so.conf", 0, NULL, &files);
+    glob("/etc/ld.so.conf.d/*.conf", GLOB_APPEND, NULL, &files);
+    for (size_t i = 0; i < files.gl_pathc; i++) {
+        FILE *file = fopen(files.gl_pathv[i], "re");
+        if (!file)
+            continue;
+        for (char line[1024]; fgets(line, sizeof line, file);) {
+            if (line[0] != '/')
+                continue;
+            SCOPED(free_pointer)
+            char *longer = xasprintf("%s%.*s:", list, (int)strcspn(line, "#\n"), line);
+            list = pool_string(strings, longer);
+        }
+        fclose(file);
+    }
+    globfree(&files);
+    SCOPED(free_pointer) char *all = xasprintf("%s/lib64:/usr/lib64:/lib:/usr/lib", list);
+    return pool_string(strings, all);
+}
+
+// As deep as MAX_LIBRARIES at most.
+// NOLINTNEXTLINE(misc-no-recursion)
+static void construct(struct search *search, size_t number, struct path_list *list)
+{
+    struct library *library = &search->libraries.items[number];
+    if (number == 0 || library->visited)
+        return;
+    library->visited = true;
+    for (size_t i = 0; i < library->uses.count; i++)
+        construct(search, library->uses.items[i], list);
+    if (library->has_sleds && library->registers)
+        vector_push(list, xstrdup(library->path));
+}
+
+struct path_list xray_linked_libraries(const char *program)
+{
+    struct search search = {0};
+    search.system_folders = system_folders(&search.strings);
+    elf_version(EV_CURRENT);
+    load(&search, program, 0);
+    for (size_t user = 0; user < search.libraries.count; user++) {
+        for (size_t i = 0; i < search.libraries.items[user].needed.count; i++) {
+            const char *name = search.libraries.items[user].needed.items[i];
+            size_t known = search.libraries.count;
+            size_t found = resolve(&search, user, name);
+            if (found > known)
+                search.libraries.items[found - 1].name = name;
+            if (found)
+                vector_push(&search.libraries.items[user].uses, found - 1);
+        }
+    }
+    struct path_list list = {0};
+    for (size_t i = search.libraries.count; i--;)
+        construct(&search, i, &list);
+    for (size_t i = 0; i < search.libraries.count; i++) {
+        free((void *)search.libraries.items[i].needed.items);
+        free(search.libraries.items[i].uses.items);
+    }
+    free(search.libraries.items);
+    pool_free(&search.strings);
+    return list;
+}
+
+void path_list_free(struct path_list *list)
+{
+    for (size_t i = 0; i < list->count; i++)
+        free(list->items[i]);
+    free((void *)list->items);
+}
