@@ -104,7 +104,7 @@ def print_row(name: str, *cells: str | float) -> None:
 
 def measure_against_perf(lab: Lab) -> None:
     server = ROOT / "examples" / "server.c"
-    subjects = {
+    subjects: dict[str, tuple[Path, Path, list[str], list[str]]] = {
         program.name: (
             build_program(program, ["gcc"]),
             build_program(program, with_sleds("gcc")),

@@ -11,6 +11,7 @@ from lab import (
     STOCK_XRAY,
     XRAY_MODES,
     Lab,
+    Trial,
     Run,
     Trial,
     ask,
@@ -49,7 +50,7 @@ def under_uftrace(program: object, millions: float) -> float:
 def measure(lab: Lab) -> None:
     floor, starter = build("floor.c", ["gcc"]), xray_starter()
     stock = build("calls.c", STOCK_XRAY, starter)
-    trials = {
+    trials: dict[str, Trial] = {
         "floor": printed(partial(run, floor, MILLIONS)),
         "floor, two threads": printed(partial(run, floor, MILLIONS, 2)),
         "uftrace": partial(under_uftrace, build("calls.c", ["gcc", "-pg"]), 2),

@@ -66,7 +66,9 @@ def under_xray(mode: str, *command: str | Path | float, keep: bool = False) -> R
 
 
 def ask(command: str, *arguments: str | Path) -> dict[str, Any]:
-    return json.loads(run(FLUORO, command, "--format", "json", *arguments, DATA).output)
+    output = run(FLUORO, command, "--format", "json", *arguments, DATA).output
+    answer: dict[str, Any] = json.loads(output)
+    return answer
 
 
 def with_sleds(compiler: str) -> Command:

@@ -63,7 +63,7 @@ def peers_on_duktape(compiler: str) -> dict[str, Trial]:
 
     def uftrace() -> float:
         # It has to see library calls to survive longjmp.
-        command = ["uftrace", "record", "--no-event", with_pg]
+        command = ["uftrace", "record", "--no-event", str(with_pg)]
         seconds = run(*command, *DUKTAPE.arguments(rounds // SHORT)).seconds
         shutil.rmtree(FOLDER / "uftrace.data")
         return SHORT * seconds

@@ -22,7 +22,7 @@ def growth(lab: Lab, name: str, before: float, after: float) -> None:
 def measure(lab: Lab) -> None:
     lab.heading("Memory over time")
     churn = build("odd-jobs.c", with_sleds("gcc"))
-    command = [
+    command: list[str | Path] = [
         FLUORO,
         "record",
         "-q",

@@ -54,7 +54,8 @@ def measure_start(lab: Lab) -> None:
     for mode, seconds in empty.items():
         lab.row(f"an empty program in {mode}", seconds * 1e3, "ms", at_most=20)
     # On one processor, since waking another takes longer and varies more than what is measured.
-    threads = ["taskset", "-c", str(min(os.sched_getaffinity(0))), program, "threads", THREADS]
+    pinned = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
+    threads = [*pinned, str(program), "threads", str(THREADS)]
     for mode in (*MODES, "trace --no-switches", "flight --no-switches"):
         pairs = lab.pairs(
             partial(lambda m: float(record("--mode", *m.split(), *threads).output), mode),
