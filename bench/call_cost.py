@@ -11,7 +11,6 @@ from lab import (
     STOCK_XRAY,
     XRAY_MODES,
     Lab,
-    Trial,
     Run,
     Trial,
     ask,

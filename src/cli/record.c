@@ -11,12 +11,10 @@
 #include "cli/input.h"
 #include "cli/summary.h"
 #include "cli/usage/terminal.h"
+#include "format/options.h"
 #include "record/control/launch.h"
 
 #define UNSET UINT64_MAX
-#define MIB (UINT64_C(1) << 20)
-#define LEAST_MEMORY (UINT64_C(16) << 10)
-#define MOST_MEMORY (UINT64_C(8) << 30)
 
 enum { OWN_FAILURE = 125, NOT_EXECUTABLE = 126, NOT_FOUND = 127, SIGNALLED = 128, USUAL_KEEP = 10 };
 
@@ -29,7 +27,7 @@ struct settings {
     bool quiet, no_preload, no_switches;
 };
 
-static const char *const modes[] = {"profile", "count", "trace", "flight", NULL};
+static const char *const modes[] = {MODE_NAMES, NULL};
 
 #define AT(member) offsetof(struct settings, member)
 static const struct option options[] = {
@@ -88,7 +86,7 @@ static bool check_limits(const struct settings *settings, enum trace_mode mode, 
     const char *problem = NULL;
     if (settings->memory != UNSET &&
         (settings->memory < LEAST_MEMORY || settings->memory > MOST_MEMORY))
-        problem = "--memory must be between 16K and 8G";
+        problem = "--memory must be " MEMORY_RANGE;
     else if (!settings->depth || !settings->keep || !settings->duration || settings->budget == 0)
         problem = "--depth, --keep, --for and --budget must be above zero";
     else if (settings->min_time && mode == MODE_COUNT)
@@ -215,7 +213,7 @@ static int run(void *argument, int count, char **operands, struct error *err)
     struct record_request request = {
         .mode = mode,
         .output = settings->output,
-        .memory = or_else(settings->memory, (mode == MODE_FLIGHT ? 64 : 256) * MIB),
+        .memory = or_else(settings->memory, default_memory(mode == MODE_FLIGHT)),
         .max_depth = (uint32_t)MIN(or_else(settings->depth, 0), (uint64_t)UINT32_MAX),
         .min_time = settings->min_time,
         .budget = settings->budget > 0 ? settings->budget / 100 : 0,

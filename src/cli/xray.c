@@ -31,7 +31,7 @@ static const struct xray_subcommand *find_subcommand(const char *word, struct er
 
 static bool dispatch(int count, char **words, struct error *err)
 {
-    if (count == 0 || xray_asks_help(words[0])) {
+    if (count == 0 || options_asks_llvm_help(words[0])) {
         help_print_command(stdout, &xray_command);
         return true;
     }
@@ -40,15 +40,7 @@ static bool dispatch(int count, char **words, struct error *err)
         return true;
     }
     const struct xray_subcommand *subcommand = find_subcommand(words[0], err);
-    if (!subcommand)
-        return false;
-    SCOPED(xray_settings_free) struct xray_settings settings = {0};
-    if (!xray_parse(subcommand, count - 1, words + 1, &settings, err))
-        return false;
-    if (!settings.wants_help)
-        return subcommand->run(&settings, err);
-    help_print_command(stdout, &subcommand->command);
-    return true;
+    return subcommand && xray_run(subcommand, count - 1, words + 1, err);
 }
 
 static int run(void *settings, int count, char **operands, struct error *unused)

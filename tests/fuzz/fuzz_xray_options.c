@@ -3,23 +3,24 @@
 #include "fuzz.h"
 
 #define options_parse xray_options_parse // the command line has a parser of that name too
+#include "runtime/os/key_values.c"       // NOLINT(bugprone-suspicious-include)
 #include "runtime/xray/options.c"        // NOLINT(bugprone-suspicious-include)
 
-static struct span input;
+static struct slice input;
 
-static void check_span(struct span span)
+static void check_span(struct slice span)
 {
     REQUIRE(span.start >= input.start && span.start + span.size <= input.start + input.size);
     REQUIRE(!memchr(span.start, '\0', span.size));
 }
 
-static void on_bad(const struct option_row *row, struct span text)
+static void on_bad(const struct option_row *row, struct slice text)
 {
     REQUIRE(row || text.size);
     check_span(text);
 }
 
-static void on_include(struct span path, bool required)
+static void on_include(struct slice path, bool required)
 {
     (void)required;
     check_span(path);
@@ -29,7 +30,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static const struct options_host host = {on_bad, check_span, on_include};
     static struct options options;
-    input = (struct span){(const char *)data, size};
+    input = (struct slice){(const char *)data, size};
     for (enum option_group group = 0; group < GROUPS; group++) {
         options_reset(&options, group);
         options_parse(&options, group, input.start, size, &host);

@@ -53,7 +53,10 @@ static inline bool option_repeats(const struct option *option)
 enum command_parsing {
     PARSE_ANYWHERE,      // options and operands mix
     PARSE_UNTIL_OPERAND, // the first operand starts another program's command line
-    PARSE_NOTHING,       // all is operands, but for a leading --help
+    // llvm-xray's rules and messages: a name or a letter takes one dash or two, a flag takes true
+    // or false after =, and a negative count means no limit.
+    PARSE_LLVM,
+    PARSE_NOTHING, // all is operands, but for a leading --help
 };
 
 struct command {
@@ -67,6 +70,8 @@ struct command {
     size_t settings_size;
     const void *defaults; // the settings before parsing; NULL for zeros
     int failure_status;   // the status for any error, if not the usual 1 and 2
+    // May be NULL. Called after each option is stored, for options that override each other.
+    void (*after_option)(const struct option *option, void *settings);
     // `operands` ends with NULL. Returns the exit status; or fills `err`, which main then prints
     // and turns into the status.
     int (*run)(void *settings, int count, char **operands, struct error *err);

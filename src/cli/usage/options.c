@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include "base/units.h"
 
@@ -117,6 +118,11 @@ struct parser {
     struct error *err;
 };
 
+static bool is_help(const struct parser *parser, const struct option *option)
+{
+    return option == &parser->options.items[parser->options.count - 1];
+}
+
 // `value` is what was attached to the option's name, or NULL.
 static bool apply(struct parser *parser, const struct option *option, const char *value)
 {
@@ -125,8 +131,7 @@ static bool apply(struct parser *parser, const struct option *option, const char
     if (option->type == OPTION_FLAG) {
         if (value)
             return error_set(err, ERR_USAGE, "--%s takes no value", option->name);
-        bool is_help = option == &parser->options.items[parser->options.count - 1];
-        *(is_help ? &parser->invocation->wants_help : (bool *)field) = true;
+        *(is_help(parser, option) ? &parser->invocation->wants_help : (bool *)field) = true;
         return true;
     }
     if (!value && parser->next == parser->end)
@@ -149,6 +154,14 @@ static const struct option *find_name(const struct parser *parser, const char *w
     return NULL;
 }
 
+static const struct option *find_letter(const struct parser *parser, char letter)
+{
+    for (size_t i = 0; i < parser->options.count; i++)
+        if (parser->options.items[i].letter == letter)
+            return &parser->options.items[i];
+    return NULL;
+}
+
 static bool refuse(const struct parser *parser, const char *word)
 {
     SCOPED(free_pointer) char *typed = xasprintf("%.*s", (int)strcspn(word, "="), word);
@@ -156,6 +169,11 @@ static bool refuse(const struct parser *parser, const char *word)
     for (size_t i = 0; i < parser->options.count; i++)
         guess_offer(&guess, parser->options.items[i].name);
     const char *command = parser->invocation->command->name;
+    if (parser->invocation->command->parsing == PARSE_LLVM)
+        return error_set(parser->err, ERR_USAGE,
+                         guess.best ? "Unknown command line argument '%s'. Did you mean '--%s'?"
+                                    : "Unknown command line argument '%s'. Try: fluoro %s --help",
+                         word, guess.best ? guess.best : command);
     if (guess.best)
         return error_set(parser->err, ERR_USAGE, "%s has no option %s; did you mean --%s?", command,
                          typed, guess.best);
@@ -170,15 +188,65 @@ static bool parse_long(struct parser *parser, const char *word)
     return option ? apply(parser, option, equals ? equals + 1 : NULL) : refuse(parser, word);
 }
 
+bool options_asks_llvm_help(const char *word)
+{
+    static const char *const names[] = {"h", "help", "help-list", "help-hidden",
+                                        "help-list-hidden"};
+    for (size_t i = 0; word[0] == '-' && i < COUNT_OF(names); i++)
+        if (strcmp(word + 1 + (word[1] == '-'), names[i]) == 0)
+            return true;
+    return false;
+}
+
+// Flags and counts are the types that llvm-xray reads in its own way.
+static bool parse_llvm_value(const struct option *option, const char *text, void *field,
+                             struct error *err)
+{
+    if (option->type == OPTION_FLAG) {
+        bool set = *(bool *)field = !*text || !strcasecmp(text, "true") || !strcmp(text, "1");
+        return set || !strcasecmp(text, "false") || !strcmp(text, "0") ||
+               error_set(err, ERR_USAGE, "'%s' is not true or false", text);
+    }
+    if (option->type != OPTION_COUNT)
+        return parse_value(option, text, field, err);
+    char *end;
+    long long number = strtoll(text, &end, 0);
+    *(uint64_t *)field = number < 0 ? UINT64_MAX : (uint64_t)number;
+    return (*text && !*end) || error_set(err, ERR_USAGE, "'%s' is not a whole number", text);
+}
+
+static bool parse_llvm(struct parser *parser, const char *word)
+{
+    struct invocation *invocation = parser->invocation;
+    invocation->wants_help = options_asks_llvm_help(word);
+    if (invocation->wants_help)
+        return true;
+    const char *name = word + 1 + (word[1] == '-'), *equals = strchr(word, '=');
+    const struct option *option =
+        strcspn(name, "=") == 1 ? find_letter(parser, *name) : find_name(parser, name);
+    if (!option || is_help(parser, option))
+        return refuse(parser, word);
+    const char *value = equals ? equals + 1 : "";
+    if (!equals && option->type != OPTION_FLAG) {
+        if (parser->next == parser->end)
+            return error_set(parser->err, ERR_USAGE, "the --%s option needs a value", option->name);
+        value = *parser->next++;
+    }
+    struct error cause;
+    if (!parse_llvm_value(option, value, (char *)invocation->settings + option->offset, &cause))
+        return error_set(parser->err, ERR_USAGE, "for the --%s option: %s", option->name,
+                         cause.message);
+    if (invocation->command->after_option)
+        invocation->command->after_option(option, invocation->settings);
+    return true;
+}
+
 static bool parse_letters(struct parser *parser, const char *word)
 {
     if (word[2] && find_name(parser, word + 1)) // -only is a slip, and not -o nly
         return refuse(parser, word);
     for (const char *letter = word + 1; *letter; letter++) {
-        const struct option *option = NULL;
-        for (size_t i = 0; !option && i < parser->options.count; i++)
-            if (parser->options.items[i].letter == *letter)
-                option = &parser->options.items[i];
+        const struct option *option = find_letter(parser, *letter);
         if (!option)
             return refuse(parser, word);
         if (option->type != OPTION_FLAG)
@@ -202,7 +270,9 @@ static bool parse_words(struct parser *parser)
             only_operands |= parsing == PARSE_UNTIL_OPERAND;
         } else if (strcmp(word, "--") == 0) {
             only_operands = true;
-        } else if (!(word[1] == '-' ? parse_long(parser, word) : parse_letters(parser, word))) {
+        } else if (!(parsing == PARSE_LLVM ? parse_llvm
+                     : word[1] == '-'      ? parse_long
+                                           : parse_letters)(parser, word)) {
             return false;
         }
     }

@@ -23,6 +23,9 @@ bool options_parse(struct invocation *invocation, const struct command *command,
                    char **words, struct error *err);
 void invocation_free(struct invocation *invocation);
 
+// Whether a word is one of llvm-xray's spellings of --help.
+bool options_asks_llvm_help(const char *word);
+
 // "a, b or c". The caller frees it.
 char *options_choices(const struct option *option);
 

@@ -2,61 +2,18 @@
 
 #include "format/compiler.h"
 #include "format/counter.h"
+#include "format/options.h"
+#include "runtime/os/key_values.h"
 #include "runtime/os/say.h"
 #include "runtime/os/text.h"
 
-#define KIB UINT64_C(1024)
-#define MIB (KIB * KIB)
-#define GIB (KIB * MIB)
 #define DEFAULT_OUTPUT "fluoro-%p.data"
 
-enum { MOST_FRACTION = 1000000000 };
-
-struct unit {
-    const char *suffix;
-    uint64_t factor;
-};
-
-static const struct unit counts[] = {{"", 1}, {0}};
-static const struct unit sizes[] = {{"", 1},      {"B", 1},     {"K", KIB},   {"k", KIB},
-                                    {"KiB", KIB}, {"M", MIB},   {"MiB", MIB}, {"m", MIB},
-                                    {"G", GIB},   {"GiB", GIB}, {"g", GIB},   {0}};
-static const struct unit durations[] = {
-    {"ns", 1}, {"us", 1000}, {"ms", 1000000}, {"s", NS_PER_SECOND}, {"m", 60 * NS_PER_SECOND}, {0}};
-
-static bool is_digit(char character)
-{
-    return character >= '0' && character <= '9';
-}
-
-// A decimal number, perhaps with a fraction, and then one of `units`.
-static bool read_quantity(const char *text, const struct unit *units, uint64_t *result)
-{
-    uint64_t digits = 0, fraction = 1;
-    bool point = false;
-    if (!is_digit(*text))
-        return false;
-    for (; is_digit(*text) || (*text == '.' && !point && units != counts); text++) {
-        if (*text == '.')
-            point = true;
-        else if (digits > UINT64_MAX / 10 - 1 || fraction == MOST_FRACTION)
-            return false;
-        else
-            digits = digits * 10 + (uint64_t)(*text - '0'), fraction *= point ? 10 : 1;
-    }
-    while (units->suffix && !text_equal(text, units->suffix))
-        units++;
-    if (!units->suffix || digits / fraction >= INT64_MAX / units->factor)
-        return false;
-    *result = scale(digits, units->factor, fraction);
-    return true;
-}
-
-static bool read_within(const char *text, const struct unit *units, uint64_t least, uint64_t most,
+static bool read_within(const char *text, enum quantity kind, uint64_t least, uint64_t most,
                         uint64_t *result)
 {
     uint64_t value;
-    if (!read_quantity(text, units, &value) || value < least || value > most)
+    if (quantity_read(text, kind, &value) != QUANTITY_OK || value < least || value > most)
         return false;
     *result = value;
     return true;
@@ -64,7 +21,7 @@ static bool read_within(const char *text, const struct unit *units, uint64_t lea
 
 static bool set_mode(struct api_options *options, const char *value)
 {
-    static const char *const names[] = {"profile", "count", "trace", "flight"};
+    static const char *const names[] = {MODE_NAMES};
     for (size_t mode = 0; mode < COUNT_OF(names); mode++) {
         if (text_equal(value, names[mode])) {
             options->mode = (enum arena_mode)mode;
@@ -83,18 +40,17 @@ static bool set_output(struct api_options *options, const char *value)
 
 static bool set_memory(struct api_options *options, const char *value)
 {
-    return read_within(value, sizes, 16 * KIB, 8 * GIB, &options->memory);
+    return read_within(value, QUANTITY_SIZE, LEAST_MEMORY, MOST_MEMORY, &options->memory);
 }
 
 static bool set_depth(struct api_options *options, const char *value)
 {
-    return read_within(value, counts, 1, UINT32_MAX, &options->depth);
+    return read_within(value, QUANTITY_COUNT, 1, UINT32_MAX, &options->depth);
 }
 
 static bool set_min_time(struct api_options *options, const char *value)
 {
-    return read_within(value, text_equal(value, "0") ? counts : durations, 0, NS_PER_SECOND * 86400,
-                       &options->min_time);
+    return read_within(value, QUANTITY_DURATION, 0, NS_PER_SECOND * 86400, &options->min_time);
 }
 
 static const struct {
@@ -104,72 +60,46 @@ static const struct {
 } rows[] = {
     {"mode", set_mode, "profile, count, trace or flight"},
     {"output", set_output, "a path"},
-    {"memory", set_memory, "a size from 16K to 8G"},
+    {"memory", set_memory, "a size " MEMORY_RANGE},
     {"depth", set_depth, "a number above zero"},
     {"min-time", set_min_time, "a duration with its unit, such as 10us"},
 };
 
-static bool is_separator(char character)
+static bool apply(struct api_options *options, const struct key_value *pair, const char *source)
 {
-    return character == ' ' || character == ',' || character == '\t' || character == '\n';
-}
-
-// Copies the next item without its quotes. Returns false if it is too long or a quote is left open.
-static bool take_item(const char **text, char *item, size_t size)
-{
-    size_t length = 0;
-    char quote = 0;
-    for (; **text && (quote || !is_separator(**text)); ++*text) {
-        if (quote ? **text == quote : **text == '"' || **text == '\'')
-            quote ^= **text;
-        else if (length++ < size - 1)
-            item[length - 1] = **text;
-    }
-    item[MIN(length, size - 1)] = '\0';
-    return !quote && length < size;
-}
-
-static bool apply(struct api_options *options, const char *item, const char *source)
-{
+    static char value[PATH_MAX];
+    int shown = (int)MIN(pair->item.size, (size_t)100);
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
-        const char *rest = text_after(item, rows[i].key);
-        if (!rest || *rest != '=')
+        if (!slice_is(pair->key, rows[i].key))
             continue;
-        if (rows[i].set(options, rest + 1))
+        if (pair->well_formed && slice_copy(value, sizeof value, pair->value) &&
+            rows[i].set(options, value))
             return true;
-        say_as_fluoro("%s: '%s' is wrong: %s takes %s", source, item, rows[i].key,
-                      rows[i].expected);
+        say_as_fluoro("%s: '%.*s' is wrong: %s= takes %s, with any quotes closed", source, shown,
+                      pair->item.start, rows[i].key, rows[i].expected);
         return false;
     }
-    say_as_fluoro("%s: '%s' is no option: use mode=, output=, memory=, depth= or min-time=", source,
-                  item);
+    say_as_fluoro("%s: '%.*s' is no option: use mode=, output=, memory=, depth= or min-time=",
+                  source, shown, pair->item.start);
     return false;
 }
 
 bool api_options_parse(struct api_options *options, const char *text, const char *source)
 {
-    static char item[PATH_MAX];
     bool good = true;
     options->mode = ARENA_PROFILE;
     options->memory = options->depth = options->min_time = 0;
     set_output(options, DEFAULT_OUTPUT);
-    while (*text) {
-        if (is_separator(*text)) {
-            text++;
-        } else if (take_item(&text, item, sizeof item)) {
-            good &= apply(options, item, source);
-        } else {
-            say_as_fluoro("%s: '%.*s' is too long, or lacks its closing quote", source, 60, item);
-            good = false;
-        }
-    }
+    struct key_value pair;
+    for (struct slice rest = slice_of(text, SIZE_MAX); key_value_next(&rest, 0, &pair);)
+        good &= apply(options, &pair, source);
     if (options->min_time && options->mode == ARENA_COUNT) {
         say_as_fluoro("%s: min-time needs a clock, which count mode does not read", source);
         options->min_time = 0;
         good = false;
     }
     if (!options->memory)
-        options->memory = (options->mode == ARENA_FLIGHT ? 64 : 256) * MIB;
+        options->memory = default_memory(options->mode == ARENA_FLIGHT);
     return good;
 }
 
@@ -189,5 +119,5 @@ void api_options_describe(const struct api_options *options, char *text, size_t 
     describe(text, size, " --depth ", options->depth, "");
     describe(text, size, " --min-time ", options->min_time / (whole ? 1000 : 1),
              whole ? "us" : "ns");
-    describe(text, size, " --memory ", options->memory / KIB, "K");
+    describe(text, size, " --memory ", options->memory >> 10, "K");
 }

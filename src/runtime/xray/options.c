@@ -6,22 +6,14 @@ const struct option_row option_rows[OPTIONS] = {XRAY_OPTIONS(ROW)};
 
 const char *const mode_names[GROUPS] = {"", "xray-basic", "xray-fdr", "xray-profiling"};
 
-static bool is(struct span span, const char *word)
+static bool parse_flag(struct slice text, uint64_t *value)
 {
-    for (size_t i = 0; i < span.size; i++)
-        if (span.start[i] != word[i])
-            return false;
-    return !word[span.size];
-}
-
-static bool parse_flag(struct span text, uint64_t *value)
-{
-    *value = is(text, "1") || is(text, "yes") || is(text, "true");
-    return *value || is(text, "0") || is(text, "no") || is(text, "false");
+    *value = slice_is(text, "1") || slice_is(text, "yes") || slice_is(text, "true");
+    return *value || slice_is(text, "0") || slice_is(text, "no") || slice_is(text, "false");
 }
 
 // An empty number is 0. No option has a use for a negative one.
-static bool parse_number(struct span text, uint64_t *value)
+static bool parse_number(struct slice text, uint64_t *value)
 {
     bool signed_ = text.size && (*text.start == '+' || *text.start == '-');
     *value = 0;
@@ -34,25 +26,15 @@ static bool parse_number(struct span text, uint64_t *value)
     return !signed_ || (text.size > 1 && (*text.start == '+' || !*value));
 }
 
-static bool parse_mode(struct span text, uint64_t *value)
+static bool parse_mode(struct slice text, uint64_t *value)
 {
     for (*value = 0; *value < GROUPS; ++*value)
-        if (is(text, mode_names[*value]))
+        if (slice_is(text, mode_names[*value]))
             return true;
     return false;
 }
 
-static bool parse_prefix(struct options *options, struct span text)
-{
-    if (text.size >= sizeof options->prefix)
-        return false;
-    for (size_t i = 0; i < text.size; i++)
-        options->prefix[i] = text.start[i];
-    options->prefix[text.size] = '\0';
-    return true;
-}
-
-static bool parse_value(struct options *options, enum option option, struct span text)
+static bool parse_value(struct options *options, enum option option, struct slice text)
 {
     uint64_t *value = &options->values[option];
     switch (option_rows[option].type) {
@@ -67,7 +49,7 @@ static bool parse_value(struct options *options, enum option option, struct span
     case TYPE_MODE:
         return parse_mode(text, value);
     case TYPE_PREFIX:
-        return parse_prefix(options, text);
+        return slice_copy(options->prefix, sizeof options->prefix, text);
     }
     return false;
 }
@@ -77,7 +59,7 @@ static void reset(struct options *options, enum option option)
     options->values[option] = option_rows[option].fallback;
     options->given[option] = false;
     if (option == OPTION_PREFIX)
-        parse_prefix(options, (struct span){DEFAULT_PREFIX, sizeof DEFAULT_PREFIX - 1});
+        slice_copy(options->prefix, sizeof options->prefix, slice_of(DEFAULT_PREFIX, SIZE_MAX));
 }
 
 void options_reset(struct options *options, enum option_group group)
@@ -87,11 +69,11 @@ void options_reset(struct options *options, enum option_group group)
             reset(options, option);
 }
 
-static void set(struct options *options, enum option_group group, struct span key,
-                struct span value, const struct options_host *host)
+static void set(struct options *options, enum option_group group, struct slice key,
+                struct slice value, const struct options_host *host)
 {
     for (enum option option = 0; option < OPTIONS; option++) {
-        if (option_rows[option].group != group || !is(key, option_rows[option].key))
+        if (option_rows[option].group != group || !slice_is(key, option_rows[option].key))
             continue;
         options->given[option] = parse_value(options, option, value);
         if (!options->given[option]) {
@@ -100,67 +82,20 @@ static void set(struct options *options, enum option_group group, struct span ke
         }
         return;
     }
-    if (is(key, "include") || is(key, "include_if_exists"))
-        host->include(value, is(key, "include"));
+    if (slice_is(key, "include") || slice_is(key, "include_if_exists"))
+        host->include(value, slice_is(key, "include"));
     else
         host->unknown(key);
-}
-
-static bool is_separator(char c)
-{
-    return c == ' ' || c == '\t' || c == '\n' || c == '\r' || c == ',' || c == ':';
-}
-
-static void skip(struct span *rest, size_t size)
-{
-    rest->start += size;
-    rest->size -= size;
-}
-
-// Takes everything before `stop`, or before a separator unless it is `quoted`.
-static struct span take(struct span *rest, char stop, bool quoted)
-{
-    struct span taken = {rest->start, 0};
-    while (taken.size < rest->size && taken.start[taken.size] != stop &&
-           (quoted || !is_separator(taken.start[taken.size])))
-        taken.size++;
-    skip(rest, taken.size);
-    return taken;
-}
-
-// Fails on an open quote, and then takes one word, so that the items after it still count.
-static bool take_value(struct span *rest, struct span *value)
-{
-    bool quoted = rest->size && (*rest->start == '"' || *rest->start == '\'');
-    if (quoted) {
-        struct span inside = {rest->start + 1, rest->size - 1};
-        *value = take(&inside, *rest->start, true);
-        if (inside.size) {
-            skip(rest, value->size + 2);
-            return true;
-        }
-    }
-    *value = take(rest, '\0', false);
-    return !quoted;
 }
 
 void options_parse(struct options *options, enum option_group group, const char *text, size_t size,
                    const struct options_host *host)
 {
-    struct span rest = {text, 0};
-    while (rest.size < size && text[rest.size])
-        rest.size++;
-    while (rest.size) {
-        if (is_separator(*rest.start)) {
-            skip(&rest, 1);
-            continue;
-        }
-        struct span key = take(&rest, '=', false), value;
-        bool assigns = rest.size && *rest.start == '=';
-        skip(&rest, assigns);
-        if (assigns && take_value(&rest, &value) && key.size)
-            set(options, group, key, value, host);
+    struct key_value pair;
+    for (struct slice rest = slice_of(text, size); key_value_next(&rest, ':', &pair);) {
+        if (pair.well_formed)
+            set(options, group, pair.key, pair.value, host);
         else
-            host->bad(NULL, (struct span){key.start, (size_t)(rest.start - key.start)});
+            host->bad(NULL, pair.item);
     }
 }

@@ -7,6 +7,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "runtime/os/key_values.h"
+
 enum option_group { GROUP_GENERAL, GROUP_BASIC, GROUP_FDR, GROUP_PROFILING, GROUPS };
 enum option_type { TYPE_FLAG, TYPE_NUMBER, TYPE_POSITIVE, TYPE_PAGE, TYPE_MODE, TYPE_PREFIX };
 
@@ -68,16 +70,11 @@ struct options {
     char prefix[PATH_MAX - NAME_MAX];
 };
 
-struct span {
-    const char *start;
-    size_t size;
-};
-
 struct options_host {
     // `row` is NULL if the item is no key=value at all.
-    void (*bad)(const struct option_row *row, struct span text);
-    void (*unknown)(struct span key);
-    void (*include)(struct span path, bool required);
+    void (*bad)(const struct option_row *row, struct slice text);
+    void (*unknown)(struct slice key);
+    void (*include)(struct slice path, bool required);
 };
 
 void options_reset(struct options *options, enum option_group group);

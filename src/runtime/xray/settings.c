@@ -25,7 +25,7 @@ static struct {
 
 static void read_text(const char *source, const char *text, size_t size);
 
-static int quoted_size(struct span text)
+static int quoted_size(struct slice text)
 {
     return (int)MIN(text.size, (size_t)LONGEST_QUOTE);
 }
@@ -42,7 +42,7 @@ static const char *default_of(const struct option_row *row)
     return number;
 }
 
-static void bad(const struct option_row *row, struct span text)
+static void bad(const struct option_row *row, struct slice text)
 {
     static const char *const expected[] = {
         [TYPE_FLAG] = "true or false",
@@ -60,21 +60,21 @@ static void bad(const struct option_row *row, struct span text)
                  reading.source, quoted_size(text), text.start);
 }
 
-static void append_span(char *to, size_t size, struct span text)
+static void append_span(char *to, size_t size, struct slice text)
 {
     size_t at = text_length(to), count = MIN(text.size, size - 1 - at);
     memcpy(to + at, text.start, count);
     to[at + count] = '\0';
 }
 
-static void unknown(struct span key)
+static void unknown(struct slice key)
 {
     text_append(reading.ignored, sizeof reading.ignored, " ");
     append_span(reading.ignored, sizeof reading.ignored, key);
 }
 
 // %b is the program's name and %p its process id.
-static void expand(char *path, size_t size, struct span pattern)
+static void expand(char *path, size_t size, struct slice pattern)
 {
     for (size_t i = 0; i < pattern.size; i++) {
         char code = pattern.start[i] == '%' && i + 1 < pattern.size ? pattern.start[i + 1] : '\0';
@@ -83,12 +83,12 @@ static void expand(char *path, size_t size, struct span pattern)
         else if (code == 'p')
             text_append_number(path, size, (uint64_t)sys(SYS_getpid));
         else
-            append_span(path, size, (struct span){pattern.start + i, 1});
+            append_span(path, size, (struct slice){pattern.start + i, 1});
         i += code == 'b' || code == 'p';
     }
 }
 
-static void include(struct span pattern, bool required)
+static void include(struct slice pattern, bool required)
 {
     if (++reading.includes > MAX_INCLUDES) {
         say_once("%s: ignoring an include; do the files include each other?", reading.source);

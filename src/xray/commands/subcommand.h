@@ -15,7 +15,7 @@ struct xray_settings {
     struct text_list operands, libraries;
     const char *output;
     struct xray_input_settings input, first, second;
-    bool wants_help;
+    unsigned own_options; // which of `first` and `second` were given, and so do not follow `input`
 
     int format, sort, order, aggregation;
     int edge_label, vertex_label, edge_color, vertex_color;
@@ -65,11 +65,8 @@ extern const struct xray_subcommand xray_account_subcommand, xray_convert_subcom
     XRAY_FLAG("demangle", 0, demangle, "demangle names (the default)"), \
         XRAY_FLAG("no-demangle", 0, no_demangle, "show symbols as they are")
 
-// Whether a word is one of the spellings of --help.
-bool xray_asks_help(const char *word);
-bool xray_parse(const struct xray_subcommand *subcommand, int count, char **words,
-                struct xray_settings *settings, struct error *err);
-void xray_settings_free(struct xray_settings *settings);
+// Parses the words after the subcommand's name, and runs it or prints its help.
+bool xray_run(const struct xray_subcommand *subcommand, int count, char **words, struct error *err);
 
 // Opens -o, which must be none of the inputs.
 bool xray_output_open(struct output *out, const struct xray_settings *settings, struct error *err);
