@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/usage/terminal.h"
-#include "collect/remains.h"
+#include "collect/dump.h"
 
 const char *const formats_text_json[] = {"text", "json", NULL};
 const char *const formats_text_json_csv[] = {"text", "json", "csv", NULL};

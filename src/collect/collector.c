@@ -14,123 +14,123 @@ void collector_start(struct collector *collector, const struct arena_view *view,
 {
     collector->view = *view;
     collector->config = *config;
-    collector->images = xcalloc(view->layout.process_count, sizeof(struct image *));
+    collector->tracees = xcalloc(view->layout.process_count, sizeof(struct tracee *));
 }
 
 void collector_free(struct collector *collector)
 {
-    EACH_IMAGE (image, collector)
-        collector_forget(collector, image);
-    free(collector->images);
+    EACH_TRACEE(tracee, collector)
+    collector_forget(collector, tracee);
+    free(collector->tracees);
     catalog_free(&collector->catalog);
     map_free(&collector->threads_by_tid);
     map_free(&collector->spans);
 }
 
-struct image *collector_next_image(const struct collector *collector, uint32_t row)
+struct tracee *collector_next_tracee(const struct collector *collector, uint32_t row)
 {
-    while (row < collector->row_limit && !collector->images[row])
+    while (row < collector->row_limit && !collector->tracees[row])
         row++;
-    return collector_image(collector, row);
+    return collector_tracee(collector, row);
 }
 
-static struct trace_process describe(const struct image *image)
+static struct trace_process describe(const struct tracee *tracee)
 {
-    return (struct trace_process){image->facts.pid, image->facts.parent_pid, image->facts.name,
-                                  image->wait_status};
+    return (struct trace_process){tracee->facts.pid, tracee->facts.parent_pid, tracee->facts.name,
+                                  tracee->wait_status};
 }
 
-struct image *collector_admit(struct collector *collector, uint32_t row)
+struct tracee *collector_admit(struct collector *collector, uint32_t row)
 {
     const struct arena_process *facts = arena_process(&collector->view, row);
-    if (collector->images[row] ||
+    if (collector->tracees[row] ||
         atomic_load_explicit(&facts->state, memory_order_acquire) != PROCESS_LIVE)
         return NULL;
-    struct image *image = xcalloc(1, sizeof *image);
-    memcpy(&image->facts, facts, sizeof *facts);
-    image->facts.name[sizeof facts->name - 1] = '\0';
-    image->row = row;
-    image->wait_status = image->pidfd = -1;
-    struct trace_process process = describe(image);
-    image->process = trace_writer_add_process(collector->writer, &process);
-    collector->images[row] = image;
+    struct tracee *tracee = xcalloc(1, sizeof *tracee);
+    memcpy(&tracee->facts, facts, sizeof *facts);
+    tracee->facts.name[sizeof facts->name - 1] = '\0';
+    tracee->row = row;
+    tracee->wait_status = tracee->pidfd = -1;
+    struct trace_process process = describe(tracee);
+    tracee->process = trace_writer_add_process(collector->writer, &process);
+    collector->tracees[row] = tracee;
     collector->row_limit = MAX(collector->row_limit, row + 1);
-    collector->live_images++;
-    collector->total_images++;
-    return image;
+    collector->live_tracees++;
+    collector->total_tracees++;
+    return tracee;
 }
 
-void collector_refresh(const struct collector *collector, struct image *image)
+void collector_refresh(const struct collector *collector, struct tracee *tracee)
 {
-    const struct arena_process *row = arena_process(&collector->view, image->row);
-    image->facts.exited = row->exited;
-    image->facts.deferred = row->deferred;
-    image->facts.lost_events = row->lost_events;
-    image->facts.overwritten_events = row->overwritten_events;
-    image->facts.filtered_calls = row->filtered_calls;
+    const struct arena_process *row = arena_process(&collector->view, tracee->row);
+    tracee->facts.exited = row->exited;
+    tracee->facts.deferred = row->deferred;
+    tracee->facts.lost_events = row->lost_events;
+    tracee->facts.overwritten_events = row->overwritten_events;
+    tracee->facts.filtered_calls = row->filtered_calls;
 }
 
-static void add_losses(struct trace_losses *losses, const struct image *image)
+static void add_losses(struct trace_losses *losses, const struct tracee *tracee)
 {
-    uint64_t overwritten = image->facts.overwritten_events;
-    losses->lost_events += image->facts.lost_events + image->facts.deferred;
-    losses->overwritten_events += overwritten - MIN(overwritten, image->rescued_events);
-    losses->filtered_calls += image->facts.filtered_calls;
+    uint64_t overwritten = tracee->facts.overwritten_events;
+    losses->lost_events += tracee->facts.lost_events + tracee->facts.deferred;
+    losses->overwritten_events += overwritten - MIN(overwritten, tracee->rescued_events);
+    losses->filtered_calls += tracee->facts.filtered_calls;
 }
 
 void collector_write_losses(const struct collector *collector)
 {
     struct trace_losses losses = collector->losses;
-    EACH_IMAGE (image, collector)
-        add_losses(&losses, image);
+    EACH_TRACEE(tracee, collector)
+    add_losses(&losses, tracee);
     trace_writer_losses(collector->writer, &losses);
 }
 
-void image_place(struct collector *collector, struct image *image,
-                 const struct arena_object *object)
+void tracee_place(struct collector *collector, struct tracee *tracee,
+                  const struct arena_object *object)
 {
     struct catalog_file *file = catalog_find(&collector->catalog, object->token);
     if (!file || object->base > WORD_ID_MASK - file->id_count ||
-        image_placement(image, object->base + 1))
+        tracee_placement(tracee, object->base + 1))
         return;
-    vector_push(&image->objects, (struct placement){file, object->base});
+    vector_push(&tracee->objects, (struct placement){file, object->base});
     uint32_t limit = object->base + file->id_count + 1;
-    if (limit <= image->id_limit)
+    if (limit <= tracee->id_limit)
         return;
     // Only a cache, so it starts afresh, and calloc leaves the unused part untouched.
-    free(image->functions);
-    image->functions = xcalloc(limit, sizeof *image->functions);
-    image->id_limit = limit;
+    free(tracee->functions);
+    tracee->functions = xcalloc(limit, sizeof *tracee->functions);
+    tracee->id_limit = limit;
 }
 
-void image_place_all(struct collector *collector, struct image *image,
-                     const struct arena_buffer *buffer)
+void tracee_place_all(struct collector *collector, struct tracee *tracee,
+                      const struct arena_buffer *buffer)
 {
     uint32_t filled = MIN((uint32_t)buffer->filled, collector->view.layout.buffer_size);
     struct arena_object object;
     for (size_t at = sizeof *buffer; at + sizeof object <= filled; at += sizeof object)
-        image_place(collector, image, memcpy(&object, (const char *)buffer + at, sizeof object));
+        tracee_place(collector, tracee, memcpy(&object, (const char *)buffer + at, sizeof object));
 }
 
-const struct placement *image_placement(const struct image *image, uint32_t id)
+const struct placement *tracee_placement(const struct tracee *tracee, uint32_t id)
 {
-    for (size_t i = 0; i < image->objects.count; i++)
-        if (id - image->objects.items[i].base - 1 < image->objects.items[i].file->id_count)
-            return &image->objects.items[i];
+    for (size_t i = 0; i < tracee->objects.count; i++)
+        if (id - tracee->objects.items[i].base - 1 < tracee->objects.items[i].file->id_count)
+            return &tracee->objects.items[i];
     return NULL;
 }
 
-uint32_t image_function(struct collector *collector, struct image *image, uint32_t id)
+uint32_t tracee_function(struct collector *collector, struct tracee *tracee, uint32_t id)
 {
-    if (id < image->id_limit && image->functions[id])
-        return image->functions[id] - 1;
+    if (id < tracee->id_limit && tracee->functions[id])
+        return tracee->functions[id] - 1;
     if (id - SPAN_FIRST_ID < SPAN_IDS)
-        return notes_span(collector, image, id);
-    const struct placement *place = image_placement(image, id);
+        return notes_span(collector, tracee, id);
+    const struct placement *place = tracee_placement(tracee, id);
     if (place) {
-        image->functions[id] =
+        tracee->functions[id] =
             catalog_function(place->file, id - place->base, collector->writer) + 1;
-        return image->functions[id] - 1;
+        return tracee->functions[id] - 1;
     }
     if (!collector->unknown_function) {
         struct trace_function unknown = {.name = "(unknown)", .symbol = "", .object = TRACE_NONE};
@@ -139,123 +139,124 @@ uint32_t image_function(struct collector *collector, struct image *image, uint32
     return collector->unknown_function - 1;
 }
 
-static void take_name(struct strand *strand, const struct piece *piece)
+static void take_name(struct tracee_thread *thread, const struct buffer *buffer)
 {
-    memcpy(strand->name, piece->buffer->name, sizeof piece->buffer->name);
+    memcpy(thread->name, buffer->header->name, sizeof buffer->header->name);
 }
 
-struct strand *image_strand(struct collector *collector, struct image *image,
-                            const struct piece *piece)
+struct tracee_thread *tracee_thread(struct collector *collector, struct tracee *tracee,
+                                    const struct buffer *buffer)
 {
-    struct strand *strand = (struct strand *)map_get(&image->strands, piece->thread);
-    if (strand)
-        return strand;
-    strand = xcalloc(1, sizeof *strand);
-    strand->serial = piece->thread;
-    strand->facts = (struct trace_thread){image->process, piece->buffer->tid, strand->name,
-                                          piece->started, piece->started};
-    take_name(strand, piece);
-    strand->thread = trace_writer_add_thread(collector->writer, &strand->facts);
-    map_put(&image->strands, strand->serial, (uintptr_t)strand);
-    if (image->pid)
-        map_put(&collector->threads_by_tid, strand->facts.tid, strand->thread + 1);
-    return strand;
+    struct tracee_thread *thread =
+        (struct tracee_thread *)map_get(&tracee->threads, buffer->thread);
+    if (thread)
+        return thread;
+    thread = xcalloc(1, sizeof *thread);
+    thread->serial = buffer->thread;
+    thread->facts = (struct trace_thread){tracee->process, buffer->header->tid, thread->name,
+                                          buffer->started, buffer->started};
+    take_name(thread, buffer);
+    thread->number = trace_writer_add_thread(collector->writer, &thread->facts);
+    map_put(&tracee->threads, thread->serial, (uintptr_t)thread);
+    if (tracee->pid)
+        map_put(&collector->threads_by_tid, thread->facts.tid, thread->number + 1);
+    return thread;
 }
 
-static void free_strand(struct strand *strand)
+static void free_thread(struct tracee_thread *thread)
 {
-    map_free(&strand->node_at);
-    free(strand->nodes.items);
-    free(strand->buckets.items);
-    free(strand->held.items);
-    free(strand);
+    map_free(&thread->node_at);
+    free(thread->nodes.items);
+    free(thread->buckets.items);
+    free(thread->held.items);
+    free(thread);
 }
 
-static void end_strand(struct collector *collector, struct strand *strand, uint64_t now)
+static void end_thread(struct collector *collector, struct tracee_thread *thread, uint64_t now)
 {
-    strand->facts.end = MAX(strand->ended ? strand->ended : now, strand->facts.start);
+    thread->facts.end = MAX(thread->ended ? thread->ended : now, thread->facts.start);
     if (collector->config.mode <= ARENA_COUNT)
-        trie_finish(collector, strand);
+        trie_finish(collector, thread);
     else
-        events_finish(strand, strand->facts.end);
-    trace_writer_set_thread(collector->writer, strand->thread, &strand->facts);
+        events_finish(thread, thread->facts.end);
+    trace_writer_set_thread(collector->writer, thread->number, &thread->facts);
 }
 
-static void forget_strand(struct collector *collector, struct strand *strand)
+static void forget_thread(struct collector *collector, struct tracee_thread *thread)
 {
-    if (map_get(&collector->threads_by_tid, strand->facts.tid) == strand->thread + 1)
-        map_put(&collector->threads_by_tid, strand->facts.tid, 0);
-    free_strand(strand);
+    if (map_get(&collector->threads_by_tid, thread->facts.tid) == thread->number + 1)
+        map_put(&collector->threads_by_tid, thread->facts.tid, 0);
+    free_thread(thread);
 }
 
-static struct strand *read_piece(struct collector *collector, struct image *image,
-                                 const struct piece *piece, uint64_t now)
+static struct tracee_thread *read_buffer(struct collector *collector, struct tracee *tracee,
+                                         const struct buffer *buffer, uint64_t now)
 {
-    struct strand *strand = image_strand(collector, image, piece);
-    take_name(strand, piece);
-    strand->facts.start = MIN(strand->facts.start, piece->started);
-    strand->ended = piece->buffer->ended ? piece->buffer->ended : strand->ended;
-    strand->broken |= piece->sequence != strand->next_sequence;
-    strand->next_sequence = piece->sequence + 1;
-    collector->pieces_read++;
-    if (piece->rescued)
-        image->rescued_events += arena_event_count(piece->buffer, piece->filled);
+    struct tracee_thread *thread = tracee_thread(collector, tracee, buffer);
+    take_name(thread, buffer);
+    thread->facts.start = MIN(thread->facts.start, buffer->started);
+    thread->ended = buffer->header->ended ? buffer->header->ended : thread->ended;
+    thread->broken |= buffer->sequence != thread->next_sequence;
+    thread->next_sequence = buffer->sequence + 1;
+    collector->buffers_read++;
+    if (buffer->rescued)
+        tracee->rescued_events += arena_event_count(buffer->header, buffer->filled);
     else
-        collector->losses.filtered_calls += piece->buffer->filtered_calls;
+        collector->losses.filtered_calls += buffer->header->filtered_calls;
     if (collector->config.mode <= ARENA_COUNT)
-        trie_read(collector, image, strand, piece, now);
+        trie_read(collector, tracee, thread, buffer, now);
     else
-        events_read(collector, image, strand, piece);
-    // If another piece follows, its stack cannot be deduced from this one's.
-    strand->broken |= piece->partial;
-    return strand;
+        events_read(collector, tracee, thread, buffer);
+    // If another buffer follows, its stack cannot be deduced from this one's.
+    thread->broken |= buffer->partial;
+    return thread;
 }
 
-void collector_read(struct collector *collector, struct image *image, const struct piece *piece,
+void collector_read(struct collector *collector, struct tracee *tracee, const struct buffer *buffer,
                     uint64_t now)
 {
-    struct strand *strand = read_piece(collector, image, piece, now);
-    if (piece->buffer->last) {
-        end_strand(collector, strand, now);
-        map_put(&image->strands, strand->serial, 0);
-        forget_strand(collector, strand);
+    struct tracee_thread *thread = read_buffer(collector, tracee, buffer, now);
+    if (buffer->header->last) {
+        end_thread(collector, thread, now);
+        map_put(&tracee->threads, thread->serial, 0);
+        forget_thread(collector, thread);
     }
 }
 
-void collector_read_last(struct collector *collector, struct image *image,
-                         const struct pieces *pieces, uint64_t now)
+void collector_read_last(struct collector *collector, struct tracee *tracee,
+                         const struct buffer_list *buffers, uint64_t now)
 {
-    now = image->facts.exited ? MIN(now, (uint64_t)image->facts.exited) : now;
-    const struct piece *previous = NULL;
-    for (size_t i = 0; i < pieces->all.count; i++) {
-        const struct piece *piece = &pieces->all.items[i];
-        bool repeated =
-            previous && previous->thread == piece->thread && previous->sequence == piece->sequence;
-        if (piece->row == image->row && !repeated)
-            read_piece(collector, image, previous = piece, now);
+    now = tracee->facts.exited ? MIN(now, (uint64_t)tracee->facts.exited) : now;
+    const struct buffer *previous = NULL;
+    for (size_t i = 0; i < buffers->all.count; i++) {
+        const struct buffer *buffer = &buffers->all.items[i];
+        bool repeated = previous && previous->thread == buffer->thread &&
+                        previous->sequence == buffer->sequence;
+        if (buffer->row == tracee->row && !repeated)
+            read_buffer(collector, tracee, previous = buffer, now);
     }
-    for (size_t i = 0; i < image->strands.capacity; i++)
-        if (image->strands.entries[i].value)
-            end_strand(collector, (struct strand *)image->strands.entries[i].value, now);
-    struct trace_process process = describe(image);
-    trace_writer_set_process(collector->writer, image->process, &process);
+    for (size_t i = 0; i < tracee->threads.capacity; i++)
+        if (tracee->threads.entries[i].value)
+            end_thread(collector, (struct tracee_thread *)tracee->threads.entries[i].value, now);
+    struct trace_process process = describe(tracee);
+    trace_writer_set_process(collector->writer, tracee->process, &process);
 }
 
-void collector_forget(struct collector *collector, struct image *image)
+void collector_forget(struct collector *collector, struct tracee *tracee)
 {
-    add_losses(&collector->losses, image);
-    for (size_t i = 0; i < image->strands.capacity; i++)
-        if (image->strands.entries[i].value)
-            forget_strand(collector, (struct strand *)image->strands.entries[i].value);
-    collector->images[image->row] = NULL;
-    collector->live_images--;
-    map_free(&image->strands);
-    map_free(&image->mute_times);
-    map_free(&image->span_names);
-    map_free(&image->spans);
-    bytes_free(&image->notes);
-    close_fd(&image->pidfd);
-    free(image->objects.items);
-    free(image->functions);
-    free(image);
+    add_losses(&collector->losses, tracee);
+    for (size_t i = 0; i < tracee->threads.capacity; i++)
+        if (tracee->threads.entries[i].value)
+            forget_thread(collector, (struct tracee_thread *)tracee->threads.entries[i].value);
+    collector->tracees[tracee->row] = NULL;
+    collector->live_tracees--;
+    map_free(&tracee->threads);
+    map_free(&tracee->mute_times);
+    map_free(&tracee->span_names);
+    map_free(&tracee->spans);
+    bytes_free(&tracee->notes);
+    close_fd(&tracee->pidfd);
+    free(tracee->objects.items);
+    free(tracee->functions);
+    free(tracee);
 }

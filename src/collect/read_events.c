@@ -4,45 +4,45 @@
 
 struct reading {
     struct collector *collector;
-    struct image *image;
-    struct strand *strand;
+    struct tracee *tracee;
+    struct tracee_thread *thread;
     uint64_t time;
 };
 
 // The runtime erases short calls, but cannot reach back past a record or into an earlier buffer.
 // So under a minimum time, entries are held here too until something shows that they stay.
-static void release_held(struct strand *strand)
+static void release_held(struct tracee_thread *thread)
 {
-    for (size_t i = 0; i < strand->held.count; i++) {
-        const struct held_entry *held = &strand->held.items[i];
+    for (size_t i = 0; i < thread->held.count; i++) {
+        const struct held_entry *held = &thread->held.items[i];
         struct trace_event event = {
             .kind = EVENT_ENTER, .time = held->time, .function = held->function};
-        trace_stream_add(strand->stream, &event);
+        trace_stream_add(thread->stream, &event);
         event = (struct trace_event){
             .kind = EVENT_ARGUMENT, .time = held->time, .value = held->argument};
         if (held->has_argument)
-            trace_stream_add(strand->stream, &event);
+            trace_stream_add(thread->stream, &event);
     }
-    strand->held.count = 0;
+    thread->held.count = 0;
 }
 
 static void add(const struct reading *reading, struct trace_event event)
 {
-    release_held(reading->strand);
+    release_held(reading->thread);
     event.time = reading->time;
-    trace_stream_add(reading->strand->stream, &event);
+    trace_stream_add(reading->thread->stream, &event);
 }
 
-static struct held_entry *last_held(const struct strand *strand)
+static struct held_entry *last_held(const struct tracee_thread *thread)
 {
-    return strand->held.count ? &strand->held.items[strand->held.count - 1] : NULL;
+    return thread->held.count ? &thread->held.items[thread->held.count - 1] : NULL;
 }
 
 static void read_entry(const struct reading *reading, uint32_t id)
 {
-    uint32_t function = image_function(reading->collector, reading->image, id);
+    uint32_t function = tracee_function(reading->collector, reading->tracee, id);
     if (reading->collector->config.min_ticks)
-        vector_push(&reading->strand->held,
+        vector_push(&reading->thread->held,
                     (struct held_entry){.time = reading->time, .function = function});
     else
         add(reading, (struct trace_event){.kind = EVENT_ENTER, .function = function});
@@ -50,9 +50,9 @@ static void read_entry(const struct reading *reading, uint32_t id)
 
 static void read_exit(const struct reading *reading, uint8_t flags)
 {
-    const struct held_entry *held = last_held(reading->strand);
+    const struct held_entry *held = last_held(reading->thread);
     if (held && reading->time - held->time < reading->collector->config.min_ticks) {
-        reading->strand->held.count--;
+        reading->thread->held.count--;
         reading->collector->losses.filtered_calls++;
     } else {
         add(reading, (struct trace_event){.kind = EVENT_EXIT, .flags = flags});
@@ -61,7 +61,7 @@ static void read_exit(const struct reading *reading, uint8_t flags)
 
 static void resume(const struct reading *reading, uint64_t id, uint64_t earlier)
 {
-    uint32_t function = image_function(reading->collector, reading->image, (uint32_t)id);
+    uint32_t function = tracee_function(reading->collector, reading->tracee, (uint32_t)id);
     add(reading,
         (struct trace_event){.kind = EVENT_RESUME, .function = function, .value = earlier});
 }
@@ -77,23 +77,23 @@ static void resume_listed(const struct reading *reading, const uint64_t *pair)
 // when a signal handler jumped out of a probe between an event and its frame.
 static void read_stack(const struct reading *reading, const uint64_t *payload, size_t words)
 {
-    struct strand *strand = reading->strand;
+    struct tracee_thread *thread = reading->thread;
     uint64_t depth = payload[0], listed = MIN(depth, (uint64_t)(words - 1) / 2);
-    uint64_t known = trace_stream_depth(strand->stream) + strand->held.count;
-    bool exact = !strand->broken && !strand->unknown_frames;
+    uint64_t known = trace_stream_depth(thread->stream) + thread->held.count;
+    bool exact = !thread->broken && !thread->unknown_frames;
     if (exact && known == depth + 1) {
         read_exit(reading, EXIT_UNWOUND);
     } else if (exact && known + 1 == depth && listed) {
         resume_listed(reading, payload + 2 * listed - 1);
-    } else if (!strand->broken && known >= listed && known <= depth) {
-        strand->unknown_frames = depth - known;
+    } else if (!thread->broken && known >= listed && known <= depth) {
+        thread->unknown_frames = depth - known;
     } else {
         add(reading, (struct trace_event){.kind = EVENT_GAP});
         for (uint64_t i = 0; i < listed; i++)
             resume_listed(reading, payload + 1 + 2 * i);
-        strand->unknown_frames = depth - listed;
+        thread->unknown_frames = depth - listed;
     }
-    strand->broken = false;
+    thread->broken = false;
 }
 
 static void read_payload(const struct reading *reading, enum trace_event_kind kind,
@@ -111,20 +111,20 @@ static void read_record(const struct reading *reading, uint64_t word, const uint
     static const uint8_t least_words[16] = {
         [RECORD_STACK] = 1, [RECORD_RESUME] = 2, [RECORD_ARGUMENT] = 1, [RECORD_STALL] = 1,
         [RECORD_MARK] = 2,  [RECORD_CUSTOM] = 2, [RECORD_TYPED] = 2};
-    struct strand *strand = reading->strand;
-    struct held_entry *held = last_held(strand);
+    struct tracee_thread *thread = reading->thread;
+    struct held_entry *held = last_held(thread);
     size_t words = record_words(word);
     if (words < least_words[record_type(word)])
         return;
     switch (record_type(word)) {
     case RECORD_TIME:
-        strand->time_high = (uint32_t)word;
+        thread->time_high = (uint32_t)word;
         break;
     case RECORD_STACK:
         read_stack(reading, payload, words);
         break;
     case RECORD_GAP:
-        strand->broken = true;
+        thread->broken = true;
         break;
     case RECORD_RESUME:
         resume(reading, payload[0], payload[1]);
@@ -177,22 +177,22 @@ static void read_word(const struct reading *reading, uint64_t word)
     }
 }
 
-void events_read(struct collector *collector, struct image *image, struct strand *strand,
-                 const struct piece *piece)
+void events_read(struct collector *collector, struct tracee *tracee, struct tracee_thread *thread,
+                 const struct buffer *buffer)
 {
-    struct reading reading = {collector, image, strand, 0};
+    struct reading reading = {collector, tracee, thread, 0};
     size_t count;
-    const uint64_t *words = piece_words(piece, &count);
-    if (!strand->stream)
-        strand->stream = trace_stream_open(collector->writer, strand->thread);
+    const uint64_t *words = buffer_words(buffer, &count);
+    if (!thread->stream)
+        thread->stream = trace_stream_open(collector->writer, thread->number);
     for (size_t at = 0; at < count;) {
         if (!collector->config.min_ticks)
-            at += trace_stream_add_words(strand->stream, words + at, count - at, strand->time_high,
-                                         image->functions, image->id_limit);
+            at += trace_stream_add_words(thread->stream, words + at, count - at, thread->time_high,
+                                         tracee->functions, tracee->id_limit);
         if (at == count)
             break;
         uint64_t word = *(const volatile uint64_t *)&words[at++];
-        reading.time = (uint64_t)strand->time_high << 32 | (uint32_t)word;
+        reading.time = (uint64_t)thread->time_high << 32 | (uint32_t)word;
         if (word_kind(word) != WORD_RECORD) {
             read_word(&reading, word);
         } else if (record_words(word) <= count - at) {
@@ -204,11 +204,11 @@ void events_read(struct collector *collector, struct image *image, struct strand
     }
 }
 
-void events_finish(struct strand *strand, uint64_t end)
+void events_finish(struct tracee_thread *thread, uint64_t end)
 {
-    if (!strand->stream)
+    if (!thread->stream)
         return;
-    release_held(strand);
-    trace_stream_close(strand->stream, end);
-    strand->stream = NULL;
+    release_held(thread);
+    trace_stream_close(thread->stream, end);
+    thread->stream = NULL;
 }

@@ -50,37 +50,38 @@ void notes_gather(struct bytes *notes, const struct arena_view *view, uint32_t r
     }
 }
 
-static const char *span_name(const struct arena_view *view, struct image *image, uint32_t id)
+static const char *span_name(const struct arena_view *view, struct tracee *tracee, uint32_t id)
 {
     if (id == SPAN_FIRST_ID)
         return "(other spans)";
-    if (!map_get(&image->span_names, id))
-        notes_gather(&image->notes, view, image->row);
-    struct cursor notes = {image->notes.data, image->notes.size, image->notes_read, false}, content;
+    if (!map_get(&tracee->span_names, id))
+        notes_gather(&tracee->notes, view, tracee->row);
+    struct cursor notes = {tracee->notes.data, tracee->notes.size, tracee->notes_read, false},
+                  content;
     for (uint32_t type; note_next(&notes, &type, &content);) {
         uint32_t named = cursor_u32(&content);
         const char *name = type == NOTE_SPAN ? note_text(&content) : "";
         if (*name)
-            map_put(&image->span_names, named, (uint64_t)((const uint8_t *)name - notes.base));
+            map_put(&tracee->span_names, named, (uint64_t)((const uint8_t *)name - notes.base));
     }
-    image->notes_read = notes.at;
-    uint64_t at = map_get(&image->span_names, id);
-    return at ? (const char *)image->notes.data + at : "(unknown span)";
+    tracee->notes_read = notes.at;
+    uint64_t at = map_get(&tracee->span_names, id);
+    return at ? (const char *)tracee->notes.data + at : "(unknown span)";
 }
 
-uint32_t notes_span(struct collector *collector, struct image *image, uint32_t id)
+uint32_t notes_span(struct collector *collector, struct tracee *tracee, uint32_t id)
 {
-    uint64_t function = map_get(&image->spans, id);
+    uint64_t function = map_get(&tracee->spans, id);
     if (function)
         return (uint32_t)function - 1;
-    const char *name = span_name(&collector->view, image, id);
+    const char *name = span_name(&collector->view, tracee, id);
     uint64_t key = XXH3_64bits(name, strlen(name));
     if (!(function = map_get(&collector->spans, key))) {
         struct trace_function span = {.name = name, .symbol = name, .object = TRACE_NONE};
         function = trace_writer_add_function(collector->writer, &span) + 1;
         map_put(&collector->spans, key, function);
     }
-    map_put(&image->spans, id, function);
+    map_put(&tracee->spans, id, function);
     return (uint32_t)function - 1;
 }
 
@@ -126,10 +127,10 @@ static struct catalog_file *find_file(struct catalog *catalog, const char *path,
     return file;
 }
 
-static void place_object(struct collector *collector, struct image *image, struct cursor content,
+static void place_object(struct collector *collector, struct tracee *tracee, struct cursor content,
                          uint64_t *ids)
 {
-    struct arena_object object = {.token = image->objects.count + 1};
+    struct arena_object object = {.token = tracee->objects.count + 1};
     object.base = cursor_u32(&content);
     object.id_count = cursor_u32(&content);
     uint32_t size = cursor_u32(&content);
@@ -145,14 +146,14 @@ static void place_object(struct collector *collector, struct image *image, struc
     if (!file->binary)
         list_symbols(file, &content);
     map_put(&collector->catalog.tokens, object.token, (uintptr_t)file);
-    image_place(collector, image, &object);
+    tracee_place(collector, tracee, &object);
 }
 
-void notes_place_objects(struct collector *collector, struct image *image)
+void notes_place_objects(struct collector *collector, struct tracee *tracee)
 {
-    struct cursor notes = cursor_make(image->notes.data, image->notes.size), content;
+    struct cursor notes = cursor_make(tracee->notes.data, tracee->notes.size), content;
     uint64_t ids = 0;
     for (uint32_t type; note_next(&notes, &type, &content);)
         if (type == NOTE_OBJECT)
-            place_object(collector, image, content, &ids);
+            place_object(collector, tracee, content, &ids);
 }

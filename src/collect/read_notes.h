@@ -16,6 +16,6 @@ void notes_extend(struct bytes *notes, const struct arena_buffer *buffer, uint32
 void notes_gather(struct bytes *notes, const struct arena_view *view, uint32_t row);
 
 // The number in the recording of the span with this id. Spans of one name are one function.
-uint32_t notes_span(struct collector *collector, struct image *image, uint32_t id);
-// Places the objects that the image's notes describe. The notes must not grow afterwards.
-void notes_place_objects(struct collector *collector, struct image *image);
+uint32_t notes_span(struct collector *collector, struct tracee *tracee, uint32_t id);
+// Places the objects that the tracee's notes describe. The notes must not grow afterwards.
+void notes_place_objects(struct collector *collector, struct tracee *tracee);

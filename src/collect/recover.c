@@ -8,8 +8,8 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include "collect/dump.h"
 #include "collect/read_notes.h"
-#include "collect/remains.h"
 #include "collect/timebase.h"
 
 #define ARENAS SHARED_ARENA_FOLDER "/" SHARED_ARENA_PREFIX
@@ -48,8 +48,7 @@ static void unmap(struct arena_view *view)
         munmap(view->header, view->layout.size);
 }
 
-static bool map_arena(int fd, const struct stat *file, struct arena_view *view,
-                      struct remains *remains)
+static bool map_arena(int fd, const struct stat *file, struct arena_view *view, struct dump *dump)
 {
     struct arena header;
     if (pread(fd, &header, sizeof header, 0) != sizeof header || header.magic != ARENA_MAGIC ||
@@ -63,23 +62,23 @@ static bool map_arena(int fd, const struct stat *file, struct arena_view *view,
         return false;
     view->header = start;
     struct image_start facts = image_start_of(view, &header.config);
-    return remains_start(remains, &facts);
+    return dump_start(dump, &facts);
 }
 
 // The notes come last, so that they name all that the calls need.
-static void capture(struct remains *remains, const struct arena_view *view)
+static void capture(struct dump *dump, const struct arena_view *view)
 {
-    SCOPED(pieces_free) struct pieces pieces = {0};
-    pieces_capture(&pieces, view, 0, remains->start.min_ticks);
-    for (size_t i = 0; i < pieces.all.count; i++)
-        remains_add_copy(remains, &pieces.all.items[i]);
-    pieces.all.count = 0;
-    notes_gather(&remains->notes, view, 0);
+    SCOPED(buffers_free) struct buffer_list buffers = {0};
+    buffers_capture(&buffers, view, 0, dump->start.min_ticks);
+    for (size_t i = 0; i < buffers.all.count; i++)
+        dump_add_copy(dump, &buffers.all.items[i]);
+    buffers.all.count = 0;
+    notes_gather(&dump->notes, view, 0);
 }
 
-static bool find_note(const struct remains *remains, enum note_type wanted, struct cursor *content)
+static bool find_note(const struct dump *dump, enum note_type wanted, struct cursor *content)
 {
-    struct cursor notes = cursor_make(remains->notes.data, remains->notes.size);
+    struct cursor notes = cursor_make(dump->notes.data, dump->notes.size);
     for (uint32_t type; note_next(&notes, &type, content);)
         if (type == wanted)
             return true;
@@ -88,10 +87,10 @@ static bool find_note(const struct remains *remains, enum note_type wanted, stru
 
 // The file to which the process moves its full buffers, or -1. It has to be that very file, and the
 // same user's, since we may be able to read more than the process is.
-static int open_output(const struct remains *remains, const char *root, uid_t owner)
+static int open_output(const struct dump *dump, const char *root, uid_t owner)
 {
     struct cursor content;
-    if (remains->start.mode == ARENA_FLIGHT || !find_note(remains, NOTE_OUTPUT, &content))
+    if (dump->start.mode == ARENA_FLIGHT || !find_note(dump, NOTE_OUTPUT, &content))
         return -1;
     uint64_t device = cursor_u64(&content), inode = cursor_u64(&content);
     const char *name = note_text(&content);
@@ -107,26 +106,25 @@ static int open_output(const struct remains *remains, const char *root, uid_t ow
 }
 
 // Under an emulator, our probes cost nothing like the process's.
-static bool runs_natively(const struct remains *remains)
+static bool runs_natively(const struct dump *dump)
 {
     struct cursor content;
     struct utsname machine;
-    return find_note(remains, NOTE_RUN, &content) &&
-           cursor_take(&content, sizeof(struct note_run)) && uname(&machine) == 0 &&
-           strcmp(note_text(&content), machine.machine) == 0;
+    return find_note(dump, NOTE_RUN, &content) && cursor_take(&content, sizeof(struct note_run)) &&
+           uname(&machine) == 0 && strcmp(note_text(&content), machine.machine) == 0;
 }
 
-static void note_end(struct remains *remains, const struct arena_view *view, bool dead)
+static void note_end(struct dump *dump, const struct arena_view *view, bool dead)
 {
     uint64_t ns = monotonic_ns();
     struct counter_reading now = {ns, ns};
-    if (remains->start.clock == ARENA_CLOCK_COUNTER)
+    if (dump->start.clock == ARENA_CLOCK_COUNTER)
         now = counter_compare(monotonic_ns);
-    remains->end = image_end_of(view);
-    remains->end.ticks = dead ? 0 : now.ticks;
-    remains->end.monotonic_ns = dead ? 0 : now.ns;
-    remains->ended = true;
-    remains->killed = dead;
+    dump->end = image_end_of(view);
+    dump->end.ticks = dead ? 0 : now.ticks;
+    dump->end.monotonic_ns = dead ? 0 : now.ns;
+    dump->ended = true;
+    dump->killed = dead;
 }
 
 bool recover_snapshot(pid_t pid, int file, struct recovery *recovery, struct error *err)
@@ -145,21 +143,21 @@ bool recover_snapshot(pid_t pid, int file, struct recovery *recovery, struct err
     // A child that has made no traced call still holds its parent's lock. A zombie has no memory.
     recovery->dead = !mapped && (flock(fd, LOCK_EX | LOCK_NB) == 0 || !proc_status(pid, "VmSize"));
 
-    SCOPED(remains_free) struct remains remains = {0};
+    SCOPED(dump_free) struct dump dump = {0};
     SCOPED(unmap) struct arena_view view = {0};
-    if (!map_arena(fd, &status, &view, &remains))
+    if (!map_arena(fd, &status, &view, &dump))
         return error_set(err, ERR_DATA,
                          "%s is damaged, or comes from a newer runtime than this fluoro knows",
                          recovery->arena);
-    capture(&remains, &view);
+    capture(&dump, &view);
     // After the arena: a buffer that has left it meanwhile is in the output by now.
     SCOPED(free_pointer) char *root = mapped ? xasprintf("/proc/%d/root", pid) : xstrdup("");
-    SCOPED(close_fd) int output = open_output(&remains, root, status.st_uid);
-    if (output >= 0 && !remains_add_file(&remains, output, "the process's output", err))
+    SCOPED(close_fd) int output = open_output(&dump, root, status.st_uid);
+    if (output >= 0 && !dump_add_file(&dump, output, "the process's output", err))
         return false;
-    note_end(&remains, &view, recovery->dead);
-    return remains_settle(&remains, err) &&
-           remains_write(&remains, file, "the snapshot", runs_natively(&remains), err);
+    note_end(&dump, &view, recovery->dead);
+    return dump_settle(&dump, err) &&
+           dump_write(&dump, file, "the snapshot", runs_natively(&dump), err);
 }
 
 void recovery_free(struct recovery *recovery)

@@ -5,8 +5,8 @@
 #include "record/recorder.h"
 
 enum {
-    PIECES_PER_PASS = 128, // so that questions and signals never wait long
-    PIECES_PER_WAKE = 16,  // so that a waiting thread has a run of buffers ahead of it
+    BUFFERS_PER_PASS = 128, // so that questions and signals never wait long
+    BUFFERS_PER_WAKE = 16,  // so that a waiting thread has a run of buffers ahead of it
 };
 
 static void give_back(struct recorder *recorder, uint32_t index, uint32_t row, bool counted)
@@ -20,16 +20,16 @@ static void give_back(struct recorder *recorder, uint32_t index, uint32_t row, b
     atomic_fetch_sub(&view->header->queued, 1);
 }
 
-static void answer(struct recorder *recorder, struct image *image, struct arena_buffer *buffer)
+static void answer(struct recorder *recorder, struct tracee *tracee, struct arena_buffer *buffer)
 {
     struct collector *collector = &recorder->collector;
     struct arena_question *shared = (struct arena_question *)(buffer + 1), question = *shared;
     question.path[sizeof question.path - 1] = '\0';
     struct catalog_file *file = catalog_find(&collector->catalog, question.object.token);
     if (!file)
-        file = catalog_announce(&collector->catalog, image->pid, question.address, question.path,
+        file = catalog_announce(&collector->catalog, tracee->pid, question.address, question.path,
                                 &question.object);
-    image_place(collector, image, &question.object);
+    tracee_place(collector, tracee, &question.object);
     size_t room =
         (collector->view.layout.buffer_size - sizeof *buffer - sizeof question) / sizeof(uint16_t);
     if (!question.flag_count || question.flag_count > room ||
@@ -50,17 +50,17 @@ static bool read_notices(struct recorder *recorder)
     for (uint32_t index = 0, used = arena_buffers_used(view); index < used; index++) {
         uint32_t owner = atomic_load(&arena_slot(view, index)->owner), state = owner & 0xff;
         struct arena_buffer *buffer = arena_buffer(view, index);
-        struct image *image = state == SLOT_ASKED || state == SLOT_FULL
-                                  ? collector_image(&recorder->collector, owner >> 8)
-                                  : NULL;
-        if (image && state == SLOT_ASKED) {
-            answer(recorder, image, buffer);
-            atomic_store(&arena_slot(view, index)->owner, slot_owner(image->row, SLOT_ANSWERED));
+        struct tracee *tracee = state == SLOT_ASKED || state == SLOT_FULL
+                                    ? collector_tracee(&recorder->collector, owner >> 8)
+                                    : NULL;
+        if (tracee && state == SLOT_ASKED) {
+            answer(recorder, tracee, buffer);
+            atomic_store(&arena_slot(view, index)->owner, slot_owner(tracee->row, SLOT_ANSWERED));
             any = true;
-        } else if (image && (buffer->kind == BUFFER_OBJECTS || buffer->kind == BUFFER_QUESTION)) {
+        } else if (tracee && (buffer->kind == BUFFER_OBJECTS || buffer->kind == BUFFER_QUESTION)) {
             if (buffer->kind == BUFFER_OBJECTS)
-                image_place_all(&recorder->collector, image, buffer);
-            give_back(recorder, index, image->row, false);
+                tracee_place_all(&recorder->collector, tracee, buffer);
+            give_back(recorder, index, tracee->row, false);
             any = true;
         }
     }
@@ -69,24 +69,25 @@ static bool read_notices(struct recorder *recorder)
 
 static int oldest_first(const void *left, const void *right)
 {
-    const struct piece *a = left, *b = right;
+    const struct buffer *a = left, *b = right;
     if (a->started != b->started)
         return a->started < b->started ? -1 : 1;
     return COMPARE(a->sequence, b->sequence);
 }
 
 // The scan can see a buffer and miss the one before it, which the next pass then finds.
-static bool is_due(const struct image *image, const struct piece *piece)
+static bool is_due(const struct tracee *tracee, const struct buffer *buffer)
 {
-    const struct strand *strand = (const struct strand *)map_get(&image->strands, piece->thread);
-    return piece->sequence == (strand ? strand->next_sequence : 0);
+    const struct tracee_thread *thread =
+        (const struct tracee_thread *)map_get(&tracee->threads, buffer->thread);
+    return buffer->sequence == (thread ? thread->next_sequence : 0);
 }
 
 // Reading has left each cache line shared with the writer's core, where every store would wait for
 // our copy to be revoked. Once we own the lines, its prefetcher fetches them ready for writing.
-static void scrub(const struct piece *piece)
+static void scrub(const struct buffer *buffer)
 {
-    memset((void *)(piece->buffer + 1), 0, piece->filled - sizeof *piece->buffer);
+    memset((void *)(buffer->header + 1), 0, buffer->filled - sizeof *buffer->header);
 }
 
 // A ring's first lap would cost the program half as much again in page faults, so we take them.
@@ -97,26 +98,26 @@ static bool prepare_rings(struct recorder *recorder)
     uint64_t room = 0;
     if (collector->config.mode != ARENA_FLIGHT)
         return false;
-    EACH_IMAGE (image, collector)
-        room += quota - MIN(quota, atomic_load(&arena_process(&collector->view, image->row)->held));
+    EACH_TRACEE(tracee, collector)
+    room += quota - MIN(quota, atomic_load(&arena_process(&collector->view, tracee->row)->held));
     return host_commit_ahead(&recorder->host, room);
 }
 
-static size_t read_pieces(struct recorder *recorder, struct pieces *pieces)
+static size_t read_buffers(struct recorder *recorder, struct buffer_list *buffers)
 {
     size_t done = 0;
-    if (pieces->all.count)
-        qsort(pieces->all.items, pieces->all.count, sizeof(struct piece), oldest_first);
-    for (size_t i = 0; i < pieces->all.count && done < PIECES_PER_PASS; i++) {
-        const struct piece *piece = &pieces->all.items[i];
-        struct image *image = collector_image(&recorder->collector, piece->row);
-        if (!image || !is_due(image, piece))
+    if (buffers->all.count)
+        qsort(buffers->all.items, buffers->all.count, sizeof(struct buffer), oldest_first);
+    for (size_t i = 0; i < buffers->all.count && done < BUFFERS_PER_PASS; i++) {
+        const struct buffer *buffer = &buffers->all.items[i];
+        struct tracee *tracee = collector_tracee(&recorder->collector, buffer->row);
+        if (!tracee || !is_due(tracee, buffer))
             continue;
-        budget_count(&recorder->budget, image, piece);
-        collector_read(&recorder->collector, image, piece, timebase_now(&recorder->timebase));
-        scrub(piece);
-        give_back(recorder, piece->index, piece->row, true);
-        if (++done % PIECES_PER_WAKE == 0)
+        budget_count(&recorder->budget, tracee, buffer);
+        collector_read(&recorder->collector, tracee, buffer, timebase_now(&recorder->timebase));
+        scrub(buffer);
+        give_back(recorder, buffer->index, buffer->row, true);
+        if (++done % BUFFERS_PER_WAKE == 0)
             arena_wake_waiters(&recorder->host.view);
     }
     return done;
@@ -127,50 +128,50 @@ bool recorder_drain(struct recorder *recorder)
     struct collector *collector = &recorder->collector;
     recorder_admit(recorder);
     // The calls are listed first, so that the objects that they name are sure to be seen below.
-    SCOPED(pieces_free) struct pieces pieces = {0};
-    pieces_scan(&pieces, &collector->view, ANY_ROW, STATE_BIT(SLOT_FULL));
+    SCOPED(buffers_free) struct buffer_list buffers = {0};
+    buffers_scan(&buffers, &collector->view, ANY_ROW, STATE_BIT(SLOT_FULL));
     bool busy = read_notices(recorder);
     waits_drain(&recorder->waits, collector, &recorder->timebase, false);
-    EACH_IMAGE (image, collector)
-        busy |= triggers_take(&recorder->triggers, collector, image, &recorder->waits);
+    EACH_TRACEE(tracee, collector)
+    busy |= triggers_take(&recorder->triggers, collector, tracee, &recorder->waits);
     if (busy)
         arena_wake_waiters(&collector->view);
-    busy |= read_pieces(recorder, &pieces) != 0;
+    busy |= read_buffers(recorder, &buffers) != 0;
     atomic_fetch_add(&collector->view.header->idle_passes, !busy);
     arena_wake_waiters(&collector->view);
     return prepare_rings(recorder) || busy;
 }
 
-void recorder_write_image(struct recorder *recorder, struct image *image, struct pieces *pieces,
-                          uint64_t now)
+void recorder_write_tracee(struct recorder *recorder, struct tracee *tracee,
+                           struct buffer_list *buffers, uint64_t now)
 {
     struct collector *collector = &recorder->collector;
     struct wait_list waits = {0};
-    waits_copy(&recorder->waits, image->facts.started, &waits);
-    triggers_surrender(&recorder->triggers, image, pieces, &waits);
-    pieces_sort(pieces);
-    collector_read_last(collector, image, pieces, now);
-    triggers_resolve(&recorder->triggers, collector, image);
-    waits_write(&waits, collector, image);
+    waits_copy(&recorder->waits, tracee->facts.started, &waits);
+    triggers_surrender(&recorder->triggers, tracee, buffers, &waits);
+    buffers_sort(buffers);
+    collector_read_last(collector, tracee, buffers, now);
+    triggers_resolve(&recorder->triggers, collector, tracee);
+    waits_write(&waits, collector, tracee);
     free(waits.all.items);
-    budget_forget(image);
-    collector_forget(collector, image);
+    budget_forget(tracee);
+    collector_forget(collector, tracee);
 }
 
-void recorder_end_image(struct recorder *recorder, struct image *image, uint64_t now)
+void recorder_end_tracee(struct recorder *recorder, struct tracee *tracee, uint64_t now)
 {
     struct collector *collector = &recorder->collector;
     const struct arena_view *view = &collector->view;
-    uint32_t row = image->row;
+    uint32_t row = tracee->row;
     read_notices(recorder);
     waits_drain(&recorder->waits, collector, &recorder->timebase, false);
-    triggers_take(&recorder->triggers, collector, image, &recorder->waits);
-    collector_refresh(collector, image);
+    triggers_take(&recorder->triggers, collector, tracee, &recorder->waits);
+    collector_refresh(collector, tracee);
     recorder->result->died |=
-        !image->facts.exited && (pid_t)image->facts.pid == recorder->request->pid;
-    SCOPED(pieces_free) struct pieces pieces = {0};
-    pieces_scan(&pieces, view, row, STATE_BIT(SLOT_HELD) | STATE_BIT(SLOT_FULL));
-    recorder_write_image(recorder, image, &pieces, now);
+        !tracee->facts.exited && (pid_t)tracee->facts.pid == recorder->request->pid;
+    SCOPED(buffers_free) struct buffer_list buffers = {0};
+    buffers_scan(&buffers, view, row, STATE_BIT(SLOT_HELD) | STATE_BIT(SLOT_FULL));
+    recorder_write_tracee(recorder, tracee, &buffers, now);
 
     for (uint32_t index = 0, used = arena_buffers_used(view); index < used; index++) {
         uint32_t owner = atomic_load(&arena_slot(view, index)->owner), state = owner & 0xff;

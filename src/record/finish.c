@@ -13,14 +13,14 @@
 
 enum { SHORTEST_CALIBRATION_MS = 2, LONGEST_CALIBRATION_MS = 12, RUN_PER_CALIBRATION = 25 };
 
-uint64_t recorder_capture(struct recorder *recorder, struct pieces *pieces)
+uint64_t recorder_capture(struct recorder *recorder, struct buffer_list *buffers)
 {
     struct collector *collector = &recorder->collector;
     recorder_census(recorder);
     recorder_drain(recorder);
-    pieces_capture(pieces, &collector->view, ANY_ROW, collector->config.min_ticks);
-    EACH_IMAGE (image, collector)
-        collector_refresh(collector, image);
+    buffers_capture(buffers, &collector->view, ANY_ROW, collector->config.min_ticks);
+    EACH_TRACEE(tracee, collector)
+    collector_refresh(collector, tracee);
     return timebase_now(&recorder->timebase);
 }
 
@@ -102,7 +102,7 @@ static void note_limits(struct recorder *recorder)
 static void calibrate(struct recorder *recorder)
 {
     struct collector *collector = &recorder->collector;
-    if (collector->config.mode == ARENA_COUNT || !collector->pieces_read)
+    if (collector->config.mode == ARENA_COUNT || !collector->buffers_read)
         return;
     if (foreign_seen(&collector->catalog)) {
         if (collector->config.clock == ARENA_CLOCK_COUNTER)
@@ -122,12 +122,12 @@ static void calibrate(struct recorder *recorder)
         note_format(collector->writer, "times include the cost of the probes: %s", err.message);
 }
 
-bool recorder_finish(struct recorder *recorder, struct pieces *pieces, uint64_t now,
+bool recorder_finish(struct recorder *recorder, struct buffer_list *buffers, uint64_t now,
                      struct error *err)
 {
     struct collector *collector = &recorder->collector;
-    EACH_IMAGE (image, collector)
-        recorder_write_image(recorder, image, pieces, now);
+    EACH_TRACEE(tracee, collector)
+    recorder_write_tracee(recorder, tracee, buffers, now);
     triggers_write(&recorder->triggers, collector->writer);
     collector->losses.skipped_functions = recorder->request->choice.skipped_functions;
     collector_write_losses(collector);
@@ -154,25 +154,25 @@ static bool copy_output(int from, uint64_t size, int to, bool *continued, struct
     return true;
 }
 
-static bool write_snapshot(struct recorder *recorder, struct pieces *pieces, uint64_t now, int file,
-                           struct error *err)
+static bool write_snapshot(struct recorder *recorder, struct buffer_list *buffers, uint64_t now,
+                           int file, struct error *err)
 {
     struct trace_writer *writer = recorder->collector.writer;
     bool continued;
     if (!copy_output(recorder->output, trace_writer_size(writer), file, &continued, err))
         return false;
     trace_writer_redirect(writer, file, "the snapshot", continued);
-    if (!continued && recorder->collector.pieces_read)
+    if (!continued && recorder->collector.buffers_read)
         trace_writer_note(writer, "this snapshot lacks what had already gone to the recording's "
                                   "own output, which cannot be read back");
-    return recorder_finish(recorder, pieces, now, err);
+    return recorder_finish(recorder, buffers, now, err);
 }
 
 static bool is_ours(const struct recorder *recorder, pid_t pid)
 {
-    EACH_IMAGE (image, &recorder->collector)
-        if (image->pid == pid)
-            return true;
+    EACH_TRACEE(tracee, &recorder->collector)
+    if (tracee->pid == pid)
+        return true;
     return pid == getpid() || pid == recorder->child || pid == recorder->request->pid;
 }
 
@@ -183,8 +183,8 @@ static void serve(struct recorder *recorder, const struct channel_request *reque
         channel_answer(request, ours ? ANSWER_DONE : ANSWER_NOT_OURS, "");
         return;
     }
-    SCOPED(pieces_free) struct pieces pieces = {0};
-    uint64_t now = recorder_capture(recorder, &pieces);
+    SCOPED(buffers_free) struct buffer_list buffers = {0};
+    uint64_t now = recorder_capture(recorder, &buffers);
     trace_writer_flush(recorder->collector.writer);
     pid_t writer = fork();
     if (writer < 0)
@@ -194,7 +194,7 @@ static void serve(struct recorder *recorder, const struct channel_request *reque
     close_fd(&recorder->listeners[0]);
     close_fd(&recorder->listeners[1]);
     struct error err = {0};
-    bool written = write_snapshot(recorder, &pieces, now, request->file, &err);
+    bool written = write_snapshot(recorder, &buffers, now, request->file, &err);
     channel_answer(request, written ? ANSWER_DONE : ANSWER_FAILED, err.message);
     _exit(0);
 }

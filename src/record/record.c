@@ -121,8 +121,8 @@ static void warn_so_far(void *context, const char *sentence)
 static void do_chores(struct recorder *recorder, struct schedule *schedule, uint64_t now)
 {
     struct collector *collector = &recorder->collector;
-    EACH_IMAGE (image, collector)
-        budget_govern(&recorder->budget, collector, image);
+    EACH_TRACEE(tracee, collector)
+    budget_govern(&recorder->budget, collector, tracee);
     recorder_serve_snapshots(recorder);
     if (now >= schedule->census) {
         recorder_census(recorder);
@@ -134,8 +134,8 @@ static void do_chores(struct recorder *recorder, struct schedule *schedule, uint
     schedule->flush = now + FLUSH_INTERVAL;
     // What has been written stays readable if we are killed.
     if (collector->config.mode != ARENA_FLIGHT) {
-        EACH_IMAGE (image, collector)
-            collector_refresh(collector, image);
+        EACH_TRACEE(tracee, collector)
+        collector_refresh(collector, tracee);
         collector_write_losses(collector);
         trace_writer_flush(collector->writer);
     }
@@ -153,8 +153,8 @@ static bool program_runs(const struct recorder *recorder)
     if (!pid)
         return recorder->child;
     // A zombie has no memory, and so no such field.
-    return recorder->collector.total_images ? recorder->collector.live_images
-                                            : proc_status(pid, "VmSize") > 0;
+    return recorder->collector.total_tracees ? recorder->collector.live_tracees
+                                             : proc_status(pid, "VmSize") > 0;
 }
 
 static bool goes_on(struct recorder *recorder, struct schedule *schedule, uint64_t now)
@@ -205,7 +205,7 @@ static void follow(struct recorder *recorder)
         if (!goes_on(recorder, &schedule, now))
             return;
         // A child's end is a signal, but another process's has to be looked for.
-        bool eager = busy || recorder->collector.live_images > 1;
+        bool eager = busy || recorder->collector.live_tracees > 1;
         sleep = eager ? SHORTEST_SLEEP : MIN(2 * sleep, (uint64_t)LONGEST_SLEEP);
         if (!busy || !recorder->host.view.header->queued)
             host_sleep(&recorder->host, bell, sleep);
@@ -215,7 +215,8 @@ static void follow(struct recorder *recorder)
 static const char *why_empty(const struct recorder *recorder)
 {
     const struct collector *collector = &recorder->collector;
-    if (collector->pieces_read || collector->losses.lost_events || collector->losses.filtered_calls)
+    if (collector->buffers_read || collector->losses.lost_events ||
+        collector->losses.filtered_calls)
         return NULL;
     if (!collector->catalog.tokens.count && recorder->child_has_runtime)
         return "the program has Fluoro's runtime, but no sled of it reached the recorder. A "
@@ -237,12 +238,12 @@ static const char *why_empty(const struct recorder *recorder)
 static bool conclude(struct recorder *recorder, struct error *err)
 {
     const struct record_request *request = recorder->request;
-    SCOPED(pieces_free) struct pieces pieces = {0};
+    SCOPED(buffers_free) struct buffer_list buffers = {0};
     uint64_t now = timebase_now(&recorder->timebase);
     if (!recorder->overwritten) {
         recorder_notice_ends(recorder);
         waits_drain(&recorder->waits, &recorder->collector, &recorder->timebase, true);
-        now = recorder_capture(recorder, &pieces);
+        now = recorder_capture(recorder, &buffers);
         recorder->faults |= recorder->host.view.header->faults;
     }
     int refusal = request->pid ? attach_refusal(request->pid, recorder->control_at) : 0;
@@ -251,12 +252,12 @@ static bool conclude(struct recorder *recorder, struct error *err)
                   recorder->host.path, strerror(refusal));
     if (request->pid)
         attach_leave(&recorder->host, request->pid, recorder->control_at);
-    EACH_IMAGE (image, &recorder->collector)
-        if (image->pid)
-            attach_leave(&recorder->host, image->pid, image->facts.control);
+    EACH_TRACEE(tracee, &recorder->collector)
+    if (tracee->pid)
+        attach_leave(&recorder->host, tracee->pid, tracee->facts.control);
     host_close(&recorder->host);
 
-    bool written = recorder_finish(recorder, &pieces, now, err);
+    bool written = recorder_finish(recorder, &buffers, now, err);
     int output = recorder->output;
     recorder->output = -1;
     if (close(output) != 0 && written)

@@ -32,22 +32,22 @@ struct recorder {
 
 // drain.c: one pass over the arena. Returns whether there was anything to do.
 bool recorder_drain(struct recorder *recorder);
-// Writes out an image from `pieces`, which it sorts, and forgets it.
-void recorder_write_image(struct recorder *recorder, struct image *image, struct pieces *pieces,
-                          uint64_t now);
-// For an image that is gone: writes it out, and frees its buffers and its row.
-void recorder_end_image(struct recorder *recorder, struct image *image, uint64_t now);
+// Writes out a tracee from `buffers`, which it sorts, and forgets it.
+void recorder_write_tracee(struct recorder *recorder, struct tracee *tracee,
+                           struct buffer_list *buffers, uint64_t now);
+// For a tracee that is gone: writes it out, and frees its buffers and its row.
+void recorder_end_tracee(struct recorder *recorder, struct tracee *tracee, uint64_t now);
 
-// watch.c: notices new images and those that have gone.
+// watch.c: notices new tracees and those that have gone.
 void recorder_admit(struct recorder *recorder);
 void recorder_notice_ends(struct recorder *recorder);
 // Reads what only /proc knows: threads' names, and whether a process has run another program.
 void recorder_census(struct recorder *recorder);
 
-// finish.c: copies what the live images hold, and returns the time at which it had.
-uint64_t recorder_capture(struct recorder *recorder, struct pieces *pieces);
-// Completes the file with those pieces.
-bool recorder_finish(struct recorder *recorder, struct pieces *pieces, uint64_t now,
+// finish.c: copies what the live tracees hold, and returns the time at which it had.
+uint64_t recorder_capture(struct recorder *recorder, struct buffer_list *buffers);
+// Completes the file with those buffers.
+bool recorder_finish(struct recorder *recorder, struct buffer_list *buffers, uint64_t now,
                      struct error *err);
 // Answers whoever is asking for a snapshot.
 void recorder_serve_snapshots(struct recorder *recorder);

@@ -10,7 +10,7 @@ static uint64_t duration(const struct arena_trigger *call)
 
 static void release(struct capture *capture)
 {
-    pieces_free(&capture->pieces);
+    buffers_free(&capture->buffers);
     free(capture->waits.all.items);
     capture->waits = (struct wait_list){0};
 }
@@ -20,22 +20,22 @@ static void copy_history(struct capture *capture, const struct collector *collec
                          const struct waits *waits)
 {
     uint64_t since = capture->call.start - MIN(capture->call.start, duration(&capture->call));
-    SCOPED(pieces_free) struct pieces ring = {0};
-    pieces_scan(&ring, &collector->view, capture->image->row, STATE_BIT(SLOT_HELD));
-    pieces_sort(&ring);
+    SCOPED(buffers_free) struct buffer_list ring = {0};
+    buffers_scan(&ring, &collector->view, capture->tracee->row, STATE_BIT(SLOT_HELD));
+    buffers_sort(&ring);
     for (size_t i = 0; i < ring.all.count; i++) {
-        struct piece piece = ring.all.items[i];
-        const struct piece *next = piece_successor(&ring, i);
-        uint64_t end = next ? next->started : piece.buffer->ended;
-        piece.rescued = true;
+        struct buffer buffer = ring.all.items[i];
+        const struct buffer *next = buffer_successor(&ring, i);
+        uint64_t end = next ? next->started : buffer.header->ended;
+        buffer.rescued = true;
         if ((!end || end >= since) &&
-            piece_copy(&piece, &collector->view, collector->config.min_ticks))
-            vector_push(&capture->pieces.all, piece);
+            buffer_copy(&buffer, &collector->view, collector->config.min_ticks))
+            vector_push(&capture->buffers.all, buffer);
     }
     waits_copy(waits, since, &capture->waits);
 }
 
-static void consider(struct triggers *triggers, struct image *image, struct arena_trigger call)
+static void consider(struct triggers *triggers, struct tracee *tracee, struct arena_trigger call)
 {
     size_t at = 0;
     while (at < triggers->captures.count &&
@@ -48,21 +48,21 @@ static void consider(struct triggers *triggers, struct image *image, struct aren
     vector_reserve(&triggers->captures, triggers->captures.count + 1);
     struct capture *place = &triggers->captures.items[at];
     memmove(place + 1, place, (triggers->captures.count++ - at) * sizeof *place);
-    *place = (struct capture){.call = call, .image = image, .written.thread = TRACE_NONE};
+    *place = (struct capture){.call = call, .tracee = tracee, .written.thread = TRACE_NONE};
 }
 
-bool triggers_take(struct triggers *triggers, struct collector *collector, struct image *image,
+bool triggers_take(struct triggers *triggers, struct collector *collector, struct tracee *tracee,
                    const struct waits *waits)
 {
-    struct arena_process *row = arena_process(&collector->view, image->row);
+    struct arena_process *row = arena_process(&collector->view, tracee->row);
     uint32_t posted = row->triggers_posted, taken = row->triggers_taken;
     if (posted == taken)
         return false;
     for (uint32_t count = MIN(posted - taken, (uint32_t)ARENA_MAILBOX_SIZE); count; count--)
-        consider(triggers, image, row->triggers[(posted - count) % ARENA_MAILBOX_SIZE]);
+        consider(triggers, tracee, row->triggers[(posted - count) % ARENA_MAILBOX_SIZE]);
     for (size_t i = 0; i < triggers->captures.count; i++) {
         struct capture *capture = &triggers->captures.items[i];
-        if (capture->image == image && !capture->pieces.all.count)
+        if (capture->tracee == tracee && !capture->buffers.all.count)
             copy_history(capture, collector, waits);
     }
     if (triggers->keep && triggers->captures.count == triggers->keep)
@@ -72,35 +72,35 @@ bool triggers_take(struct triggers *triggers, struct collector *collector, struc
     return true;
 }
 
-void triggers_surrender(struct triggers *triggers, const struct image *image, struct pieces *pieces,
-                        struct wait_list *waits)
+void triggers_surrender(struct triggers *triggers, const struct tracee *tracee,
+                        struct buffer_list *buffers, struct wait_list *waits)
 {
     for (size_t i = 0; i < triggers->captures.count; i++) {
         struct capture *capture = &triggers->captures.items[i];
-        if (capture->image != image)
+        if (capture->tracee != tracee)
             continue;
-        for (size_t k = 0; k < capture->pieces.all.count; k++)
-            vector_push(&pieces->all, capture->pieces.all.items[k]);
+        for (size_t k = 0; k < capture->buffers.all.count; k++)
+            vector_push(&buffers->all, capture->buffers.all.items[k]);
         for (size_t k = 0; k < capture->waits.all.count; k++)
             vector_push(&waits->all, capture->waits.all.items[k]);
-        capture->pieces.all.count = 0;
+        capture->buffers.all.count = 0;
         release(capture);
     }
 }
 
-void triggers_resolve(struct triggers *triggers, struct collector *collector, struct image *image)
+void triggers_resolve(struct triggers *triggers, struct collector *collector, struct tracee *tracee)
 {
     for (size_t i = 0; i < triggers->captures.count; i++) {
         struct capture *capture = &triggers->captures.items[i];
-        if (capture->image != image)
+        if (capture->tracee != tracee)
             continue;
-        const struct strand *strand =
-            (const struct strand *)map_get(&image->strands, capture->call.thread);
-        if (strand)
+        const struct tracee_thread *thread =
+            (const struct tracee_thread *)map_get(&tracee->threads, capture->call.thread);
+        if (thread)
             capture->written =
-                (struct trace_trigger){image_function(collector, image, capture->call.id),
-                                       strand->thread, capture->call.start, capture->call.end};
-        capture->image = NULL;
+                (struct trace_trigger){tracee_function(collector, tracee, capture->call.id),
+                                       thread->number, capture->call.start, capture->call.end};
+        capture->tracee = NULL;
     }
 }
 

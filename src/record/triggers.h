@@ -6,8 +6,8 @@
 
 struct capture {
     struct arena_trigger call;
-    struct image *image; // NULL once the history is in the recording
-    struct pieces pieces;
+    struct tracee *tracee; // NULL once the history is in the recording
+    struct buffer_list buffers;
     struct wait_list waits;
     struct trace_trigger written;
 };
@@ -17,13 +17,14 @@ struct triggers {
     VECTOR(struct capture) captures; // slowest first
 };
 
-// Takes what the image has posted, and lets its ring move on. Returns whether there was anything.
-bool triggers_take(struct triggers *triggers, struct collector *collector, struct image *image,
+// Takes what the tracee has posted, and lets its ring move on. Returns whether there was anything.
+bool triggers_take(struct triggers *triggers, struct collector *collector, struct tracee *tracee,
                    const struct waits *waits);
-// Moves the image's histories into `pieces` and `waits`, to be written with the rest of it.
-void triggers_surrender(struct triggers *triggers, const struct image *image, struct pieces *pieces,
-                        struct wait_list *waits);
-// After that, and while the image's strands still exist.
-void triggers_resolve(struct triggers *triggers, struct collector *collector, struct image *image);
+// Moves the tracee's histories into `buffers` and `waits`, to be written with the rest of it.
+void triggers_surrender(struct triggers *triggers, const struct tracee *tracee,
+                        struct buffer_list *buffers, struct wait_list *waits);
+// After that, and while the tracee's threads still exist.
+void triggers_resolve(struct triggers *triggers, struct collector *collector,
+                      struct tracee *tracee);
 void triggers_write(const struct triggers *triggers, struct trace_writer *writer);
 void triggers_free(struct triggers *triggers);

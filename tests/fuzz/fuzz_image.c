@@ -1,6 +1,6 @@
 // Arena images. An input whose last byte is even gets right checksums first, so that mutations
 // reach the collector; the others exercise the recovery from damage.
-#include "collect/remains.h"
+#include "collect/dump.h"
 #include "exercise.h"
 
 static void seal(uint8_t *data, size_t size)

@@ -14,7 +14,7 @@ enum {
     CREDIT_NS = 200000000, // the allowance of this much running can be saved up
     SLACK_NS = 500000,     // a debt that is not worth acting on
     FREQUENT = 16,         // a function called less often than this in a window is never muted
-    SAMPLED_PIECES = 64,
+    SAMPLED_BUFFERS = 64,
 };
 
 // After muting, aim this far inside the budget, so that the debt is paid off.
@@ -41,14 +41,14 @@ static void add_calls(struct map *calls, uint32_t id, uint64_t count)
     map_put(calls, id, map_get(calls, id) + count);
 }
 
-static uint64_t count_piece(struct map *calls, const struct piece *piece)
+static uint64_t count_buffer(struct map *calls, const struct buffer *buffer)
 {
     size_t count, at = 0;
     uint64_t entries = 0;
-    const uint64_t *words = piece_words(piece, &count);
+    const uint64_t *words = buffer_words(buffer, &count);
     const union trie_record *record;
-    if (piece->buffer->kind == BUFFER_TRIE) {
-        for (uint32_t tag; (tag = trie_next(piece, &at, &record));)
+    if (buffer->header->kind == BUFFER_TRIE) {
+        for (uint32_t tag; (tag = trie_next(buffer, &at, &record));)
             if (tag == TRIE_NODE)
                 add_calls(calls, record->node.id, record->node.calls);
         return 0;
@@ -74,30 +74,30 @@ static uint64_t cpu_ns(pid_t pid)
     return (uint64_t)used.tv_sec * NS_PER_SECOND + (uint64_t)used.tv_nsec;
 }
 
-static struct tally *tally_of(struct image *image)
+static struct tally *tally_of(struct tracee *tracee)
 {
-    if (!image->tally) {
-        image->tally = xcalloc(1, sizeof *image->tally);
-        image->tally->interval = SHORTEST_WINDOW_NS;
-        image->tally->next_look = monotonic_ns() + SHORTEST_WINDOW_NS;
-        image->tally->cpu_ns = cpu_ns(image->pid);
+    if (!tracee->tally) {
+        tracee->tally = xcalloc(1, sizeof *tracee->tally);
+        tracee->tally->interval = SHORTEST_WINDOW_NS;
+        tracee->tally->next_look = monotonic_ns() + SHORTEST_WINDOW_NS;
+        tracee->tally->cpu_ns = cpu_ns(tracee->pid);
     }
-    return image->tally;
+    return tracee->tally;
 }
 
-void budget_count(const struct budget *budget, struct image *image, const struct piece *piece)
+void budget_count(const struct budget *budget, struct tracee *tracee, const struct buffer *buffer)
 {
     if (budget->share > 0)
-        count_piece(&tally_of(image)->calls, piece);
+        count_buffer(&tally_of(tracee)->calls, buffer);
 }
 
 // Tries hold running totals. A dead thread's came in whole through budget_count, so the window's
 // calls are those, plus what the live ones hold now, less what they held before.
-static void count_tries(struct tally *tally, const struct pieces *pieces)
+static void count_tries(struct tally *tally, const struct buffer_list *buffers)
 {
     struct map now = {0};
-    for (size_t i = 0; i < pieces->all.count; i++)
-        count_piece(&now, &pieces->all.items[i]);
+    for (size_t i = 0; i < buffers->all.count; i++)
+        count_buffer(&now, &buffers->all.items[i]);
     for (size_t i = 0; i < now.capacity; i++)
         add_calls(&tally->calls, (uint32_t)now.entries[i].key, now.entries[i].value);
     for (size_t i = 0; i < tally->counted.capacity; i++) {
@@ -111,17 +111,18 @@ static void count_tries(struct tally *tally, const struct pieces *pieces)
 
 // A ring may have lost some of the window, so its latest buffers stand for the whole. Returns false
 // while there are none.
-static bool sample_ring(struct tally *tally, const struct pieces *pieces, uint64_t overwritten)
+static bool sample_ring(struct tally *tally, const struct buffer_list *buffers,
+                        uint64_t overwritten)
 {
     uint64_t events = overwritten, sampled = 0, recent = 0;
-    for (size_t i = 0; i < pieces->all.count; i++) {
-        events += arena_event_count(pieces->all.items[i].buffer, pieces->all.items[i].filled);
-        recent += pieces->all.items[i].started >= tally->window_start;
+    for (size_t i = 0; i < buffers->all.count; i++) {
+        events += arena_event_count(buffers->all.items[i].header, buffers->all.items[i].filled);
+        recent += buffers->all.items[i].started >= tally->window_start;
     }
-    for (size_t i = 0, seen = 0; i < pieces->all.count; i++)
-        if (pieces->all.items[i].started >= tally->window_start &&
-            seen++ % (recent / SAMPLED_PIECES + 1) == 0)
-            sampled += count_piece(&tally->calls, &pieces->all.items[i]);
+    for (size_t i = 0, seen = 0; i < buffers->all.count; i++)
+        if (buffers->all.items[i].started >= tally->window_start &&
+            seen++ % (recent / SAMPLED_BUFFERS + 1) == 0)
+            sampled += count_buffer(&tally->calls, &buffers->all.items[i]);
     if (!sampled)
         return false;
     uint64_t calls = (events - MIN(events, tally->events)) / 2;
@@ -133,16 +134,17 @@ static bool sample_ring(struct tally *tally, const struct pieces *pieces, uint64
     return true;
 }
 
-static bool close_window(struct collector *collector, struct image *image)
+static bool close_window(struct collector *collector, struct tracee *tracee)
 {
     if (collector->config.mode == ARENA_TRACE)
         return true;
-    SCOPED(pieces_free) struct pieces pieces = {0};
-    pieces_scan(&pieces, &collector->view, image->row, STATE_BIT(SLOT_HELD) | STATE_BIT(SLOT_FULL));
-    collector_refresh(collector, image);
+    SCOPED(buffers_free) struct buffer_list buffers = {0};
+    buffers_scan(&buffers, &collector->view, tracee->row,
+                 STATE_BIT(SLOT_HELD) | STATE_BIT(SLOT_FULL));
+    collector_refresh(collector, tracee);
     if (collector->config.mode == ARENA_FLIGHT)
-        return sample_ring(image->tally, &pieces, image->facts.overwritten_events);
-    count_tries(image->tally, &pieces);
+        return sample_ring(tracee->tally, &buffers, tracee->facts.overwritten_events);
+    count_tries(tracee->tally, &buffers);
     return true;
 }
 
@@ -167,18 +169,18 @@ static bool switch_off(void *context, struct control_object *object, uint16_t *f
     return changed;
 }
 
-static void mute(struct budget *budget, struct collector *collector, struct image *image,
+static void mute(struct budget *budget, struct collector *collector, struct tracee *tracee,
                  struct muting muting)
 {
     struct error err = {0};
     SCOPED(remote_close) struct remote remote = REMOTE_CLOSED;
-    if (!remote_open(&remote, image->pid, &err)) {
-        if (!budget->failure.kind && cpu_ns(image->pid))
+    if (!remote_open(&remote, tracee->pid, &err)) {
+        if (!budget->failure.kind && cpu_ns(tracee->pid))
             budget->failure = err;
         return;
     }
-    if (!remote_peek(&remote, image->facts.control) || remote.control.nonce != budget->nonce ||
-        !remote_lock(&remote, image->facts.control, &err))
+    if (!remote_peek(&remote, tracee->facts.control) || remote.control.nonce != budget->nonce ||
+        !remote_lock(&remote, tracee->facts.control, &err))
         return;
     uint64_t began = timebase_now(budget->timebase);
     muting.epoch = remote.control.mute_count++ % CONTROL_EPOCHS;
@@ -188,8 +190,8 @@ static void mute(struct budget *budget, struct collector *collector, struct imag
     remote_close(&remote);
     for (size_t i = 0; i < muting.count; i++) {
         uint32_t id = muting.functions[i].id;
-        map_put(&image->mute_times, id, now);
-        struct trace_mute note = {image_function(collector, image, id), image->process, began};
+        map_put(&tracee->mute_times, id, now);
+        struct trace_mute note = {tracee_function(collector, tracee, id), tracee->process, began};
         trace_writer_mute(collector->writer, &note);
     }
 }
@@ -200,17 +202,18 @@ static int most_called_first(const void *left, const void *right)
     return (a->calls < b->calls) - (a->calls > b->calls);
 }
 
-static void cut_back(struct budget *budget, struct collector *collector, struct image *image,
+static void cut_back(struct budget *budget, struct collector *collector, struct tracee *tracee,
                      double allowed)
 {
-    const struct map *calls = &image->tally->calls;
+    const struct map *calls = &tracee->tally->calls;
     SCOPED(free_pointer) struct candidate *candidates = xcalloc(calls->count, sizeof *candidates);
     size_t count = 0, chosen = 0;
     double optional = 0, protected = 0;
     for (size_t i = 0; i < calls->capacity; i++) {
         struct candidate function = {(uint32_t)calls->entries[i].key, calls->entries[i].value};
-        const struct placement *place = function.calls ? image_placement(image, function.id) : NULL;
-        if (!place || map_get(&image->mute_times, function.id))
+        const struct placement *place =
+            function.calls ? tracee_placement(tracee, function.id) : NULL;
+        if (!place || map_get(&tracee->mute_times, function.id))
             continue;
         if (choice_flags(budget->choice, place->file)[function.id - place->base] &
             CHOICE_PROTECTED) {
@@ -226,18 +229,18 @@ static void cut_back(struct budget *budget, struct collector *collector, struct 
     while (chosen < count && optional > allowed && candidates[chosen].calls >= FREQUENT)
         optional -= (double)candidates[chosen++].calls;
     if (chosen)
-        mute(budget, collector, image, (struct muting){candidates, chosen, 0});
+        mute(budget, collector, tracee, (struct muting){candidates, chosen, 0});
 }
 
-void budget_govern(struct budget *budget, struct collector *collector, struct image *image)
+void budget_govern(struct budget *budget, struct collector *collector, struct tracee *tracee)
 {
-    if (budget->share <= 0 || !image->pid || monotonic_ns() < tally_of(image)->next_look)
+    if (budget->share <= 0 || !tracee->pid || monotonic_ns() < tally_of(tracee)->next_look)
         return;
-    struct tally *tally = image->tally;
+    struct tally *tally = tracee->tally;
     // The next window begins with this count, so it holds the calls made while we are muting.
-    uint64_t used = cpu_ns(image->pid), counted_at = timebase_now(budget->timebase);
+    uint64_t used = cpu_ns(tracee->pid), counted_at = timebase_now(budget->timebase);
     tally->next_look = monotonic_ns() + SHORTEST_WINDOW_NS / 2;
-    if (used < tally->cpu_ns + SHORTEST_WINDOW_NS / 2 || !close_window(collector, image))
+    if (used < tally->cpu_ns + SHORTEST_WINDOW_NS / 2 || !close_window(collector, tracee))
         return;
 
     double spent = 0, ran = (double)(used - tally->cpu_ns);
@@ -247,7 +250,7 @@ void budget_govern(struct budget *budget, struct collector *collector, struct im
     tally->debt_ns = MAX(tally->debt_ns + spent - allowed, -budget->share * CREDIT_NS);
     bool over = spent > allowed;
     if (over && tally->debt_ns > SLACK_NS) {
-        cut_back(budget, collector, image, allowed / budget->call_ns);
+        cut_back(budget, collector, tracee, allowed / budget->call_ns);
         tally->debt_ns = 0;
     }
     tally->interval =
@@ -258,12 +261,12 @@ void budget_govern(struct budget *budget, struct collector *collector, struct im
     map_free(&tally->calls);
 }
 
-void budget_forget(struct image *image)
+void budget_forget(struct tracee *tracee)
 {
-    if (!image->tally)
+    if (!tracee->tally)
         return;
-    map_free(&image->tally->calls);
-    map_free(&image->tally->counted);
-    free(image->tally);
-    image->tally = NULL;
+    map_free(&tracee->tally->calls);
+    map_free(&tracee->tally->counted);
+    free(tracee->tally);
+    tracee->tally = NULL;
 }

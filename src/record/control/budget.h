@@ -19,8 +19,8 @@ struct budget {
     struct error failure; // the first process that could not be changed
 };
 
-// Counts the calls in a piece that is about to leave the arena.
-void budget_count(const struct budget *budget, struct image *image, const struct piece *piece);
+// Counts the calls in a buffer that is about to leave the arena.
+void budget_count(const struct budget *budget, struct tracee *tracee, const struct buffer *buffer);
 // Call every few milliseconds.
-void budget_govern(struct budget *budget, struct collector *collector, struct image *image);
-void budget_forget(struct image *image);
+void budget_govern(struct budget *budget, struct collector *collector, struct tracee *tracee);
+void budget_forget(struct tracee *tracee);

@@ -14,12 +14,12 @@ struct draining {
 // A thread that has handed nothing in yet is known only by the buffer that it holds.
 static void look_for_threads(struct collector *collector)
 {
-    SCOPED(pieces_free) struct pieces pieces = {0};
-    pieces_scan(&pieces, &collector->view, ANY_ROW, STATE_BIT(SLOT_HELD) | STATE_BIT(SLOT_FULL));
-    for (size_t i = 0; i < pieces.all.count; i++) {
-        struct image *image = collector_image(collector, pieces.all.items[i].row);
-        if (image)
-            image_strand(collector, image, &pieces.all.items[i]);
+    SCOPED(buffers_free) struct buffer_list buffers = {0};
+    buffers_scan(&buffers, &collector->view, ANY_ROW, STATE_BIT(SLOT_HELD) | STATE_BIT(SLOT_FULL));
+    for (size_t i = 0; i < buffers.all.count; i++) {
+        struct tracee *tracee = collector_tracee(collector, buffers.all.items[i].row);
+        if (tracee)
+            tracee_thread(collector, tracee, &buffers.all.items[i]);
     }
 }
 
@@ -85,21 +85,22 @@ static size_t first_of(const struct wait_list *list, uint32_t tid)
     return low;
 }
 
-void waits_write(struct wait_list *list, struct collector *collector, const struct image *image)
+void waits_write(struct wait_list *list, struct collector *collector, const struct tracee *tracee)
 {
-    if (!list->all.count || !image->pid)
+    if (!list->all.count || !tracee->pid)
         return;
     qsort(list->all.items, list->all.count, sizeof *list->all.items, by_thread_and_time);
-    for (size_t i = 0; i < image->strands.capacity; i++) {
-        const struct strand *strand = (const struct strand *)image->strands.entries[i].value;
-        if (!strand)
+    for (size_t i = 0; i < tracee->threads.capacity; i++) {
+        const struct tracee_thread *thread =
+            (const struct tracee_thread *)tracee->threads.entries[i].value;
+        if (!thread)
             continue;
         uint64_t written = 0;
-        for (size_t at = first_of(list, strand->facts.tid);
-             at < list->all.count && list->all.items[at].tid == strand->facts.tid; at++) {
+        for (size_t at = first_of(list, thread->facts.tid);
+             at < list->all.count && list->all.items[at].tid == thread->facts.tid; at++) {
             const struct trace_wait *wait = &list->all.items[at].wait;
-            if (wait->end > written && wait->start < strand->facts.end) {
-                trace_writer_wait(collector->writer, strand->thread, wait);
+            if (wait->end > written && wait->start < thread->facts.end) {
+                trace_writer_wait(collector->writer, thread->number, wait);
                 written = wait->end;
             }
         }

@@ -26,6 +26,6 @@ void waits_drain(struct waits *waits, struct collector *collector, struct timeba
                  bool final);
 // Adds the ring's waits that ended after `since` to `list`.
 void waits_copy(const struct waits *waits, uint64_t since, struct wait_list *list);
-// Writes those of `list` that fall within the image's threads, each once.
-void waits_write(struct wait_list *list, struct collector *collector, const struct image *image);
+// Writes those of `list` that fall within the tracee's threads, each once.
+void waits_write(struct wait_list *list, struct collector *collector, const struct tracee *tracee);
 void waits_free(struct waits *waits);

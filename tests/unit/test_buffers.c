@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "collect/pieces.h"
+#include "collect/buffers.h"
 
 enum { BUFFERS = 509, STRIDE = 211, BUFFER_SIZE = 4096, ROUNDS = 40 };
 
@@ -43,14 +43,14 @@ static void *count_up(void *context)
 
 static uint64_t capture_numbers(const struct arena_view *view)
 {
-    SCOPED(pieces_free) struct pieces pieces = {0};
+    SCOPED(buffers_free) struct buffer_list buffers = {0};
     uint64_t expected = 0;
-    pieces_capture(&pieces, view, ANY_ROW, false);
-    for (size_t i = 0; i < pieces.all.count; i++) {
+    buffers_capture(&buffers, view, ANY_ROW, false);
+    for (size_t i = 0; i < buffers.all.count; i++) {
         size_t count;
-        const uint64_t *words = piece_words(&pieces.all.items[i], &count);
-        assert_int_equal(pieces.all.items[i].sequence, i);
-        assert_true(!pieces.all.items[i].partial || i + 1 == pieces.all.count);
+        const uint64_t *words = buffer_words(&buffers.all.items[i], &count);
+        assert_int_equal(buffers.all.items[i].sequence, i);
+        assert_true(!buffers.all.items[i].partial || i + 1 == buffers.all.count);
         if (count)
             assert_int_equal(words[0], expected);
         expected += count;

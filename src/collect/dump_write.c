@@ -5,9 +5,9 @@
 #include "base/scratch.h"
 #include "base/units.h"
 #include "collect/calibration.h"
+#include "collect/dump.h"
 #include "collect/read_notes.h"
 #include "collect/read_trie.h"
-#include "collect/remains.h"
 #include "format/counter.h"
 
 enum {
@@ -25,17 +25,17 @@ struct stand_in {
     struct arena_process row;
 };
 
-static struct trace_header describe(const struct remains *remains)
+static struct trace_header describe(const struct dump *dump)
 {
-    const struct image_start *start = &remains->start;
+    const struct image_start *start = &dump->start;
     struct trace_header header = {.mode = start->mode,
                                   .ticks_per_second = start->ticks_per_second,
                                   .start_ticks = start->started,
                                   .runs = 1};
-    struct cursor notes = cursor_make(remains->notes.data, remains->notes.size), run = {0};
+    struct cursor notes = cursor_make(dump->notes.data, dump->notes.size), run = {0};
     for (uint32_t type; note_next(&notes, &type, &run) && type != NOTE_RUN;)
         continue;
-    struct counter_reading first, last = {remains->end.ticks, remains->end.monotonic_ns};
+    struct counter_reading first, last = {dump->end.ticks, dump->end.monotonic_ns};
     first.ticks = cursor_u64(&run);
     first.ns = cursor_u64(&run);
     header.started_unix_ns = cursor_u64(&run);
@@ -54,13 +54,13 @@ static struct trace_header describe(const struct remains *remains)
     return header;
 }
 
-static uint64_t latest_in(const struct piece *piece, bool trie)
+static uint64_t latest_in(const struct buffer *buffer, bool trie)
 {
-    uint64_t latest = MAX(piece->started, piece->buffer->ended), high = 0;
+    uint64_t latest = MAX(buffer->started, buffer->header->ended), high = 0;
     const union trie_record *record;
     size_t count, at = 0;
-    const uint64_t *words = piece_words(piece, &count);
-    for (uint32_t tag; trie && (tag = trie_next(piece, &at, &record));)
+    const uint64_t *words = buffer_words(buffer, &count);
+    for (uint32_t tag; trie && (tag = trie_next(buffer, &at, &record));)
         latest = tag == TRIE_NODE ? MAX(latest, record->node.start) : latest;
     for (; !trie && at < count; at++) {
         bool is_record = word_kind(words[at]) == WORD_RECORD;
@@ -73,53 +73,54 @@ static uint64_t latest_in(const struct piece *piece, bool trie)
     return latest;
 }
 
-static bool ends_thread(const struct remains *remains, size_t at)
+static bool ends_thread(const struct dump *dump, size_t at)
 {
-    const struct part *part = &remains->parts.items[at];
-    return at + 1 == remains->parts.count || part[1].piece.thread != part->piece.thread;
+    const struct part *part = &dump->parts.items[at];
+    return at + 1 == dump->parts.count || part[1].buffer.thread != part->buffer.thread;
 }
 
 // Where nobody noted the end, it is the last moment that any thread vouches for.
-static bool find_end(struct remains *remains, uint64_t *now, struct error *err)
+static bool find_end(struct dump *dump, uint64_t *now, struct error *err)
 {
-    bool trie = remains->start.mode <= ARENA_COUNT;
-    *now = MAX(*now, remains->end.ticks);
-    for (size_t i = 0; !remains->end.ticks && i < remains->parts.count; i++) {
-        struct piece piece;
-        if (!trie && !ends_thread(remains, i))
+    bool trie = dump->start.mode <= ARENA_COUNT;
+    *now = MAX(*now, dump->end.ticks);
+    for (size_t i = 0; !dump->end.ticks && i < dump->parts.count; i++) {
+        struct buffer buffer;
+        if (!trie && !ends_thread(dump, i))
             continue;
-        if (!remains_load(remains, &remains->parts.items[i], &piece, err))
+        if (!dump_load(dump, &dump->parts.items[i], &buffer, err))
             return false;
-        *now = MAX(*now, latest_in(&piece, trie));
+        *now = MAX(*now, latest_in(&buffer, trie));
     }
     return true;
 }
 
 // Only flight buffers open with their stack. In a trace, what follows a hole starts from nothing.
-static void mark_hole(struct image *image, const struct piece *piece)
+static void mark_hole(struct tracee *tracee, const struct buffer *buffer)
 {
-    const struct strand *strand = (const struct strand *)map_get(&image->strands, piece->thread);
-    if (strand && strand->stream)
-        trace_stream_add(strand->stream,
-                         &(struct trace_event){.kind = EVENT_GAP, .time = piece->started});
+    const struct tracee_thread *thread =
+        (const struct tracee_thread *)map_get(&tracee->threads, buffer->thread);
+    if (thread && thread->stream)
+        trace_stream_add(thread->stream,
+                         &(struct trace_event){.kind = EVENT_GAP, .time = buffer->started});
 }
 
-static bool read_parts(struct remains *remains, struct collector *collector, struct image *image,
+static bool read_parts(struct dump *dump, struct collector *collector, struct tracee *tracee,
                        uint64_t now, uint64_t *missing, struct error *err)
 {
     uint32_t expected = 0;
-    for (size_t i = 0; i < remains->parts.count; i++) {
-        struct piece piece;
-        if (!remains_load(remains, &remains->parts.items[i], &piece, err))
+    for (size_t i = 0; i < dump->parts.count; i++) {
+        struct buffer buffer;
+        if (!dump_load(dump, &dump->parts.items[i], &buffer, err))
             return false;
-        if (piece.sequence != expected && remains->start.mode != ARENA_FLIGHT) {
-            *missing += piece.sequence - expected;
-            mark_hole(image, &piece);
+        if (buffer.sequence != expected && dump->start.mode != ARENA_FLIGHT) {
+            *missing += buffer.sequence - expected;
+            mark_hole(tracee, &buffer);
         }
-        expected = ends_thread(remains, i) ? 0 : piece.sequence + 1;
-        // Every piece is our own copy.
-        ((struct arena_buffer *)piece.buffer)->last = ends_thread(remains, i);
-        collector_read(collector, image, &piece, now);
+        expected = ends_thread(dump, i) ? 0 : buffer.sequence + 1;
+        // Every buffer is our own copy.
+        ((struct arena_buffer *)buffer.header)->last = ends_thread(dump, i);
+        collector_read(collector, tracee, &buffer, now);
     }
     return true;
 }
@@ -130,22 +131,21 @@ static void note(struct trace_writer *writer, char *sentence)
     free(sentence);
 }
 
-static void note_trouble(const struct remains *remains, uint64_t missing,
-                         struct trace_writer *writer)
+static void note_trouble(const struct dump *dump, uint64_t missing, struct trace_writer *writer)
 {
-    const struct image_end *end = &remains->end;
-    if (!remains->ended)
+    const struct image_end *end = &dump->end;
+    if (!dump->ended)
         note(writer,
              xasprintf("the file has no end, so calls may be missing: it was cut short, or "
                        "process %" PRIu32 " still runs or was killed; then `fluoro snapshot "
                        "%" PRIu32 "` gives the rest",
-                       remains->start.pid, remains->start.pid));
-    if (remains->killed)
+                       dump->start.pid, dump->start.pid));
+    if (dump->killed)
         trace_writer_note(writer, "the process ended without exiting normally, at an unknown time; "
                                   "open calls end at its last event");
-    if (remains->damaged_bytes)
+    if (dump->damaged_bytes)
         note(writer, xasprintf("%s of the file is damaged, and was skipped",
-                               format_size(remains->damaged_bytes).text));
+                               format_size(dump->damaged_bytes).text));
     if (missing)
         note(writer, xasprintf("calls are missing: %s buffer%s could not be found",
                                format_count(missing).text, plural(missing)));
@@ -169,37 +169,35 @@ static void note_unnamed(const struct catalog *catalog, struct trace_writer *wri
     }
 }
 
-static bool collect(struct remains *remains, struct collector *collector, uint64_t now,
-                    struct error *err)
+static bool collect(struct dump *dump, struct collector *collector, uint64_t now, struct error *err)
 {
     struct arena_process *row = arena_process(&collector->view, 0);
     row->state = PROCESS_LIVE;
-    row->pid = remains->start.pid;
-    row->parent_pid = remains->start.parent_pid;
-    row->started = remains->start.started;
-    row->lost_events = remains->end.lost_events;
-    row->overwritten_events = remains->end.overwritten_events;
-    row->filtered_calls = remains->end.filtered_calls;
-    memcpy(row->name, remains->start.name, sizeof row->name);
-    struct image *image = collector_admit(collector, 0);
-    bytes_append(&image->notes, remains->notes.data, remains->notes.size);
-    notes_place_objects(collector, image);
+    row->pid = dump->start.pid;
+    row->parent_pid = dump->start.parent_pid;
+    row->started = dump->start.started;
+    row->lost_events = dump->end.lost_events;
+    row->overwritten_events = dump->end.overwritten_events;
+    row->filtered_calls = dump->end.filtered_calls;
+    memcpy(row->name, dump->start.name, sizeof row->name);
+    struct tracee *tracee = collector_admit(collector, 0);
+    bytes_append(&tracee->notes, dump->notes.data, dump->notes.size);
+    notes_place_objects(collector, tracee);
     uint64_t missing = 0;
-    bool read = read_parts(remains, collector, image, now, &missing, err);
-    collector_read_last(collector, image, &(struct pieces){0}, now);
+    bool read = read_parts(dump, collector, tracee, now, &missing, err);
+    collector_read_last(collector, tracee, &(struct buffer_list){0}, now);
     collector_write_losses(collector);
-    note_trouble(remains, missing, collector->writer);
+    note_trouble(dump, missing, collector->writer);
     note_unnamed(&collector->catalog, collector->writer);
     return read;
 }
 
-bool remains_write(struct remains *remains, int fd, const char *path, bool calibrate,
-                   struct error *err)
+bool dump_write(struct dump *dump, int fd, const char *path, bool calibrate, struct error *err)
 {
-    const struct image_start *start = &remains->start;
-    struct trace_header header = describe(remains);
+    const struct image_start *start = &dump->start;
+    struct trace_header header = describe(dump);
     uint64_t now = header.start_ticks;
-    if (!find_end(remains, &now, err))
+    if (!find_end(dump, &now, err))
         return false;
     struct stand_in arena = {0};
     struct arena_view view = {&arena.header,
@@ -212,7 +210,7 @@ bool remains_write(struct remains *remains, int fd, const char *path, bool calib
     SCOPED(collector_free) struct collector collector = {0};
     collector_start(&collector, &view, &config);
     collector.writer = trace_writer_new(fd, path, &header);
-    bool collected = collect(remains, &collector, now, err);
+    bool collected = collect(dump, &collector, now, err);
     struct trace_calibration cost;
     struct error ignored;
     if (calibrate && config.mode != ARENA_COUNT &&
@@ -223,17 +221,17 @@ bool remains_write(struct remains *remains, int fd, const char *path, bool calib
 
 int arena_image_convert(int fd, const char *path, struct error *err)
 {
-    SCOPED(remains_free) struct remains remains = {0};
-    if (!remains_add_file(&remains, fd, path, err))
+    SCOPED(dump_free) struct dump dump = {0};
+    if (!dump_add_file(&dump, fd, path, err))
         return -1;
-    if (!remains.started) {
+    if (!dump.started) {
         error_set(err, ERR_DATA, "%s is cut or damaged at its very start, so nothing can be read",
                   path);
         return -1;
     }
-    int recording = remains_settle(&remains, err) ? scratch_open(err) : -1;
-    if (recording < 0 || remains_write(&remains, recording,
-                                       "a scratch file (TMPDIR chooses the folder)", false, err))
+    int recording = dump_settle(&dump, err) ? scratch_open(err) : -1;
+    if (recording < 0 ||
+        dump_write(&dump, recording, "a scratch file (TMPDIR chooses the folder)", false, err))
         return recording;
     close(recording);
     return -1;
