@@ -1,11 +1,12 @@
 """Linkers, code generation options and hosts: the rows of the table in docs/building.md."""
 
+import re
 import sys
 import sysconfig
 
 import pytest
 import sleds
-from harness import PROGRAMS
+from harness import FLUORO, PROGRAMS
 from sleds import SHAPES, SHAPES_CALLS, SHAPES_OUTPUT, assert_shapes_are_traced, recorded_calls
 
 pytestmark = pytest.mark.unsanitized
@@ -49,6 +50,25 @@ def test_linkers(project, compiler, linker):
 def test_flags(project, compiler, flags):
     project.build(SHAPES, *flags.split(), compiler=compiler)
     assert_shapes_are_traced(project)
+
+
+def test_control_flow_protection_stays_marked(project, compiler):
+    """The start files are left out, since Debian's have no marks themselves."""
+    project.build(SHAPES, "-fcf-protection", "-nostartfiles", "-shared", "-fPIC", compiler=compiler)
+    for file in ["program", FLUORO.parent / "lib" / "libfluoro.a"]:
+        assert "IBT, SHSTK" in project.run("readelf", "-n", file).stdout
+
+
+def test_trampolines_are_valid_targets_of_indirect_jumps(project):
+    """Any function whose address the runtime takes may be reached through a pointer."""
+    runtime = FLUORO.parent / "lib" / "fluoro" / "runtime.o"
+    code = project.run("objdump", "-d", "--no-show-raw-insn", runtime).stdout
+    openings = dict(re.findall(r"<([\w.]+)>:\n.*:\t(\S+)", code))
+    relocations = project.run("readelf", "-rW", runtime).stdout
+    taken = set(re.findall(r"R_X86_64_(?!PLT32)\w+ +\w+ (\w+) [+-]", relocations))
+    targets = taken & openings.keys() - {"landing_block"}  # which sleds call directly
+    assert len(targets) > 5
+    assert [name for name in targets if openings[name] != "endbr64"] == []
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@
     .text
 
 // The runtime's own landing block: see format/sled_x86_64.h.
-FUNCTION landing_block, 8
+FUNCTION landing_block, 8, indirect=0
     .rept 128
     jmp *landing_targets(%rip)
     .endr
