@@ -73,6 +73,13 @@ static char *as_operand(const char *path)
     return operand;
 }
 
+static char *describe_losses(const struct trace *trace)
+{
+    if (trace->losses.lost_events)
+        return xasprintf("%s events lost", format_count(trace->losses.lost_events).text);
+    return xstrdup(trace_is_complete(trace) ? "no events lost" : "incomplete as noted above");
+}
+
 void summary_print(struct trace *trace)
 {
     struct error err;
@@ -91,8 +98,8 @@ void summary_print(struct trace *trace)
         print_message("Most of this run was tracing overhead. --budget 5%% mutes the short, "
                       "frequent functions that cause it.");
     SCOPED(free_pointer) char *operand = as_operand(trace->path);
-    print_message(
-        "Wrote %s (%s), %s events lost.%s%s", trace->path, format_size(trace->file_size).text,
-        trace->losses.lost_events ? format_count(trace->losses.lost_events).text : "no",
-        profile->node_count ? " Next: fluoro report" : "", profile->node_count ? operand : "");
+    SCOPED(free_pointer) char *verdict = describe_losses(trace);
+    print_message("Wrote %s (%s), %s.%s%s", trace->path, format_size(trace->file_size).text,
+                  verdict, profile->node_count ? " Next: fluoro report" : "",
+                  profile->node_count ? operand : "");
 }

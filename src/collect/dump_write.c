@@ -125,37 +125,32 @@ static bool read_parts(struct dump *dump, struct collector *collector, struct tr
     return true;
 }
 
-static void note(struct trace_writer *writer, char *sentence)
-{
-    trace_writer_note(writer, sentence);
-    free(sentence);
-}
-
 static void note_trouble(const struct dump *dump, uint64_t missing, struct trace_writer *writer)
 {
     const struct image_end *end = &dump->end;
     if (!dump->ended)
-        note(writer,
-             xasprintf("the file has no end, so calls may be missing: it was cut short, or "
-                       "process %" PRIu32 " still runs or was killed; then `fluoro snapshot "
-                       "%" PRIu32 "` gives the rest",
-                       dump->start.pid, dump->start.pid));
+        trace_writer_missing(writer, "any later calls",
+                             "the file has no end: it was cut short, or "
+                             "process %" PRIu32 " still runs or was killed; then `fluoro snapshot "
+                             "%" PRIu32 "` gives the rest",
+                             dump->start.pid, dump->start.pid);
     if (dump->killed)
         trace_writer_note(writer, "the process ended without exiting normally, at an unknown time; "
                                   "open calls end at its last event");
     if (dump->damaged_bytes)
-        note(writer, xasprintf("%s of the file is damaged, and was skipped",
-                               format_size(dump->damaged_bytes).text));
+        trace_writer_missing(writer, "calls or names", "%s of the file is damaged, and was skipped",
+                             format_size(dump->damaged_bytes).text);
     if (missing)
-        note(writer, xasprintf("calls are missing: %s buffer%s could not be found",
-                               format_count(missing).text, plural(missing)));
+        trace_writer_missing(writer, "calls", "%s buffer%s could not be found",
+                             format_count(missing).text, plural(missing));
     if (end->write_error)
-        note(writer, xasprintf("calls are missing: the process could not write them (%s)",
-                               strerror((int)end->write_error)));
+        trace_writer_missing(writer, "calls", "the process could not write them (%s)",
+                             strerror((int)end->write_error));
     if (end->faults & FAULT_MEMORY)
-        trace_writer_note(writer, "memory or /dev/shm ran out, so calls or names may be missing");
+        trace_writer_missing(writer, "calls or names", "memory or /dev/shm ran out");
     if (end->faults & (FAULT_PATCHING | FAULT_SLEDS))
-        trace_writer_note(writer, "some sleds could not be patched, so their calls are missing");
+        trace_writer_missing(writer, "the calls of some functions",
+                             "their sleds could not be patched");
 }
 
 static void note_unnamed(const struct catalog *catalog, struct trace_writer *writer)
@@ -163,9 +158,10 @@ static void note_unnamed(const struct catalog *catalog, struct trace_writer *wri
     for (size_t i = 0; i < catalog->files.count; i++) {
         const struct catalog_file *file = catalog->files.items[i];
         if (file->object && !file->binary && !file->listed.count)
-            note(writer, xasprintf("%s was stripped or unreadable, so its functions have numbers "
-                                   "only; read this file where it and its debug file are installed",
-                                   file->path));
+            trace_writer_missing(writer, "names",
+                                 "%s was stripped or unreadable, so its functions have numbers "
+                                 "only; read this file where it and its debug file are installed",
+                                 file->path);
     }
 }
 

@@ -41,40 +41,38 @@ __attribute__((format(printf, 2, 3))) static void note_format(struct trace_write
 }
 
 // The first of these is also why `record` fails.
-static void note_failure(struct recorder *recorder, const char *sentence)
+static void note_failure(struct recorder *recorder, const char *what, const char *why)
 {
-    trace_writer_note(recorder->collector.writer, sentence);
+    trace_writer_missing(recorder->collector.writer, what, "%s", why);
     if (!recorder->failure.kind)
-        error_set(&recorder->failure, ERR_IO, "%s", sentence);
+        error_set(&recorder->failure, ERR_IO, OMISSION_FORMAT, what, why);
 }
 
 static void note_faults(struct recorder *recorder)
 {
-    struct trace_writer *writer = recorder->collector.writer;
     if (recorder->overwritten)
-        note_failure(recorder, "the program wrote over Fluoro's shared memory, so the recording "
-                               "stops there and its end may be wrong; look for a wild pointer");
+        note_failure(recorder, "the end of the run",
+                     "the program wrote over Fluoro's shared memory, so the recording "
+                     "stops there and its end may be wrong; look for a wild pointer");
     if (recorder->faults & FAULT_MEMORY)
-        note_failure(recorder, "shared memory ran out, so calls are missing; free some, or record "
-                               "with a smaller --memory");
+        note_failure(recorder, "calls",
+                     "shared memory ran out; free some, or record with a smaller --memory");
     if (recorder->faults & FAULT_PROCESSES)
-        note_failure(recorder, "too many traced processes ran at once, and some were not recorded");
+        note_failure(recorder, "some processes", "too many traced processes ran at once");
     if (recorder->faults & FAULT_PATCHING)
-        note_failure(
-            recorder,
-            "the system would not let a program patch its code, so some of it was not traced; "
-            "allow writable code for it (SELinux execmod, MemoryDenyWriteExecute)");
+        note_failure(recorder, "calls",
+                     "the system would not let a program patch its code; "
+                     "allow writable code for it (SELinux execmod, MemoryDenyWriteExecute)");
     if (recorder->faults & FAULT_SLEDS)
-        trace_writer_note(writer, "some sleds were not as the compiler leaves them, and stayed "
-                                  "off; a debugger or another tracer may have changed them");
+        trace_writer_missing(recorder->collector.writer, "the calls of some functions",
+                             "their sleds were not as the compiler leaves them, and stayed off");
     for (size_t i = 0; i < recorder->collector.catalog.files.count; i++) {
         const struct catalog_file *file = recorder->collector.catalog.files.items[i];
         if (file->announced && !file->binary) {
-            SCOPED(free_pointer)
-            char *sentence = xasprintf("%s was deleted, replaced or unreadable before its names "
-                                       "could be read, so its functions have numbers only",
-                                       file->path);
-            note_failure(recorder, sentence);
+            SCOPED(free_pointer) char *what = xasprintf("the names in %s", file->path);
+            note_failure(recorder, what,
+                         "it was deleted, replaced or unreadable before they could be read, so its "
+                         "functions have numbers only");
         }
     }
 }
@@ -92,10 +90,9 @@ static void note_limits(struct recorder *recorder)
                                   "than --budget allows, and are never muted");
     uint64_t lost = recorder->waits.switches ? switches_lost(recorder->waits.switches) : 0;
     if (lost)
-        note_format(writer,
-                    "the kernel dropped %" PRIu64
-                    " context switches, so some waiting counts as running",
-                    lost);
+        trace_writer_missing(writer, "context switches",
+                             "the kernel dropped %" PRIu64 ", so some waiting counts as running",
+                             lost);
 }
 
 // A longer run earns a more careful measurement.
@@ -106,9 +103,9 @@ static void calibrate(struct recorder *recorder)
         return;
     if (foreign_seen(&collector->catalog)) {
         if (collector->config.clock == ARENA_CLOCK_COUNTER)
-            note_failure(recorder,
-                         "an emulated program ran, whose counter is not this machine's, so "
-                         "its times are wrong; record with " CLOCK_VARIABLE "=monotonic");
+            note_failure(recorder, "true times",
+                         "an emulated program ran, whose counter is not this machine's; record "
+                         "with " CLOCK_VARIABLE "=monotonic");
         return;
     }
     uint64_t effort =
@@ -163,8 +160,9 @@ static bool write_snapshot(struct recorder *recorder, struct buffer_list *buffer
         return false;
     trace_writer_redirect(writer, file, "the snapshot", continued);
     if (!continued && recorder->collector.buffers_read)
-        trace_writer_note(writer, "this snapshot lacks what had already gone to the recording's "
-                                  "own output, which cannot be read back");
+        trace_writer_missing(
+            writer, "the earlier calls",
+            "they had gone to the recording's own output, which a snapshot cannot read back");
     return recorder_finish(recorder, buffers, now, err);
 }
 

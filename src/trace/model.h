@@ -52,6 +52,15 @@ struct trace_losses {
     uint64_t skipped_functions;  // left unpatched by --only or --skip
 };
 
+// Something that should be in a recording and is not, although no option left it out. Together
+// these are the account that readers call `incomplete`. It is shown as "missing WHAT: WHY".
+struct trace_omission {
+    const char *what; // a noun phrase: "the calls of process 12 (app)"
+    const char *why;  // the cause as it was observed, and the fix if there is one
+};
+
+#define OMISSION_FORMAT "missing %s: %s"
+
 // --budget switched a function off. Its calls after `time` are not counted.
 struct trace_mute {
     uint32_t function, process;

@@ -24,6 +24,7 @@ struct trace_owner {
     pthread_mutex_t lock; // guards the rest
     struct pool strings;
     char *warnings[MAX_WARNINGS + 1];
+    struct trace_omission omissions[MAX_WARNINGS + 1];
     char overflow_warning[64];
     size_t warnings_left_out;
 };
@@ -49,6 +50,7 @@ struct trace *trace_new(int fd, const char *path)
     trace->clock = trace->options = "";
     trace->runs = 1;
     trace->warnings = owner->warnings;
+    trace->omissions = owner->omissions;
     return trace;
 }
 
@@ -151,19 +153,25 @@ size_t trace_add_segment(struct trace *trace, const struct trace_segment *segmen
     return APPEND(trace, segments, segment, *segment);
 }
 
-static void add_warning(struct trace_owner *owner, const char *text)
+static void add_warning(struct trace_owner *owner, const char *text, struct trace_omission omission)
 {
     size_t *count = &owner->trace.warning_count;
     for (size_t i = 0; i < *count; i++)
         if (strcmp(owner->warnings[i], text) == 0)
             return;
     if (*count < MAX_WARNINGS) {
+        if (omission.what)
+            owner->omissions[*count] =
+                (struct trace_omission){pool_string(&owner->strings, omission.what),
+                                        pool_string(&owner->strings, omission.why)};
         owner->warnings[(*count)++] = pool_text(&owner->strings, text, strlen(text));
         return;
     }
     snprintf(owner->overflow_warning, sizeof owner->overflow_warning,
              "%zu more warnings are not shown", ++owner->warnings_left_out);
     owner->warnings[MAX_WARNINGS] = owner->overflow_warning;
+    if (omission.what)
+        owner->omissions[MAX_WARNINGS] = (struct trace_omission){"more", owner->overflow_warning};
     *count = MAX_WARNINGS + 1;
 }
 
@@ -177,7 +185,22 @@ void trace_warn(struct trace *trace, const char *format, ...)
 
     struct trace_owner *owner = owner_of(trace);
     pthread_mutex_lock(&owner->lock);
-    add_warning(owner, text);
+    add_warning(owner, text, (struct trace_omission){0});
+    pthread_mutex_unlock(&owner->lock);
+}
+
+void trace_missing(struct trace *trace, const char *what, const char *why_format, ...)
+{
+    char why[4096];
+    va_list arguments;
+    va_start(arguments, why_format);
+    vsnprintf(why, sizeof why, why_format, arguments);
+    va_end(arguments);
+
+    SCOPED(free_pointer) char *text = xasprintf(OMISSION_FORMAT, what, why);
+    struct trace_owner *owner = owner_of(trace);
+    pthread_mutex_lock(&owner->lock);
+    add_warning(owner, text, (struct trace_omission){what, why});
     pthread_mutex_unlock(&owner->lock);
 }
 

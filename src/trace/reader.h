@@ -58,6 +58,8 @@ struct trace {
     // them last.
     char **warnings;
     size_t warning_count;
+    // For each warning, what it says is missing. Both fields are NULL for any other warning.
+    const struct trace_omission *omissions;
 
     struct trace_source *source; // the format's own state
 };

@@ -48,6 +48,9 @@ const char *trace_own_string(struct trace *trace, const char *text);
 
 // From any thread. A repeated warning is kept once, and those past the first few dozen are counted.
 __attribute__((format(printf, 2, 3))) void trace_warn(struct trace *trace, const char *format, ...);
+// The same for a warning that something is missing; see struct trace_omission.
+__attribute__((format(printf, 3, 4))) void trace_missing(struct trace *trace, const char *what,
+                                                         const char *why_format, ...);
 
 // From any thread. Reads `size` bytes of the file, or fewer at its end, and returns how many; -1
 // on failure.

@@ -54,8 +54,12 @@ void trace_writer_calibration(struct trace_writer *writer,
 
 void trace_writer_mute(struct trace_writer *writer, const struct trace_mute *mute);
 void trace_writer_trigger(struct trace_writer *writer, const struct trace_trigger *trigger);
-// A sentence that every reader shows as a warning.
+// A sentence that every reader shows as a warning, about something other than missing data.
 void trace_writer_note(struct trace_writer *writer, const char *text);
+// Adds to the recording's `incomplete` account; see struct trace_omission. Readers keep a repeated
+// entry once and show the first few dozen, so sum up like cases in one entry.
+__attribute__((format(printf, 3, 4))) void
+trace_writer_missing(struct trace_writer *writer, const char *what, const char *why_format, ...);
 void trace_writer_tree(struct trace_writer *writer, const struct trace_tree *tree);
 // A thread's waits come in time order.
 void trace_writer_wait(struct trace_writer *writer, uint32_t thread, const struct trace_wait *wait);

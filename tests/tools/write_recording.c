@@ -9,7 +9,7 @@
 //     enter TIME FUNCTION             exit TIME FLAGS    argument TIME VALUE
 //     resume TIME FUNCTION [EARLIER]  suspend TIME 0     mark TIME VALUE NAME
 //     stall TIME LENGTH               gap TIME 0
-//     wait START END RUNNABLE         trigger FUNCTION START END
+//     wait START END RUNNABLE         trigger FUNCTION START END           missing WHY
 //     root FUNCTION CALLS TOTAL       a call tree of one node, for profile and count modes
 #include <fcntl.h>
 #include <stdio.h>
@@ -139,6 +139,8 @@ int main(int count, char **words)
             begin_thread(&script);
         else if (strcmp(verb, "note") == 0)
             trace_writer_note(script.writer, script.rest);
+        else if (strcmp(verb, "missing") == 0)
+            trace_writer_missing(script.writer, "some calls", "%s", script.rest);
         else if (strcmp(verb, "end") == 0 &&
                  trace_writer_finish(script.writer, number(&script), &err))
             return 0;

@@ -35,6 +35,7 @@ struct merge {
     VECTOR(struct trace_bucket) buckets;
     VECTOR(struct tree_span) trees;
     VECTOR(const char *) notes;
+    VECTOR(struct trace_omission) omissions;
 };
 
 struct merge *merge_new(bool counts_only)
@@ -60,6 +61,7 @@ void merge_free(struct merge **address)
     free(merge->buckets.items);
     free(merge->trees.items);
     free((void *)merge->notes.items);
+    free(merge->omissions.items);
     free(merge);
     *address = NULL;
 }
@@ -70,6 +72,17 @@ static void add_note(struct merge *merge, const char *text)
         if (strcmp(merge->notes.items[i], text) == 0)
             return;
     vector_push(&merge->notes, pool_string(&merge->strings, text));
+}
+
+static void add_omission(struct merge *merge, const struct trace_omission *omission)
+{
+    for (size_t i = 0; i < merge->omissions.count; i++)
+        if (strcmp(merge->omissions.items[i].what, omission->what) == 0 &&
+            strcmp(merge->omissions.items[i].why, omission->why) == 0)
+            return;
+    vector_push(&merge->omissions,
+                (struct trace_omission){pool_string(&merge->strings, omission->what),
+                                        pool_string(&merge->strings, omission->why)});
 }
 
 static void agree(struct merge *merge, const char **common, const char *text)
@@ -99,7 +112,10 @@ static void add_header(struct merge *merge, const struct trace *trace)
     merge->losses.skipped_functions =
         MAX(merge->losses.skipped_functions, trace->losses.skipped_functions);
     for (size_t i = 0; i < trace->warning_count; i++)
-        add_note(merge, trace->warnings[i]);
+        if (trace->omissions[i].what)
+            add_omission(merge, &trace->omissions[i]);
+        else
+            add_note(merge, trace->warnings[i]);
 }
 
 static void add_costs(struct merge *merge, const struct profile *profile)
@@ -251,6 +267,9 @@ bool merge_write(const struct merge *merge, int fd, const char *path, struct err
         trace_writer_mute(writer, &merge->mutes.items[i]);
     for (size_t i = 0; i < merge->notes.count; i++)
         trace_writer_note(writer, merge->notes.items[i]);
+    for (size_t i = 0; i < merge->omissions.count; i++)
+        trace_writer_missing(writer, merge->omissions.items[i].what, "%s",
+                             merge->omissions.items[i].why);
     for (size_t i = 0; i < merge->trees.count; i++) {
         const struct tree_span *span = &merge->trees.items[i];
         trace_writer_tree(writer,

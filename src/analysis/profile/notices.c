@@ -89,6 +89,37 @@ void notices_free(struct notices *notices)
     *notices = (struct notices){0};
 }
 
+bool trace_is_complete(const struct trace *trace)
+{
+    for (size_t i = 0; i < trace->warning_count; i++)
+        if (trace->omissions[i].what)
+            return false;
+    return !trace->losses.lost_events;
+}
+
+static void omission_json(struct json *json, const char *what, const char *why)
+{
+    json_begin_object(json, NULL);
+    json_string(json, "what", what);
+    json_string(json, "why", why);
+    json_end_object(json);
+}
+
+static void incomplete_json(struct json *json, const struct trace *trace)
+{
+    json_begin_array(json, "incomplete");
+    uint64_t lost = trace->losses.lost_events;
+    if (lost) {
+        SCOPED(free_pointer)
+        char *what = xasprintf("%s event%s", format_count(lost).text, plural(lost));
+        omission_json(json, what, "no buffer was free; a larger --memory keeps more");
+    }
+    for (size_t i = 0; i < trace->warning_count; i++)
+        if (trace->omissions[i].what)
+            omission_json(json, trace->omissions[i].what, trace->omissions[i].why);
+    json_end_array(json);
+}
+
 void notices_json(struct json *json, const struct trace *trace, const struct profile *profile)
 {
     json_string(json, "mode", mode_name(trace->mode));
@@ -110,6 +141,7 @@ void notices_json(struct json *json, const struct trace *trace, const struct pro
     json_end_array(json);
     json_uint_if(json, "subtracted_ns", trace->mode != MODE_COUNT,
                  profile ? profile->subtracted : 0);
+    incomplete_json(json, trace);
     json_begin_array(json, "warnings");
     for (size_t i = 0; i < trace->warning_count; i++)
         json_string(json, NULL, trace->warnings[i]);

@@ -15,9 +15,13 @@ struct notices {
 struct notices notices_collect(const struct trace *trace, const struct profile *profile);
 void notices_free(struct notices *notices);
 
+// Whether the `incomplete` account is empty: no event was lost, and no warning tells of anything
+// missing. What an option left out does not count.
+bool trace_is_complete(const struct trace *trace);
+
 // Adds to the open object: mode, lost_events, overwritten_events, filtered_calls,
-// skipped_functions, record_options, muted_functions, subtracted_ns and warnings. Reading can add
-// warnings, so call it last.
+// skipped_functions, record_options, muted_functions, subtracted_ns, incomplete and warnings.
+// Reading can add warnings, so call it last.
 void notices_json(struct json *json, const struct trace *trace, const struct profile *profile);
 
 // As `record --mode` spells it.

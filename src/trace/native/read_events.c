@@ -181,9 +181,8 @@ static void decode(struct segment_reader *reader, struct native *native, size_t 
     }
 
     if (decoder->operands.failed || !decoder_run(decoder)) {
-        trace_warn(native->trace,
-                   "the chunk at byte %" PRIu64 " is malformed: some of its events are missing",
-                   native->chunks.items[segment->chunk].offset);
+        trace_missing(native->trace, "calls", "the chunk at byte %" PRIu64 " is malformed",
+                      native->chunks.items[segment->chunk].offset);
         close_all(decoder, EVENT_SUSPEND, 0);
         decoder_emit(decoder, (struct trace_event){.kind = EVENT_GAP});
     } else if (segment->next == NO_SEGMENT) {

@@ -267,7 +267,10 @@ static bool take_trigger(struct native *native, struct cursor *row)
 static bool take_note(struct native *native, struct cursor *row)
 {
     const char *text = get_text(native, row);
-    if (*text)
+    const char *what = cursor_left(row) ? get_text(native, row) : "";
+    if (*what)
+        trace_missing(native->trace, what, "%s", get_text(native, row));
+    else if (*text)
         trace_warn(native->trace, "%s", text);
     return !row->failed;
 }

@@ -175,10 +175,10 @@ void chunk_condemn(struct native *native, struct chunk *chunk)
         if (chunk->header.kind == CHUNK_EVENTS)
             segments_condemn(native, chunk);
         else
-            trace_warn(native->trace, "the chunk at byte %" PRIu64 " is damaged: %s", chunk->offset,
-                       chunk->header.kind == CHUNK_TREES
-                           ? "part of the call trees is missing, with its calls and times"
-                           : "some context switches are missing, so waiting counts as running");
+            trace_missing(native->trace,
+                          chunk->header.kind == CHUNK_TREES ? "part of the call trees"
+                                                            : "some context switches",
+                          "the chunk at byte %" PRIu64 " is damaged", chunk->offset);
         atomic_store(&chunk->health, CHUNK_DAMAGED);
     }
     pthread_mutex_unlock(&native->lock);

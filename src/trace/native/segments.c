@@ -101,8 +101,8 @@ void segments_condemn(struct native *native, const struct chunk *chunk)
         end = MAX(end, segment->end);
         break_after(native, i);
     }
-    trace_warn(native->trace,
-               "the chunk at byte %" PRIu64 " is damaged: %s event%s missing, between %s and %s",
-               chunk->offset, format_count(events).text, events == 1 ? " is" : "s are",
-               format_duration(MIN(start, end)).text, format_duration(end).text);
+    trace_missing(native->trace, "calls",
+                  "the chunk at byte %" PRIu64 " is damaged: %s event%s missing, between %s and %s",
+                  chunk->offset, format_count(events).text, events == 1 ? " is" : "s are",
+                  format_duration(MIN(start, end)).text, format_duration(end).text);
 }

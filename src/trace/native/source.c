@@ -171,9 +171,10 @@ static void warn_of_missing(struct native *native, const uint64_t taken[CHUNK_KI
         if (kind == CHUNK_EVENTS && missing_events)
             snprintf(events, sizeof events, ", with at least %s events",
                      format_count(missing_events).text);
-        trace_warn(trace, "the file is damaged: it is missing %s of its %s chunk%s of %s%s",
-                   format_count(written - taken[kind]).text, format_count(written).text,
-                   plural(written), contents[kind], events);
+        trace_missing(trace, contents[kind],
+                      "the file is damaged: it is missing %s of its %s chunk%s of %s%s",
+                      format_count(written - taken[kind]).text, format_count(written).text,
+                      plural(written), contents[kind], events);
     }
     if (native->damage.places)
         trace_warn(trace,
@@ -188,21 +189,21 @@ static void warn_of_state(struct native *native, const uint64_t taken[CHUNK_KIND
 {
     struct trace *trace = native->trace;
     if (!taken[CHUNK_END])
-        trace_warn(trace,
-                   "the recording is incomplete: the file was cut short at byte %" PRIu64
-                   ", or its recorder was killed or still runs; the calls and losses that "
-                   "came later are missing",
-                   trace->file_size);
+        trace_missing(trace, "the later calls and losses",
+                      "the recording is incomplete: the file was cut short at byte %" PRIu64
+                      ", or its recorder was killed or still runs",
+                      trace->file_size);
     else if (native->cut_bytes)
         trace_warn(trace, "skipped %s stray byte%s after the end of the recording",
                    format_count(native->cut_bytes).text, plural(native->cut_bytes));
     if (!taken[CHUNK_STATE])
-        trace_warn(trace, "the clock's rate and the counts of losses are missing: times are in "
-                          "clock ticks, although shown as nanoseconds");
+        trace_missing(trace, "the clock's rate and the counts of losses",
+                      "the file has no intact state, so times are in clock ticks, although shown "
+                      "as nanoseconds");
     if (native->nameless_functions)
-        trace_warn(trace, "the names of %s function%s are missing",
-                   format_count(native->nameless_functions).text,
-                   plural(native->nameless_functions));
+        trace_missing(trace, "names", "the rows of %s function%s are not in the file",
+                      format_count(native->nameless_functions).text,
+                      plural(native->nameless_functions));
     if (native->foreign_bytes)
         trace_warn(trace,
                    "skipped %s of another recording in the same file; `fluoro merge` combines "

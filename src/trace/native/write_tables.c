@@ -1,5 +1,7 @@
 // Encodes the rows of the tables, and the state: what changes as the recording goes on.
 #include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
 
 #include "trace/native/output.h"
 
@@ -134,6 +136,21 @@ void trace_writer_trigger(struct trace_writer *writer, const struct trace_trigge
 void trace_writer_note(struct trace_writer *writer, const char *text)
 {
     put_text(writer, text);
+    end_row(writer, ROW_NOTE);
+}
+
+void trace_writer_missing(struct trace_writer *writer, const char *what, const char *why_format,
+                          ...)
+{
+    char why[2048];
+    va_list arguments;
+    va_start(arguments, why_format);
+    vsnprintf(why, sizeof why, why_format, arguments);
+    va_end(arguments);
+    SCOPED(free_pointer) char *sentence = xasprintf(OMISSION_FORMAT, what, why);
+    put_text(writer, sentence);
+    put_text(writer, what);
+    put_text(writer, why);
     end_row(writer, ROW_NOTE);
 }
 
