@@ -50,12 +50,10 @@ struct trace *input_open(const struct input_settings *settings, int count, char 
         return NULL;
     }
     const char *path = count ? operands[0] : DEFAULT_RECORDING;
-    struct trace_open_options options = {settings->executables.items, settings->executables.count,
-                                         arena_image_convert};
+    struct trace_open_options options = {settings->executables.items, settings->executables.count};
     terminal_show_progress(true);
-    if (strcmp(path, "-") == 0)
-        return trace_open_fd(dup(STDIN_FILENO), "standard input", &options, err);
-    return trace_open(path, &options, err);
+    int fd = trace_open_file(&path, err);
+    return fd < 0 ? NULL : dump_open(fd, path, &options, err);
 }
 
 bool selection_from_settings(const struct selection_settings *settings, struct selection *selection,

@@ -1,14 +1,8 @@
 #include "collect/buffers.h"
 
+#include <errno.h>
 #include <stdlib.h>
-#include <string.h>
-
-static uint32_t committed(const struct arena_view *view, const struct arena_buffer *header)
-{
-    // Acquire: pairs with tracer_commit().
-    uint32_t filled = atomic_load_explicit(&header->filled, memory_order_acquire);
-    return MAX(MIN(filled, view->layout.buffer_size), (uint32_t)sizeof *header) & ~7U;
-}
+#include <unistd.h>
 
 static bool look_at(const struct arena_view *view, uint32_t index, uint32_t row, unsigned states,
                     struct buffer *buffer)
@@ -24,10 +18,12 @@ static bool look_at(const struct arena_view *view, uint32_t index, uint32_t row,
                               .thread = thread,
                               .started = header->started,
                               .sequence = header->sequence,
-                              .filled = committed(view, header),
+                              .arena_offset = (uint64_t)((char *)header - (char *)view->header),
+                              .kind = header->kind,
+                              .filled = buffer_filled(header, view->layout.buffer_size),
                               .index = index,
                               .row = owner >> 8};
-    return thread && (header->kind == BUFFER_EVENTS || header->kind == BUFFER_TRIE);
+    return thread && (buffer->kind == BUFFER_EVENTS || buffer->kind == BUFFER_TRIE);
 }
 
 void buffers_scan(struct buffer_list *buffers, const struct arena_view *view, uint32_t row,
@@ -39,29 +35,14 @@ void buffers_scan(struct buffer_list *buffers, const struct arena_view *view, ui
             vector_push(&buffers->all, buffer);
 }
 
-// The part of a copy that the buffer still starts with. Words carry their time, so a word that was
-// erased does not come back the same.
-static uint32_t unchanged_prefix(const struct arena_view *view, const struct arena_buffer *header,
-                                 const struct arena_buffer *copy, uint32_t filled)
-{
-    const volatile uint64_t *live = (const uint64_t *)header;
-    const uint64_t *copied = (const uint64_t *)copy;
-    uint32_t at = sizeof *header / 8, end = MIN(filled, committed(view, header)) / 8;
-    while (at < end && live[at] == copied[at])
-        at++;
-    return at * 8;
-}
-
 bool buffer_copy(struct buffer *buffer, const struct arena_view *view, bool erasing)
 {
     const struct arena_buffer *header = buffer->header;
     buffer->partial = !atomic_load_explicit(&header->closed, memory_order_acquire);
-    uint32_t filled = committed(view, header);
-    struct arena_buffer *copy = memcpy(xmalloc(filled), header, filled);
-    if (erasing && copy->kind == BUFFER_EVENTS)
-        filled = unchanged_prefix(view, header, copy, filled);
-    atomic_thread_fence(memory_order_acquire);
-    if (atomic_load(&header->thread) != buffer->thread || header->sequence != buffer->sequence) {
+    uint32_t filled = buffer_filled(header, view->layout.buffer_size);
+    struct arena_buffer *copy = xmalloc(filled);
+    filled = buffer_copy_out(copy, header, buffer->thread, buffer->sequence, filled, erasing);
+    if (!filled) {
         free(copy);
         return false;
     }
@@ -95,20 +76,6 @@ static bool leave_hole(const struct buffer *buffers, size_t count, const struct 
            buffers[low].thread == live->thread;
 }
 
-static void drop_earlier_states(struct buffer_list *buffers)
-{
-    struct buffer *items = buffers->all.items;
-    size_t kept = 0;
-    buffers_sort(buffers);
-    for (size_t i = 0; i < buffers->all.count; i++) {
-        if (kept && by_place(&items[kept - 1], &items[i]) == 0)
-            free((void *)items[i].header);
-        else
-            items[kept++] = items[i];
-    }
-    buffers->all.count = kept;
-}
-
 void buffers_capture(struct buffer_list *buffers, const struct arena_view *view, uint32_t row,
                      bool erasing)
 {
@@ -125,14 +92,16 @@ void buffers_capture(struct buffer_list *buffers, const struct arena_view *view,
             leave_hole(buffers->all.items, first_pass, &buffer) &&
             buffer_copy(&buffer, view, erasing))
             vector_push(&buffers->all, buffer);
-    drop_earlier_states(buffers);
+    buffers_sort(buffers);
 }
 
+// Of two states of one buffer, the later comes first. What has reached a file has left the arena.
 static int by_thread(const void *left, const void *right)
 {
     const struct buffer *a = left, *b = right;
     const int keys[] = {by_place(a, b), COMPARE(a->partial, b->partial),
-                        COMPARE(a->rescued, b->rescued), COMPARE(b->filled, a->filled)};
+                        COMPARE(a->rescued, b->rescued), COMPARE(b->filled, a->filled),
+                        COMPARE(b->file_offset, a->file_offset)};
     for (size_t i = 0; i < COUNT_OF(keys); i++)
         if (keys[i])
             return keys[i];
@@ -141,8 +110,30 @@ static int by_thread(const void *left, const void *right)
 
 void buffers_sort(struct buffer_list *buffers)
 {
+    struct buffer *items = buffers->all.items;
+    size_t kept = 0;
     if (buffers->all.count)
-        qsort(buffers->all.items, buffers->all.count, sizeof(struct buffer), by_thread);
+        qsort(items, buffers->all.count, sizeof *items, by_thread);
+    for (size_t i = 0; i < buffers->all.count; i++) {
+        if (!kept || by_place(&items[kept - 1], &items[i]) != 0)
+            items[kept++] = items[i];
+        else if (items[i].copied)
+            free((void *)items[i].header);
+    }
+    buffers->all.count = kept;
+}
+
+bool buffer_load(struct buffer_list *buffers, size_t at, struct buffer *buffer)
+{
+    *buffer = buffers->all.items[at];
+    if (buffer->header)
+        return true;
+    buffer->header = buffers->loaded = xrealloc(buffers->loaded, buffer->filled, 1);
+    errno = ENODATA;
+    if (pread(buffers->fd, buffers->loaded, buffer->filled, (off_t)buffer->file_offset) !=
+        buffer->filled)
+        buffers->read_error = errno;
+    return !buffers->read_error;
 }
 
 void buffers_free(struct buffer_list *buffers)
@@ -151,5 +142,6 @@ void buffers_free(struct buffer_list *buffers)
         if (buffers->all.items[i].copied)
             free((void *)buffers->all.items[i].header);
     free(buffers->all.items);
+    free(buffers->loaded);
     *buffers = (struct buffer_list){0};
 }

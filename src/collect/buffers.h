@@ -1,14 +1,22 @@
-// A buffer is one buffer of calls, as it was at one moment: in the arena if nobody writes it any
-// more, or else a private copy. What its header said has been read once and checked.
+// The collector's one source of buffers. A struct buffer is a buffer of the arena as it was at one
+// moment, with what its header said read once and checked. Its bytes lie in one of three places:
+//
+//   in the arena    buffers_scan()     for buffers that nobody writes any more, and for a look
+//   in a copy       buffers_capture()  for a process that is still running
+//   in a file       dump_add_file()    for an arena image; buffer_load() fetches one at a time
+//
+// A list may mix the three, and may hold several states of one buffer until it is sorted.
 #pragma once
 
 #include "base/memory.h"
-#include "format/arena.h"
+#include "format/buffer.h"
 
 struct buffer {
-    const struct arena_buffer *header; // followed by the content
+    const struct arena_buffer *header; // followed by the content; NULL while that is in the file
     uint64_t thread, started;
-    uint32_t sequence, filled;
+    uint64_t arena_offset; // by which a trie's nodes name their parents
+    uint64_t file_offset;  // or 0
+    uint32_t kind, sequence, filled;
     uint32_t index, row;
     bool copied;
     bool partial; // its thread may have added to the buffer after the copy
@@ -17,6 +25,9 @@ struct buffer {
 
 struct buffer_list {
     VECTOR(struct buffer) all;
+    int fd;         // of the file that some of them lie in; it stays the caller's
+    int read_error; // the errno of a read from it that failed, or 0
+    void *loaded;
 };
 
 #define ANY_ROW UINT32_MAX
@@ -30,24 +41,20 @@ static inline uint32_t arena_buffers_used(const struct arena_view *view)
 // Adds the buffers of calls that `row` owns, in any of `states`.
 void buffers_scan(struct buffer_list *buffers, const struct arena_view *view, uint32_t row,
                   unsigned states);
-// Replaces a buffer with a copy, without disturbing its writer: whole events, all of one use of the
-// buffer. Returns false if the buffer has been reused. With `erasing`, its end may also be rewound.
+// Replaces a buffer with a copy; see buffer_copy_out(). Returns false if it has been reused.
 bool buffer_copy(struct buffer *buffer, const struct arena_view *view, bool erasing);
 // Fills an empty list with copies of all that `row` holds or has handed in. Of each running thread
 // only the last is partial, and none is missing unless the arena has reused it.
 void buffers_capture(struct buffer_list *buffers, const struct arena_view *view, uint32_t row,
                      bool erasing);
-// By row, thread and sequence. Of two states of one buffer, the later comes first.
+// Sorts by row, thread and sequence, and keeps only the latest state of each buffer.
 void buffers_sort(struct buffer_list *buffers);
+// Gives the buffer at position `at` with its bytes in memory, where they stay until the next call.
+// Returns false, with `read_error` set, if they cannot be read.
+bool buffer_load(struct buffer_list *buffers, size_t at, struct buffer *buffer);
 void buffers_free(struct buffer_list *buffers);
 
-static inline const uint64_t *buffer_words(const struct buffer *buffer, size_t *count)
-{
-    *count = (buffer->filled - sizeof *buffer->header) / sizeof(uint64_t);
-    return (const uint64_t *)(buffer->header + 1);
-}
-
-// For sorted buffers: the one that follows in the same thread, or NULL.
+// In a sorted list: the buffer that follows in the same thread, or NULL.
 static inline const struct buffer *buffer_successor(const struct buffer_list *buffers, size_t at)
 {
     const struct buffer *buffer = &buffers->all.items[at];

@@ -21,7 +21,7 @@ struct catalog_file *catalog_add(struct catalog *catalog, const char *name, size
     struct catalog_file *file = xcalloc(1, sizeof *file);
     file->path = xstrdup(name);
     file->id_count = (uint32_t)MIN(id_count, (size_t)WORD_ID_MASK);
-    file->functions = xcalloc(file->id_count + 1, sizeof *file->functions);
+    file->object = TRACE_NONE;
     vector_push(&catalog->files, file);
     return file;
 }
@@ -104,28 +104,30 @@ struct catalog_file *catalog_announce(struct catalog *catalog, pid_t pid, uint64
 
 uint32_t catalog_function(struct catalog_file *file, uint32_t id, struct trace_writer *writer)
 {
-    if (file->functions[id])
-        return file->functions[id] - 1;
-    if (!file->object) {
+    uint32_t number = index_get(&file->functions, id), listed = index_get(&file->listed_at, id);
+    if (number != NO_INDEX)
+        return number;
+    if (file->object == TRACE_NONE) {
         const char *build_id =
             file->binary ? binary_object(file->binary)->build_id : file->build_id;
         struct trace_object object = {file->path, build_id ? build_id : ""};
-        file->object = trace_writer_add_object(writer, &object) + 1;
+        file->object = trace_writer_add_object(writer, &object);
     }
     SCOPED(free_pointer) char *stand_in = NULL;
     struct trace_function function;
     if (file->binary && id <= binary_function_count(file->binary)) {
         function = binary_function(file->binary, id);
-    } else if (map_get(&file->listed_at, id)) {
-        function = file->listed.items[map_get(&file->listed_at, id) - 1];
+    } else if (listed != NO_INDEX) {
+        function = file->listed.items[listed];
         function.name = stand_in = name_demangle(function.symbol);
     } else {
         stand_in = xasprintf("%s#%" PRIu32, path_base(file->path), id);
         function = (struct trace_function){.name = stand_in, .symbol = "", .xray_id = id};
     }
-    function.object = file->object - 1;
-    file->functions[id] = trace_writer_add_function(writer, &function) + 1;
-    return file->functions[id] - 1;
+    function.object = file->object;
+    number = trace_writer_add_function(writer, &function);
+    index_put(&file->functions, id, number);
+    return number;
 }
 
 void catalog_free(struct catalog *catalog)
@@ -134,11 +136,11 @@ void catalog_free(struct catalog *catalog)
         struct catalog_file *file = catalog->files.items[i];
         binary_close(&file->binary);
         free(file->path);
-        free(file->functions);
+        index_free(&file->functions);
         free(file->choices);
         free(file->build_id);
         free(file->listed.items);
-        map_free(&file->listed_at);
+        index_free(&file->listed_at);
         free(file);
     }
     free(catalog->files.items);

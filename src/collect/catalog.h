@@ -3,7 +3,7 @@
 // seen.
 #pragma once
 
-#include "base/map.h"
+#include "base/index.h"
 #include "base/memory.h"
 #include "collect/proc.h"
 #include "format/arena.h"
@@ -14,15 +14,15 @@ struct catalog_file {
     struct binary *binary; // NULL if the file could not be read
     char *path;
     struct stat identity;
-    uint32_t object;     // its number in the recording plus one, or 0
-    uint32_t id_count;   // one for each sled, as in the runtime
-    uint32_t *functions; // by XRay id: the function's number in the recording plus one, or 0
-    uint16_t *choices;   // by XRay id: see choice.h
-    bool announced;      // a process has loaded it
+    uint32_t object;        // its number in the recording, or TRACE_NONE
+    uint32_t id_count;      // one for each sled, as in the runtime
+    struct index functions; // by XRay id: the function's number in the recording
+    uint16_t *choices;      // by XRay id: see choice.h
+    bool announced;         // a process has loaded it
     // With no binary, what the process itself said of the file. The symbols are not ours to free.
     char *build_id;
     VECTOR(struct trace_function) listed;
-    struct map listed_at; // by XRay id: an index in `listed` plus one
+    struct index listed_at; // by XRay id
 };
 
 struct catalog {

@@ -3,33 +3,26 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <xxhash.h>
 
+#include "base/units.h"
 #include "collect/read_events.h"
 #include "collect/read_notes.h"
 #include "collect/read_trie.h"
-#include "format/event.h"
-
-void collector_start(struct collector *collector, const struct arena_view *view,
-                     const struct arena_config *config)
-{
-    collector->view = *view;
-    collector->config = *config;
-    collector->tracees = xcalloc(view->layout.process_count, sizeof(struct tracee *));
-}
 
 void collector_free(struct collector *collector)
 {
-    EACH_TRACEE(tracee, collector)
-    collector_forget(collector, tracee);
-    free(collector->tracees);
+    EACH_TRACEE (tracee, collector)
+        collector_forget(collector, tracee);
+    free(collector->tracees.items);
     catalog_free(&collector->catalog);
-    map_free(&collector->threads_by_tid);
-    map_free(&collector->spans);
+    pointer_map_free(&collector->threads_by_tid);
+    index_free(&collector->named_functions);
 }
 
 struct tracee *collector_next_tracee(const struct collector *collector, uint32_t row)
 {
-    while (row < collector->row_limit && !collector->tracees[row])
+    while (row < collector->tracees.count && !collector->tracees.items[row])
         row++;
     return collector_tracee(collector, row);
 }
@@ -40,12 +33,9 @@ static struct trace_process describe(const struct tracee *tracee)
                                   tracee->wait_status};
 }
 
-struct tracee *collector_admit(struct collector *collector, uint32_t row)
+struct tracee *collector_add(struct collector *collector, uint32_t row,
+                             const struct arena_process *facts)
 {
-    const struct arena_process *facts = arena_process(&collector->view, row);
-    if (collector->tracees[row] ||
-        atomic_load_explicit(&facts->state, memory_order_acquire) != PROCESS_LIVE)
-        return NULL;
     struct tracee *tracee = xcalloc(1, sizeof *tracee);
     memcpy(&tracee->facts, facts, sizeof *facts);
     tracee->facts.name[sizeof facts->name - 1] = '\0';
@@ -53,11 +43,19 @@ struct tracee *collector_admit(struct collector *collector, uint32_t row)
     tracee->wait_status = tracee->pidfd = -1;
     struct trace_process process = describe(tracee);
     tracee->process = trace_writer_add_process(collector->writer, &process);
-    collector->tracees[row] = tracee;
-    collector->row_limit = MAX(collector->row_limit, row + 1);
+    vector_reserve(&collector->tracees, row + 1);
+    collector->tracees.count = MAX(collector->tracees.count, (size_t)row + 1);
+    collector->tracees.items[row] = tracee;
     collector->live_tracees++;
     collector->total_tracees++;
     return tracee;
+}
+
+struct tracee *collector_admit(struct collector *collector, uint32_t row)
+{
+    const struct arena_process *facts = arena_process(&collector->view, row);
+    bool live = atomic_load_explicit(&facts->state, memory_order_acquire) == PROCESS_LIVE;
+    return live && !collector_tracee(collector, row) ? collector_add(collector, row, facts) : NULL;
 }
 
 void collector_refresh(const struct collector *collector, struct tracee *tracee)
@@ -81,9 +79,46 @@ static void add_losses(struct trace_losses *losses, const struct tracee *tracee)
 void collector_write_losses(const struct collector *collector)
 {
     struct trace_losses losses = collector->losses;
-    EACH_TRACEE(tracee, collector)
-    add_losses(&losses, tracee);
+    EACH_TRACEE (tracee, collector)
+        add_losses(&losses, tracee);
     trace_writer_losses(collector->writer, &losses);
+}
+
+const struct trace_omission *collector_write_faults(const struct collector *collector,
+                                                    uint32_t faults)
+{
+    static const struct {
+        enum arena_fault fault;
+        bool fails;
+        struct trace_omission omission;
+    } kinds[] = {
+        {FAULT_MEMORY,
+         true,
+         {"calls", "shared memory ran out; free some, or record with a smaller --memory"}},
+        {FAULT_PROCESSES, true, {"some processes", "too many traced processes ran at once"}},
+        {FAULT_PATCHING,
+         true,
+         {"calls", "the system would not let a program patch its code; allow writable code for it "
+                   "(SELinux execmod, MemoryDenyWriteExecute)"}},
+        {FAULT_SLEDS,
+         false,
+         {"the calls of some functions",
+          "their sleds were not as the compiler leaves them, and stayed off"}},
+    };
+    const struct trace_omission *failure = NULL;
+    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
+        if (!(faults & kinds[i].fault))
+            continue;
+        trace_writer_missing(collector->writer, kinds[i].omission.what, "%s",
+                             kinds[i].omission.why);
+        if (kinds[i].fails && !failure)
+            failure = &kinds[i].omission;
+    }
+    if (collector->buffers_missing)
+        trace_writer_missing(collector->writer, "calls", "%s buffer%s could not be found",
+                             format_count(collector->buffers_missing).text,
+                             plural(collector->buffers_missing));
+    return failure;
 }
 
 void tracee_place(struct collector *collector, struct tracee *tracee,
@@ -106,7 +141,7 @@ void tracee_place(struct collector *collector, struct tracee *tracee,
 void tracee_place_all(struct collector *collector, struct tracee *tracee,
                       const struct arena_buffer *buffer)
 {
-    uint32_t filled = MIN((uint32_t)buffer->filled, collector->view.layout.buffer_size);
+    uint32_t filled = buffer_filled(buffer, collector->view.layout.buffer_size);
     struct arena_object object;
     for (size_t at = sizeof *buffer; at + sizeof object <= filled; at += sizeof object)
         tracee_place(collector, tracee, memcpy(&object, (const char *)buffer + at, sizeof object));
@@ -120,6 +155,16 @@ const struct placement *tracee_placement(const struct tracee *tracee, uint32_t i
     return NULL;
 }
 
+uint32_t collector_named_function(struct collector *collector, const char *name, const char *symbol)
+{
+    uint64_t key = XXH3_64bits(name, strlen(name));
+    struct trace_function function = {.name = name, .symbol = symbol, .object = TRACE_NONE};
+    if (index_get(&collector->named_functions, key) == NO_INDEX)
+        index_put(&collector->named_functions, key,
+                  trace_writer_add_function(collector->writer, &function));
+    return index_get(&collector->named_functions, key);
+}
+
 uint32_t tracee_function(struct collector *collector, struct tracee *tracee, uint32_t id)
 {
     if (id < tracee->id_limit && tracee->functions[id])
@@ -127,16 +172,10 @@ uint32_t tracee_function(struct collector *collector, struct tracee *tracee, uin
     if (id - SPAN_FIRST_ID < SPAN_IDS)
         return notes_span(collector, tracee, id);
     const struct placement *place = tracee_placement(tracee, id);
-    if (place) {
-        tracee->functions[id] =
-            catalog_function(place->file, id - place->base, collector->writer) + 1;
-        return tracee->functions[id] - 1;
-    }
-    if (!collector->unknown_function) {
-        struct trace_function unknown = {.name = "(unknown)", .symbol = "", .object = TRACE_NONE};
-        collector->unknown_function = trace_writer_add_function(collector->writer, &unknown) + 1;
-    }
-    return collector->unknown_function - 1;
+    if (!place)
+        return collector_named_function(collector, "(unknown)", "");
+    tracee->functions[id] = catalog_function(place->file, id - place->base, collector->writer) + 1;
+    return tracee->functions[id] - 1;
 }
 
 static void take_name(struct tracee_thread *thread, const struct buffer *buffer)
@@ -147,8 +186,7 @@ static void take_name(struct tracee_thread *thread, const struct buffer *buffer)
 struct tracee_thread *tracee_thread(struct collector *collector, struct tracee *tracee,
                                     const struct buffer *buffer)
 {
-    struct tracee_thread *thread =
-        (struct tracee_thread *)map_get(&tracee->threads, buffer->thread);
+    struct tracee_thread *thread = pointer_get(&tracee->threads, buffer->thread);
     if (thread)
         return thread;
     thread = xcalloc(1, sizeof *thread);
@@ -157,19 +195,10 @@ struct tracee_thread *tracee_thread(struct collector *collector, struct tracee *
                                           buffer->started, buffer->started};
     take_name(thread, buffer);
     thread->number = trace_writer_add_thread(collector->writer, &thread->facts);
-    map_put(&tracee->threads, thread->serial, (uintptr_t)thread);
+    pointer_put(&tracee->threads, thread->serial, thread);
     if (tracee->pid)
-        map_put(&collector->threads_by_tid, thread->facts.tid, thread->number + 1);
+        pointer_put(&collector->threads_by_tid, thread->facts.tid, thread);
     return thread;
-}
-
-static void free_thread(struct tracee_thread *thread)
-{
-    map_free(&thread->node_at);
-    free(thread->nodes.items);
-    free(thread->buckets.items);
-    free(thread->held.items);
-    free(thread);
 }
 
 static void end_thread(struct collector *collector, struct tracee_thread *thread, uint64_t now)
@@ -180,13 +209,16 @@ static void end_thread(struct collector *collector, struct tracee_thread *thread
     else
         events_finish(thread, thread->facts.end);
     trace_writer_set_thread(collector->writer, thread->number, &thread->facts);
+    thread->finished = true;
 }
 
 static void forget_thread(struct collector *collector, struct tracee_thread *thread)
 {
-    if (map_get(&collector->threads_by_tid, thread->facts.tid) == thread->number + 1)
-        map_put(&collector->threads_by_tid, thread->facts.tid, 0);
-    free_thread(thread);
+    if (pointer_get(&collector->threads_by_tid, thread->facts.tid) == thread)
+        pointer_put(&collector->threads_by_tid, thread->facts.tid, NULL);
+    trie_free(thread);
+    free(thread->held.items);
+    free(thread);
 }
 
 static struct tracee_thread *read_buffer(struct collector *collector, struct tracee *tracee,
@@ -197,6 +229,14 @@ static struct tracee_thread *read_buffer(struct collector *collector, struct tra
     thread->facts.start = MIN(thread->facts.start, buffer->started);
     thread->ended = buffer->header->ended ? buffer->header->ended : thread->ended;
     thread->broken |= buffer->sequence != thread->next_sequence;
+    // Only flight buffers open with their stack. In a trace, what follows a hole starts from
+    // nothing.
+    if (buffer->sequence > thread->next_sequence && collector->config.mode != ARENA_FLIGHT) {
+        collector->buffers_missing += buffer->sequence - thread->next_sequence;
+        if (thread->stream)
+            trace_stream_add(thread->stream,
+                             &(struct trace_event){.kind = EVENT_GAP, .time = buffer->started});
+    }
     thread->next_sequence = buffer->sequence + 1;
     collector->buffers_read++;
     if (buffer->rescued)
@@ -218,26 +258,26 @@ void collector_read(struct collector *collector, struct tracee *tracee, const st
     struct tracee_thread *thread = read_buffer(collector, tracee, buffer, now);
     if (buffer->header->last) {
         end_thread(collector, thread, now);
-        map_put(&tracee->threads, thread->serial, 0);
+        pointer_put(&tracee->threads, thread->serial, NULL);
         forget_thread(collector, thread);
     }
 }
 
 void collector_read_last(struct collector *collector, struct tracee *tracee,
-                         const struct buffer_list *buffers, uint64_t now)
+                         struct buffer_list *buffers, uint64_t now)
 {
     now = tracee->facts.exited ? MIN(now, (uint64_t)tracee->facts.exited) : now;
-    const struct buffer *previous = NULL;
+    struct buffer buffer;
     for (size_t i = 0; i < buffers->all.count; i++) {
-        const struct buffer *buffer = &buffers->all.items[i];
-        bool repeated = previous && previous->thread == buffer->thread &&
-                        previous->sequence == buffer->sequence;
-        if (buffer->row == tracee->row && !repeated)
-            read_buffer(collector, tracee, previous = buffer, now);
+        if (buffers->all.items[i].row != tracee->row || !buffer_load(buffers, i, &buffer))
+            continue;
+        struct tracee_thread *thread = read_buffer(collector, tracee, &buffer, now);
+        if (!buffer_successor(buffers, i))
+            end_thread(collector, thread, now);
     }
-    for (size_t i = 0; i < tracee->threads.capacity; i++)
-        if (tracee->threads.entries[i].value)
-            end_thread(collector, (struct tracee_thread *)tracee->threads.entries[i].value, now);
+    EACH_TRACEE_THREAD (thread, tracee)
+        if (!thread->finished)
+            end_thread(collector, thread, now);
     struct trace_process process = describe(tracee);
     trace_writer_set_process(collector->writer, tracee->process, &process);
 }
@@ -245,15 +285,14 @@ void collector_read_last(struct collector *collector, struct tracee *tracee,
 void collector_forget(struct collector *collector, struct tracee *tracee)
 {
     add_losses(&collector->losses, tracee);
-    for (size_t i = 0; i < tracee->threads.capacity; i++)
-        if (tracee->threads.entries[i].value)
-            forget_thread(collector, (struct tracee_thread *)tracee->threads.entries[i].value);
-    collector->tracees[tracee->row] = NULL;
+    EACH_TRACEE_THREAD (thread, tracee)
+        forget_thread(collector, thread);
+    collector->tracees.items[tracee->row] = NULL;
     collector->live_tracees--;
-    map_free(&tracee->threads);
+    pointer_map_free(&tracee->threads);
     map_free(&tracee->mute_times);
     map_free(&tracee->span_names);
-    map_free(&tracee->spans);
+    index_free(&tracee->spans);
     bytes_free(&tracee->notes);
     close_fd(&tracee->pidfd);
     free(tracee->objects.items);

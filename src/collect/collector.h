@@ -1,7 +1,8 @@
-// Turns what lies in an arena into a recording. The arena is untrusted bytes: a program may have
-// written anything there, and may be writing still.
+// Turns buffers into a recording, whether they come from a live process, a dead one or a dump
+// (buffers.h). They are untrusted bytes: a program may have written anything there.
 //
-// A tracee is one program in one process, from its start or fork to its end or exec.
+// A tracee is one program in one process, from its start or fork to its end or exec. The collector
+// keeps each tracee's objects and threads, and turns its function ids into the recording's numbers.
 #pragma once
 
 #include "base/bytes.h"
@@ -21,12 +22,13 @@ struct tracee {
     VECTOR(struct placement) objects;
     uint32_t *functions; // by id: the function's number in the recording plus one, or 0
     uint32_t id_limit;
-    struct map threads;    // by the thread's serial
-    struct map mute_times; // by id
+    struct pointer_map threads; // by the thread's serial
+    struct map mute_times;      // by id
     uint64_t rescued_events;
     struct bytes notes; // see read_notes.h
     size_t notes_read;
-    struct map span_names, spans; // by id: an offset in `notes`; a function's number plus one
+    struct map span_names; // by id: an offset in `notes`
+    struct index spans;    // by id: the function's number
 
     int pidfd;
     ino_t executable;
@@ -46,31 +48,29 @@ struct tracee_thread {
     char name[17];
     uint32_t next_sequence;
     uint64_t ended; // 0 while it runs
+    bool finished;  // all of it is in the recording
 
     struct trace_stream *stream;
-    uint32_t time_high;
     uint64_t unknown_frames;        // open beneath those that the stream knows of
     bool broken;                    // events are missing before the next
     VECTOR(struct held_entry) held; // under --min-time: entries not yet known to be long enough
 
-    struct map node_at; // by offset in the arena / 16: the node's index plus one
+    struct index node_at; // by offset in the arena / 16
     VECTOR(struct trace_node) nodes;
     VECTOR(struct trace_bucket) buckets;
 };
 
 struct collector {
-    struct arena_view view;
+    struct arena_view view; // all zero for a dump
     struct arena_config config;
     struct trace_writer *writer;
     struct catalog catalog;
-    struct tracee **tracees; // by row
-    uint32_t row_limit;      // no tracee has a row from here on
+    VECTOR(struct tracee *) tracees; // by row
     size_t live_tracees, total_tracees;
-    struct map threads_by_tid;  // threads' numbers in the recording, plus one
-    struct trace_losses losses; // but for what live tracees' rows count
-    uint32_t unknown_function;  // plus one
-    struct map spans;           // by the hash of a name: its function plus one
-    uint64_t buffers_read;
+    struct pointer_map threads_by_tid; // those that the kernel knows by the same id
+    struct trace_losses losses;        // but for what live tracees' rows count
+    struct index named_functions;      // by the hash of a name
+    uint64_t buffers_read, buffers_missing;
 };
 
 #define EACH_TRACEE(name, collector)                                                  \
@@ -78,22 +78,32 @@ struct collector {
          (name) && (next_ = collector_next_tracee(collector, (name)->row + 1), true); \
          (name) = next_)
 
-void collector_start(struct collector *collector, const struct arena_view *view,
-                     const struct arena_config *config);
+// The loop's body must not add or remove threads, and cannot `break`.
+#define EACH_TRACEE_THREAD(name, tracee)                            \
+    for (size_t slot_ = 0; slot_ < (tracee)->threads.map.capacity;) \
+        for (struct tracee_thread * name; ((name) = pointer_next(&(tracee)->threads, &slot_));)
+
+// A collector starts zeroed, but for `view`, `config` and `writer`.
 void collector_free(struct collector *collector);
 struct tracee *collector_next_tracee(const struct collector *collector, uint32_t row);
 
 static inline struct tracee *collector_tracee(const struct collector *collector, uint32_t row)
 {
-    return row < collector->row_limit ? collector->tracees[row] : NULL;
+    return row < collector->tracees.count ? collector->tracees.items[row] : NULL;
 }
 
+struct tracee *collector_add(struct collector *collector, uint32_t row,
+                             const struct arena_process *facts);
 // Makes the tracee of a row that has come to life; NULL if there is nothing new in it.
 struct tracee *collector_admit(struct collector *collector, uint32_t row);
 // Copies the row's counters and end.
 void collector_refresh(const struct collector *collector, struct tracee *tracee);
 // Gives the losses so far to the writer.
 void collector_write_losses(const struct collector *collector);
+// Adds each enum arena_fault, and buffers that were not found, to the account of what is missing.
+// Returns the first fault that makes the recording a failure, or NULL.
+const struct trace_omission *collector_write_faults(const struct collector *collector,
+                                                    uint32_t faults);
 
 void tracee_place(struct collector *collector, struct tracee *tracee,
                   const struct arena_object *object);
@@ -104,6 +114,9 @@ void tracee_place_all(struct collector *collector, struct tracee *tracee,
 const struct placement *tracee_placement(const struct tracee *tracee, uint32_t id);
 // The function's number in the recording.
 uint32_t tracee_function(struct collector *collector, struct tracee *tracee, uint32_t id);
+// The number of a function that lies in no object, and is the same in every tracee.
+uint32_t collector_named_function(struct collector *collector, const char *name,
+                                  const char *symbol);
 struct tracee_thread *tracee_thread(struct collector *collector, struct tracee *tracee,
                                     const struct buffer *buffer);
 
@@ -113,5 +126,5 @@ void collector_read(struct collector *collector, struct tracee *tracee, const st
                     uint64_t now);
 // Adds the tracee's buffers among sorted `buffers`, and ends its threads at `now`.
 void collector_read_last(struct collector *collector, struct tracee *tracee,
-                         const struct buffer_list *buffers, uint64_t now);
+                         struct buffer_list *buffers, uint64_t now);
 void collector_forget(struct collector *collector, struct tracee *tracee);

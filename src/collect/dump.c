@@ -4,37 +4,31 @@
 #include <inttypes.h>
 #include <unistd.h>
 
+#include "base/scratch.h"
 #include "collect/read_notes.h"
 
 #define FASTEST_CLOCK (UINT64_C(1) << 40)
 
-// Buffers are aligned more strictly than chunks, so the scratch memory starts with a gap.
-enum { GAP = 2 * _Alignof(struct arena_buffer) - sizeof(struct image_chunk) };
-
-static struct image_chunk *scratch(struct dump *dump)
-{
-    if (!dump->scratch)
-        dump->scratch = xmalloc(GAP + sizeof(struct image_chunk) + IMAGE_LARGEST_CHUNK);
-    return (struct image_chunk *)((char *)dump->scratch + GAP);
-}
+// One chunk of the file. A buffer is aligned more strictly than a chunk is, hence the padding.
+struct chunk_memory {
+    _Alignas(struct arena_buffer) uint64_t padding;
+    struct image_chunk chunk;
+    char content[IMAGE_LARGEST_CHUNK];
+};
 
 bool dump_start(struct dump *dump, const struct image_start *start)
 {
     if (start->mode > ARENA_FLIGHT || start->clock > ARENA_CLOCK_MONOTONIC ||
         start->ticks_per_second - 1 > FASTEST_CLOCK || start->buffer_size < ARENA_MIN_BUFFER ||
         start->buffer_size > IMAGE_LARGEST_CHUNK || start->buffer_size % 16 ||
-        arena_plan(1, start->buffer_count, start->buffer_size).size > ARENA_MAX_SIZE)
+        image_buffer_offset(start, start->buffer_count) > ARENA_MAX_SIZE)
         return false;
     dump->start = *start;
     return dump->started = true;
 }
 
-void dump_add_copy(struct dump *dump, const struct buffer *buffer)
-{
-    vector_push(&dump->parts, (struct part){.buffer = *buffer, .kind = buffer->header->kind});
-}
-
-static void add_buffer(struct dump *dump, const struct image_chunk *chunk, uint64_t offset)
+static void add_buffer(struct dump *dump, struct buffer_list *notes,
+                       const struct image_chunk *chunk, uint64_t offset)
 {
     const struct arena_buffer *header = (const struct arena_buffer *)(chunk + 1);
     if (chunk->size < sizeof *header || header->filled < sizeof *header ||
@@ -46,19 +40,27 @@ static void add_buffer(struct dump *dump, const struct image_chunk *chunk, uint6
     struct buffer buffer = {.thread = header->thread,
                             .started = header->started,
                             .sequence = header->sequence,
+                            .arena_offset = image_buffer_offset(&dump->start, chunk->index),
+                            .file_offset = offset + sizeof *chunk,
+                            .kind = header->kind,
                             .filled = header->filled,
                             .index = chunk->index};
-    vector_push(&dump->parts, (struct part){buffer, header->kind, offset + sizeof *chunk});
+    if (buffer.kind == BUFFER_NOTES)
+        vector_push(&notes->all, buffer);
+    else if (buffer.thread &&
+             buffer.kind == (dump->start.mode <= ARENA_COUNT ? BUFFER_TRIE : BUFFER_EVENTS))
+        vector_push(&dump->calls.all, buffer);
 }
 
 // A snapshot holds a copy of the output so far, so a second start is no news.
-static void add_chunk(struct dump *dump, const struct image_chunk *chunk, uint64_t offset)
+static void add_chunk(struct dump *dump, struct buffer_list *notes, const struct image_chunk *chunk,
+                      uint64_t offset)
 {
     struct image_start start;
     if (chunk->type == IMAGE_START && chunk->size >= sizeof start && !dump->started) {
         dump_start(dump, memcpy(&start, chunk + 1, sizeof start));
     } else if (chunk->type == IMAGE_BUFFER) {
-        add_buffer(dump, chunk, offset);
+        add_buffer(dump, notes, chunk, offset);
     } else if (chunk->type == IMAGE_END && chunk->size >= sizeof dump->end) {
         memcpy(&dump->end, chunk + 1, sizeof dump->end);
         dump->ended = true;
@@ -91,10 +93,23 @@ static bool check_header(int fd, const char *path, struct error *err)
                      path, header.version, IMAGE_VERSION);
 }
 
+static bool read_notes(struct dump *dump, struct buffer_list *notes, struct error *err)
+{
+    struct buffer buffer;
+    buffers_sort(notes);
+    for (size_t i = 0; i < notes->all.count && buffer_load(notes, i, &buffer); i++)
+        notes_extend(&dump->notes, buffer.header, buffer.sequence, buffer.filled,
+                     dump->start.buffer_size);
+    errno = notes->read_error;
+    return !errno || error_errno(err, "cannot read %s", dump->path);
+}
+
 bool dump_add_file(struct dump *dump, int fd, const char *path, struct error *err)
 {
-    struct image_chunk *chunk = scratch(dump);
-    dump->fd = fd;
+    SCOPED(free_pointer) struct chunk_memory *memory = xmalloc(sizeof *memory);
+    SCOPED(buffers_free) struct buffer_list notes = {.fd = fd};
+    struct image_chunk *chunk = &memory->chunk;
+    dump->calls.fd = fd;
     dump->path = path;
     if (!check_header(fd, path, err))
         return false;
@@ -107,11 +122,11 @@ bool dump_add_file(struct dump *dump, int fd, const char *path, struct error *er
         if (got < 0)
             return error_errno(err, "cannot read %s", path);
         if ((size_t)got < sizeof *chunk)
-            return true;
+            return read_notes(dump, &notes, err);
         bool plausible = is_plausible(chunk), whole = (size_t)got == sizeof *chunk + chunk->size;
         size_t step = (size_t)got;
         if (plausible && whole && chunk->checksum == image_checksum(chunk)) {
-            add_chunk(dump, chunk, at);
+            add_chunk(dump, &notes, chunk, at);
         } else {
             step = skip_damage(chunk, step);
             dump->damaged_bytes += plausible && !whole ? 0 : step; // a cut is told apart
@@ -120,77 +135,35 @@ bool dump_add_file(struct dump *dump, int fd, const char *path, struct error *er
     }
 }
 
-bool dump_load(struct dump *dump, const struct part *part, struct buffer *buffer, struct error *err)
-{
-    *buffer = part->buffer;
-    if (buffer->header)
-        return true;
-    void *content = scratch(dump) + 1;
-    buffer->header = content;
-    errno = ENODATA;
-    return pread(dump->fd, content, buffer->filled, (off_t)part->offset) == buffer->filled ||
-           error_errno(err, "cannot read %s", dump->path);
-}
-
-static int in_order(const void *left, const void *right)
-{
-    const struct buffer *a = &((const struct part *)left)->buffer;
-    const struct buffer *b = &((const struct part *)right)->buffer;
-    if (a->thread != b->thread)
-        return a->thread < b->thread ? -1 : 1;
-    if (a->sequence != b->sequence)
-        return a->sequence < b->sequence ? -1 : 1;
-    return (a->filled < b->filled) - (a->filled > b->filled);
-}
-
-static void free_part(struct part *part)
-{
-    if (part->buffer.copied)
-        free((void *)part->buffer.header);
-}
-
-// Of two copies of a tree's buffer that are equally full, the one that left the arena is the later.
-static bool supersedes(const struct part *part, const struct part *other)
-{
-    return part->buffer.filled == other->buffer.filled && part->offset > other->offset;
-}
-
-bool dump_settle(struct dump *dump, struct error *err)
-{
-    struct part *parts = dump->parts.items;
-    uint32_t calls = dump->start.mode <= ARENA_COUNT ? BUFFER_TRIE : BUFFER_EVENTS;
-    size_t kept = 0;
-    bool readable = true;
-    if (dump->parts.count)
-        qsort(parts, dump->parts.count, sizeof *parts, in_order);
-    for (size_t i = 0; i < dump->parts.count; i++) {
-        struct part part = parts[i], *last = kept ? &parts[kept - 1] : NULL;
-        struct buffer buffer;
-        if (part.kind == BUFFER_NOTES && readable &&
-            (readable = dump_load(dump, &part, &buffer, err)))
-            notes_extend(&dump->notes, buffer.header, buffer.sequence, buffer.filled,
-                         dump->start.buffer_size);
-        bool usable = part.kind == calls && part.buffer.thread;
-        part.buffer.filled &= ~7U;
-        if (usable && (!last || last->buffer.thread != part.buffer.thread ||
-                       last->buffer.sequence != part.buffer.sequence)) {
-            parts[kept++] = part;
-        } else if (usable && supersedes(&part, last)) {
-            free_part(last);
-            *last = part;
-        } else {
-            free_part(&part);
-        }
-    }
-    dump->parts.count = kept;
-    return readable;
-}
-
 void dump_free(struct dump *dump)
 {
-    for (size_t i = 0; i < dump->parts.count; i++)
-        free_part(&dump->parts.items[i]);
-    free(dump->parts.items);
-    free(dump->scratch);
+    buffers_free(&dump->calls);
     bytes_free(&dump->notes);
+}
+
+struct trace *dump_open(int fd, const char *path, const struct trace_open_options *options,
+                        struct error *err)
+{
+    uint64_t magic = 0;
+    if (pread(fd, &magic, sizeof magic, 0) < 0 || magic != IMAGE_MAGIC)
+        return trace_open_fd(fd, path, options, err);
+    SCOPED(close_fd) int image = fd;
+    SCOPED(dump_free) struct dump dump = {0};
+    if (!dump_add_file(&dump, image, path, err))
+        return NULL;
+    if (!dump.started) {
+        error_set(err, ERR_DATA, "%s is cut or damaged at its very start, so nothing can be read",
+                  path);
+        return NULL;
+    }
+    SCOPED(close_fd) int recording = scratch_open(err);
+    if (recording < 0 ||
+        !dump_write(&dump, recording, "a scratch file (TMPDIR chooses the folder)", false, err))
+        return NULL;
+    struct trace *trace = trace_open_fd(dup(recording), path, options, err);
+    if (trace) {
+        trace->from_image = true;
+        trace->given_size = (uint64_t)lseek(image, 0, SEEK_END);
+    }
+    return trace;
 }

@@ -1,7 +1,5 @@
 #include "collect/read_events.h"
 
-#include "format/event.h"
-
 struct reading {
     struct collector *collector;
     struct tracee *tracee;
@@ -117,9 +115,6 @@ static void read_record(const struct reading *reading, uint64_t word, const uint
     if (words < least_words[record_type(word)])
         return;
     switch (record_type(word)) {
-    case RECORD_TIME:
-        thread->time_high = (uint32_t)word;
-        break;
     case RECORD_STACK:
         read_stack(reading, payload, words);
         break;
@@ -181,26 +176,19 @@ void events_read(struct collector *collector, struct tracee *tracee, struct trac
                  const struct buffer *buffer)
 {
     struct reading reading = {collector, tracee, thread, 0};
-    size_t count;
-    const uint64_t *words = buffer_words(buffer, &count);
+    struct word_walk walk = word_walk(buffer->header, buffer->filled);
     if (!thread->stream)
         thread->stream = trace_stream_open(collector->writer, thread->number);
-    for (size_t at = 0; at < count;) {
+    while (word_next(&walk)) {
+        reading.time = word_time(&walk);
+        if (word_kind(walk.word) == WORD_RECORD)
+            read_record(&reading, walk.word, walk.payload);
+        else
+            read_word(&reading, walk.word);
         if (!collector->config.min_ticks)
-            at += trace_stream_add_words(thread->stream, words + at, count - at, thread->time_high,
-                                         tracee->functions, tracee->id_limit);
-        if (at == count)
-            break;
-        uint64_t word = *(const volatile uint64_t *)&words[at++];
-        reading.time = (uint64_t)thread->time_high << 32 | (uint32_t)word;
-        if (word_kind(word) != WORD_RECORD) {
-            read_word(&reading, word);
-        } else if (record_words(word) <= count - at) {
-            read_record(&reading, word, words + at);
-            at += record_words(word);
-        } else {
-            break;
-        }
+            walk.next +=
+                trace_stream_add_words(thread->stream, walk.next, (size_t)(walk.end - walk.next),
+                                       walk.time_high, tracee->functions, tracee->id_limit);
     }
 }
 

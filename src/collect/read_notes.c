@@ -2,14 +2,14 @@
 
 #include <elf.h>
 #include <stdio.h>
-#include <xxhash.h>
 
 #include "symbols/names.h"
 
 // Each id costs memory, which a file must not be able to ask for without bound.
 enum { MOST_IDS = 1 << 24, LONGEST_BUILD_ID = 64 };
 
-bool note_next(struct cursor *notes, uint32_t *type, struct cursor *content)
+// Takes the next whole note, and returns false if there is none.
+static bool note_next(struct cursor *notes, uint32_t *type, struct cursor *content)
 {
     struct cursor rest = *notes;
     *type = cursor_u32(&rest);
@@ -17,6 +17,15 @@ bool note_next(struct cursor *notes, uint32_t *type, struct cursor *content)
     if (!rest.failed)
         *notes = rest;
     return !rest.failed;
+}
+
+struct cursor note_find(const struct bytes *notes, enum note_type wanted)
+{
+    struct cursor rest = cursor_make(notes->data, notes->size), content;
+    for (uint32_t type; note_next(&rest, &type, &content);)
+        if (type == wanted)
+            return content;
+    return (struct cursor){.failed = true};
 }
 
 const char *note_text(struct cursor *content)
@@ -31,7 +40,7 @@ void notes_extend(struct bytes *notes, const struct arena_buffer *buffer, uint32
                   uint32_t filled, uint32_t buffer_size)
 {
     uint64_t start = (uint64_t)sequence * (buffer_size - sizeof *buffer);
-    uint64_t end = start + MAX((size_t)MIN(filled, buffer_size), sizeof *buffer) - sizeof *buffer;
+    uint64_t end = start + filled - sizeof *buffer;
     if (start <= notes->size && notes->size < end)
         bytes_append(notes, (const char *)(buffer + 1) + (notes->size - start), end - notes->size);
 }
@@ -44,7 +53,8 @@ void notes_gather(struct bytes *notes, const struct arena_view *view, uint32_t r
             const struct arena_buffer *buffer = arena_buffer(view, index);
             if (arena_slot(view, index)->owner == slot_owner(row, SLOT_HELD) &&
                 __atomic_load_n(&buffer->kind, __ATOMIC_ACQUIRE) == BUFFER_NOTES)
-                notes_extend(notes, buffer, buffer->sequence, buffer->filled,
+                notes_extend(notes, buffer, buffer->sequence,
+                             buffer_filled(buffer, view->layout.buffer_size),
                              view->layout.buffer_size);
         }
     }
@@ -54,7 +64,7 @@ static const char *span_name(const struct arena_view *view, struct tracee *trace
 {
     if (id == SPAN_FIRST_ID)
         return "(other spans)";
-    if (!map_get(&tracee->span_names, id))
+    if (view->header && !map_get(&tracee->span_names, id))
         notes_gather(&tracee->notes, view, tracee->row);
     struct cursor notes = {tracee->notes.data, tracee->notes.size, tracee->notes_read, false},
                   content;
@@ -71,18 +81,11 @@ static const char *span_name(const struct arena_view *view, struct tracee *trace
 
 uint32_t notes_span(struct collector *collector, struct tracee *tracee, uint32_t id)
 {
-    uint64_t function = map_get(&tracee->spans, id);
-    if (function)
-        return (uint32_t)function - 1;
-    const char *name = span_name(&collector->view, tracee, id);
-    uint64_t key = XXH3_64bits(name, strlen(name));
-    if (!(function = map_get(&collector->spans, key))) {
-        struct trace_function span = {.name = name, .symbol = name, .object = TRACE_NONE};
-        function = trace_writer_add_function(collector->writer, &span) + 1;
-        map_put(&collector->spans, key, function);
+    if (index_get(&tracee->spans, id) == NO_INDEX) {
+        const char *name = span_name(&collector->view, tracee, id);
+        index_put(&tracee->spans, id, collector_named_function(collector, name, name));
     }
-    map_put(&tracee->spans, id, function);
-    return (uint32_t)function - 1;
+    return index_get(&tracee->spans, id);
 }
 
 // Of a function's several symbols, a global one wins, and then the first in the alphabet.
@@ -102,15 +105,12 @@ static void list_symbols(struct catalog_file *file, struct cursor *content)
                                           .unit = local && !symbol_is_rust(name) ? unit : NULL,
                                           .xray_id = id,
                                           .address = address};
-        uint64_t place = map_get(&file->listed_at, id);
-        struct trace_function *other = place ? &file->listed.items[place - 1] : NULL;
-        if (!other) {
+        uint32_t place = index_intern(&file->listed_at, id, file->listed.count);
+        if (place == file->listed.count)
             vector_push(&file->listed, function);
-            map_put(&file->listed_at, id, file->listed.count);
-        } else if (!other->unit != !function.unit ? !function.unit
-                                                  : strcmp(name, other->symbol) < 0) {
+        struct trace_function *other = &file->listed.items[place];
+        if (!other->unit != !function.unit ? !function.unit : strcmp(name, other->symbol) < 0)
             *other = function;
-        }
     }
 }
 

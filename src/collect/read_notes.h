@@ -4,8 +4,8 @@
 #include "collect/collector.h"
 #include "format/notes.h"
 
-// Takes the next whole note, and returns false if there is none.
-bool note_next(struct cursor *notes, uint32_t *type, struct cursor *content);
+// The content of the first note of a type, or a failed cursor.
+struct cursor note_find(const struct bytes *notes, enum note_type wanted);
 // A string that lies in the note; an empty one, with the cursor failed, if it has no end.
 const char *note_text(struct cursor *content);
 

@@ -4,23 +4,6 @@
 
 #include "format/counter.h"
 
-uint32_t trie_next(const struct buffer *buffer, size_t *at, const union trie_record **record)
-{
-    static const size_t sizes[] = {[TRIE_NODE] = sizeof(struct trie_node),
-                                   [TRIE_SAMPLE] = sizeof(struct trie_sample),
-                                   [TRIE_HISTOGRAM] = sizeof(struct trie_histogram)};
-    *at = MAX(*at, sizeof *buffer->header);
-    if (*at >= buffer->filled)
-        return 0;
-    const char *start = (const char *)buffer->header + *at;
-    uint32_t tag = *(const volatile uint16_t *)start;
-    if (!tag || tag >= COUNT_OF(sizes) || sizes[tag] > buffer->filled - *at)
-        return 0;
-    *record = (const union trie_record *)start;
-    *at += sizes[tag];
-    return tag;
-}
-
 static void add_bucket(struct tracee_thread *thread, uint32_t function, uint64_t bucket,
                        uint64_t count)
 {
@@ -32,17 +15,13 @@ static void read_node(struct collector *collector, struct tracee *tracee,
                       struct tracee_thread *thread, struct trie_node node, uint64_t offset,
                       uint64_t now)
 {
-    uint64_t parent = node.parent ? map_get(&thread->node_at, node.parent) : 0;
-    if (node.parent && !parent) {
+    uint32_t parent = index_get(&thread->node_at, node.parent);
+    if (node.parent && parent == NO_INDEX) {
         collector->losses.lost_events += 2 * node.calls;
         return;
     }
-    struct trace_node row = {(uint32_t)parent - 1,
-                             tracee_function(collector, tracee, node.id),
-                             node.calls,
-                             node.total,
-                             node.max,
-                             0};
+    struct trace_node row = {
+        parent, tracee_function(collector, tracee, node.id), node.calls, node.total, node.max, 0};
     add_bucket(thread, row.function, (uint64_t)node.pending - 1, 1);
     if (node.start) {
         uint64_t muted = map_get(&tracee->mute_times, node.id);
@@ -58,28 +37,25 @@ static void read_node(struct collector *collector, struct tracee *tracee,
                 1);
         }
     }
+    index_put(&thread->node_at, offset / 16, thread->nodes.count);
     vector_push(&thread->nodes, row);
-    map_put(&thread->node_at, offset / 16, thread->nodes.count);
 }
 
 void trie_read(struct collector *collector, struct tracee *tracee, struct tracee_thread *thread,
                const struct buffer *buffer, uint64_t now)
 {
-    uint64_t base = (uint64_t)((char *)arena_buffer(&collector->view, buffer->index) -
-                               (char *)collector->view.header);
-    const union trie_record *record;
-    size_t at = 0;
-    for (uint32_t tag; (tag = trie_next(buffer, &at, &record));) {
+    struct trie_walk walk = trie_walk(buffer->header, buffer->filled);
+    for (uint32_t tag; (tag = trie_next(&walk));) {
         if (tag == TRIE_NODE) {
-            read_node(collector, tracee, thread, record->node, base + at - sizeof record->node,
-                      now);
+            size_t offset = (size_t)((const char *)walk.node - (const char *)buffer->header);
+            read_node(collector, tracee, thread, *walk.node, buffer->arena_offset + offset, now);
         } else if (tag == TRIE_SAMPLE) {
-            add_bucket(thread, tracee_function(collector, tracee, record->sample.id),
-                       record->sample.bucket, 1);
+            add_bucket(thread, tracee_function(collector, tracee, walk.sample->id),
+                       walk.sample->bucket, 1);
         } else {
-            uint32_t function = tracee_function(collector, tracee, record->histogram.id);
+            uint32_t function = tracee_function(collector, tracee, walk.histogram->id);
             for (uint32_t bucket = 0; bucket < HISTOGRAM_BUCKETS; bucket++)
-                add_bucket(thread, function, bucket, record->histogram.counts[bucket]);
+                add_bucket(thread, function, bucket, walk.histogram->counts[bucket]);
         }
     }
 }
@@ -113,4 +89,14 @@ void trie_finish(struct collector *collector, struct tracee_thread *thread)
                               thread->buckets.items, thread->buckets.count};
     if (tree.node_count)
         trace_writer_tree(collector->writer, &tree);
+    trie_free(thread);
+}
+
+void trie_free(struct tracee_thread *thread)
+{
+    index_free(&thread->node_at);
+    free(thread->nodes.items);
+    free(thread->buckets.items);
+    thread->nodes.items = NULL;
+    thread->buckets.items = NULL;
 }

@@ -65,32 +65,12 @@ static bool map_arena(int fd, const struct stat *file, struct arena_view *view, 
     return dump_start(dump, &facts);
 }
 
-// The notes come last, so that they name all that the calls need.
-static void capture(struct dump *dump, const struct arena_view *view)
-{
-    SCOPED(buffers_free) struct buffer_list buffers = {0};
-    buffers_capture(&buffers, view, 0, dump->start.min_ticks);
-    for (size_t i = 0; i < buffers.all.count; i++)
-        dump_add_copy(dump, &buffers.all.items[i]);
-    buffers.all.count = 0;
-    notes_gather(&dump->notes, view, 0);
-}
-
-static bool find_note(const struct dump *dump, enum note_type wanted, struct cursor *content)
-{
-    struct cursor notes = cursor_make(dump->notes.data, dump->notes.size);
-    for (uint32_t type; note_next(&notes, &type, content);)
-        if (type == wanted)
-            return true;
-    return false;
-}
-
 // The file to which the process moves its full buffers, or -1. It has to be that very file, and the
 // same user's, since we may be able to read more than the process is.
 static int open_output(const struct dump *dump, const char *root, uid_t owner)
 {
-    struct cursor content;
-    if (dump->start.mode == ARENA_FLIGHT || !find_note(dump, NOTE_OUTPUT, &content))
+    struct cursor content = note_find(&dump->notes, NOTE_OUTPUT);
+    if (dump->start.mode == ARENA_FLIGHT || content.failed)
         return -1;
     uint64_t device = cursor_u64(&content), inode = cursor_u64(&content);
     const char *name = note_text(&content);
@@ -108,13 +88,13 @@ static int open_output(const struct dump *dump, const char *root, uid_t owner)
 // Under an emulator, our probes cost nothing like the process's.
 static bool runs_natively(const struct dump *dump)
 {
-    struct cursor content;
+    struct cursor content = note_find(&dump->notes, NOTE_RUN);
     struct utsname machine;
-    return find_note(dump, NOTE_RUN, &content) && cursor_take(&content, sizeof(struct note_run)) &&
-           uname(&machine) == 0 && strcmp(note_text(&content), machine.machine) == 0;
+    return cursor_take(&content, sizeof(struct note_run)) && uname(&machine) == 0 &&
+           strcmp(note_text(&content), machine.machine) == 0;
 }
 
-static void note_end(struct dump *dump, const struct arena_view *view, bool dead)
+static void take_end(struct dump *dump, const struct arena_view *view, bool dead)
 {
     uint64_t ns = monotonic_ns();
     struct counter_reading now = {ns, ns};
@@ -149,15 +129,16 @@ bool recover_snapshot(pid_t pid, int file, struct recovery *recovery, struct err
         return error_set(err, ERR_DATA,
                          "%s is damaged, or comes from a newer runtime than this fluoro knows",
                          recovery->arena);
-    capture(&dump, &view);
+    // The notes come last, so that they name all that the calls need.
+    buffers_capture(&dump.calls, &view, 0, dump.start.min_ticks);
+    notes_gather(&dump.notes, &view, 0);
     // After the arena: a buffer that has left it meanwhile is in the output by now.
     SCOPED(free_pointer) char *root = mapped ? xasprintf("/proc/%d/root", pid) : xstrdup("");
     SCOPED(close_fd) int output = open_output(&dump, root, status.st_uid);
     if (output >= 0 && !dump_add_file(&dump, output, "the process's output", err))
         return false;
-    note_end(&dump, &view, recovery->dead);
-    return dump_settle(&dump, err) &&
-           dump_write(&dump, file, "the snapshot", runs_natively(&dump), err);
+    take_end(&dump, &view, recovery->dead);
+    return dump_write(&dump, file, "the snapshot", runs_natively(&dump), err);
 }
 
 void recovery_free(struct recovery *recovery)

@@ -78,6 +78,13 @@ static inline struct image_start image_start_of(const struct arena_view *view,
     return start;
 }
 
+// Where the buffer at `index` lay in the arena, which is what its trie's parent links count from.
+static inline uint64_t image_buffer_offset(const struct image_start *start, uint32_t index)
+{
+    uint64_t first = (5120 + 8 * (uint64_t)start->buffer_count + 0xffff) & ~UINT64_C(0xffff);
+    return first + (uint64_t)index * start->buffer_size;
+}
+
 // All but the time.
 static inline struct image_end image_end_of(const struct arena_view *view)
 {

@@ -78,8 +78,7 @@ static int oldest_first(const void *left, const void *right)
 // The scan can see a buffer and miss the one before it, which the next pass then finds.
 static bool is_due(const struct tracee *tracee, const struct buffer *buffer)
 {
-    const struct tracee_thread *thread =
-        (const struct tracee_thread *)map_get(&tracee->threads, buffer->thread);
+    const struct tracee_thread *thread = pointer_get(&tracee->threads, buffer->thread);
     return buffer->sequence == (thread ? thread->next_sequence : 0);
 }
 
@@ -98,8 +97,9 @@ static bool prepare_rings(struct recorder *recorder)
     uint64_t room = 0;
     if (collector->config.mode != ARENA_FLIGHT)
         return false;
-    EACH_TRACEE(tracee, collector)
-    room += quota - MIN(quota, atomic_load(&arena_process(&collector->view, tracee->row)->held));
+    EACH_TRACEE (tracee, collector)
+        room +=
+            quota - MIN(quota, atomic_load(&arena_process(&collector->view, tracee->row)->held));
     return host_commit_ahead(&recorder->host, room);
 }
 
@@ -132,8 +132,8 @@ bool recorder_drain(struct recorder *recorder)
     buffers_scan(&buffers, &collector->view, ANY_ROW, STATE_BIT(SLOT_FULL));
     bool busy = read_notices(recorder);
     waits_drain(&recorder->waits, collector, &recorder->timebase, false);
-    EACH_TRACEE(tracee, collector)
-    busy |= triggers_take(&recorder->triggers, collector, tracee, &recorder->waits);
+    EACH_TRACEE (tracee, collector)
+        busy |= triggers_take(&recorder->triggers, collector, tracee, &recorder->waits);
     if (busy)
         arena_wake_waiters(&collector->view);
     busy |= read_buffers(recorder, &buffers) != 0;

@@ -19,8 +19,8 @@ uint64_t recorder_capture(struct recorder *recorder, struct buffer_list *buffers
     recorder_census(recorder);
     recorder_drain(recorder);
     buffers_capture(buffers, &collector->view, ANY_ROW, collector->config.min_ticks);
-    EACH_TRACEE(tracee, collector)
-    collector_refresh(collector, tracee);
+    EACH_TRACEE (tracee, collector)
+        collector_refresh(collector, tracee);
     return timebase_now(&recorder->timebase);
 }
 
@@ -41,43 +41,36 @@ __attribute__((format(printf, 2, 3))) static void note_format(struct trace_write
 }
 
 // The first of these is also why `record` fails.
-static void note_failure(struct recorder *recorder, const char *what, const char *why)
+static void report_failure(struct recorder *recorder, const char *what, const char *why)
 {
     trace_writer_missing(recorder->collector.writer, what, "%s", why);
     if (!recorder->failure.kind)
         error_set(&recorder->failure, ERR_IO, OMISSION_FORMAT, what, why);
 }
 
-static void note_faults(struct recorder *recorder)
+static void report_faults(struct recorder *recorder)
 {
     if (recorder->overwritten)
-        note_failure(recorder, "the end of the run",
-                     "the program wrote over Fluoro's shared memory, so the recording "
-                     "stops there and its end may be wrong; look for a wild pointer");
-    if (recorder->faults & FAULT_MEMORY)
-        note_failure(recorder, "calls",
-                     "shared memory ran out; free some, or record with a smaller --memory");
-    if (recorder->faults & FAULT_PROCESSES)
-        note_failure(recorder, "some processes", "too many traced processes ran at once");
-    if (recorder->faults & FAULT_PATCHING)
-        note_failure(recorder, "calls",
-                     "the system would not let a program patch its code; "
-                     "allow writable code for it (SELinux execmod, MemoryDenyWriteExecute)");
-    if (recorder->faults & FAULT_SLEDS)
-        trace_writer_missing(recorder->collector.writer, "the calls of some functions",
-                             "their sleds were not as the compiler leaves them, and stayed off");
+        report_failure(recorder, "the end of the run",
+                       "the program wrote over Fluoro's shared memory, so the recording "
+                       "stops there and its end may be wrong; look for a wild pointer");
+    const struct trace_omission *fault =
+        collector_write_faults(&recorder->collector, recorder->faults);
+    if (fault && !recorder->failure.kind)
+        error_set(&recorder->failure, ERR_IO, OMISSION_FORMAT, fault->what, fault->why);
     for (size_t i = 0; i < recorder->collector.catalog.files.count; i++) {
         const struct catalog_file *file = recorder->collector.catalog.files.items[i];
         if (file->announced && !file->binary) {
             SCOPED(free_pointer) char *what = xasprintf("the names in %s", file->path);
-            note_failure(recorder, what,
-                         "it was deleted, replaced or unreadable before they could be read, so its "
-                         "functions have numbers only");
+            report_failure(
+                recorder, what,
+                "it was deleted, replaced or unreadable before they could be read, so its "
+                "functions have numbers only");
         }
     }
 }
 
-static void note_limits(struct recorder *recorder)
+static void report_limits(struct recorder *recorder)
 {
     struct trace_writer *writer = recorder->collector.writer;
     if (recorder->collector.catalog.tokens.count)
@@ -103,9 +96,9 @@ static void calibrate(struct recorder *recorder)
         return;
     if (foreign_seen(&collector->catalog)) {
         if (collector->config.clock == ARENA_CLOCK_COUNTER)
-            note_failure(recorder, "true times",
-                         "an emulated program ran, whose counter is not this machine's; record "
-                         "with " CLOCK_VARIABLE "=monotonic");
+            report_failure(recorder, "true times",
+                           "an emulated program ran, whose counter is not this machine's; record "
+                           "with " CLOCK_VARIABLE "=monotonic");
         return;
     }
     uint64_t effort =
@@ -123,13 +116,13 @@ bool recorder_finish(struct recorder *recorder, struct buffer_list *buffers, uin
                      struct error *err)
 {
     struct collector *collector = &recorder->collector;
-    EACH_TRACEE(tracee, collector)
-    recorder_write_tracee(recorder, tracee, buffers, now);
+    EACH_TRACEE (tracee, collector)
+        recorder_write_tracee(recorder, tracee, buffers, now);
     triggers_write(&recorder->triggers, collector->writer);
     collector->losses.skipped_functions = recorder->request->choice.skipped_functions;
     collector_write_losses(collector);
-    note_faults(recorder);
-    note_limits(recorder);
+    report_faults(recorder);
+    report_limits(recorder);
     calibrate(recorder);
     timebase_update(&recorder->timebase);
     trace_writer_clock(collector->writer, recorder->timebase.ticks_per_second);
@@ -168,9 +161,9 @@ static bool write_snapshot(struct recorder *recorder, struct buffer_list *buffer
 
 static bool is_ours(const struct recorder *recorder, pid_t pid)
 {
-    EACH_TRACEE(tracee, &recorder->collector)
-    if (tracee->pid == pid)
-        return true;
+    EACH_TRACEE (tracee, &recorder->collector)
+        if (tracee->pid == pid)
+            return true;
     return pid == getpid() || pid == recorder->child || pid == recorder->request->pid;
 }
 

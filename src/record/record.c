@@ -49,7 +49,8 @@ static bool open_arena(struct recorder *recorder, struct error *err)
     choice_configure(&request->choice, &config);
     if (!host_create(&recorder->host, &config, request->memory, request->pid, err))
         return false;
-    collector_start(&recorder->collector, &recorder->host.view, &recorder->host.config);
+    recorder->collector.view = recorder->host.view;
+    recorder->collector.config = recorder->host.config;
     recorder->budget = (struct budget){.share = request->budget,
                                        .choice = &request->choice,
                                        .timebase = &recorder->timebase,
@@ -121,8 +122,8 @@ static void warn_so_far(void *context, const char *sentence)
 static void do_chores(struct recorder *recorder, struct schedule *schedule, uint64_t now)
 {
     struct collector *collector = &recorder->collector;
-    EACH_TRACEE(tracee, collector)
-    budget_govern(&recorder->budget, collector, tracee);
+    EACH_TRACEE (tracee, collector)
+        budget_govern(&recorder->budget, collector, tracee);
     recorder_serve_snapshots(recorder);
     if (now >= schedule->census) {
         recorder_census(recorder);
@@ -134,8 +135,8 @@ static void do_chores(struct recorder *recorder, struct schedule *schedule, uint
     schedule->flush = now + FLUSH_INTERVAL;
     // What has been written stays readable if we are killed.
     if (collector->config.mode != ARENA_FLIGHT) {
-        EACH_TRACEE(tracee, collector)
-        collector_refresh(collector, tracee);
+        EACH_TRACEE (tracee, collector)
+            collector_refresh(collector, tracee);
         collector_write_losses(collector);
         trace_writer_flush(collector->writer);
     }
@@ -252,9 +253,9 @@ static bool conclude(struct recorder *recorder, struct error *err)
                   recorder->host.path, strerror(refusal));
     if (request->pid)
         attach_leave(&recorder->host, request->pid, recorder->control_at);
-    EACH_TRACEE(tracee, &recorder->collector)
-    if (tracee->pid)
-        attach_leave(&recorder->host, tracee->pid, tracee->facts.control);
+    EACH_TRACEE (tracee, &recorder->collector)
+        if (tracee->pid)
+            attach_leave(&recorder->host, tracee->pid, tracee->facts.control);
     host_close(&recorder->host);
 
     bool written = recorder_finish(recorder, &buffers, now, err);

@@ -94,8 +94,7 @@ void triggers_resolve(struct triggers *triggers, struct collector *collector, st
         struct capture *capture = &triggers->captures.items[i];
         if (capture->tracee != tracee)
             continue;
-        const struct tracee_thread *thread =
-            (const struct tracee_thread *)map_get(&tracee->threads, capture->call.thread);
+        const struct tracee_thread *thread = pointer_get(&tracee->threads, capture->call.thread);
         if (thread)
             capture->written =
                 (struct trace_trigger){tracee_function(collector, tracee, capture->call.id),

@@ -67,19 +67,6 @@ static bool is_image(const void *head, size_t size)
     return size >= sizeof magic && memcmp(head, &magic, sizeof magic) == 0;
 }
 
-// Takes over `fd`, and returns it or the file that is to be read in its place, or -1.
-static int as_recording(int fd, const char *path, const struct trace_open_options *options,
-                        struct error *err)
-{
-    uint64_t head = 0;
-    if (!options || !options->convert_image || pread(fd, &head, sizeof head, 0) < 0 ||
-        !is_image(&head, sizeof head))
-        return fd;
-    int recording = options->convert_image(fd, path, err);
-    close(fd);
-    return recording;
-}
-
 static bool open_source(struct trace *trace, int fd, const struct trace_open_options *options,
                         struct error *err)
 {
@@ -177,32 +164,31 @@ static int as_regular_file(int fd, const char *path, struct error *err)
 struct trace *trace_open_fd(int fd, const char *path, const struct trace_open_options *options,
                             struct error *err)
 {
-    struct stat given, status;
+    struct stat status;
     fd = as_regular_file(fd, path, err);
-    if (fd >= 0 && fstat(fd, &given) != 0)
-        given.st_size = 0;
-    int recording = fd < 0 ? -1 : as_recording(fd, path, options, err);
-    if (recording < 0)
+    if (fd < 0)
         return NULL;
-    struct trace *trace = trace_new(recording, path);
-    trace->from_image = recording != fd;
-    fd = recording;
-    trace->given_size = (uint64_t)given.st_size;
-    trace->file_size = fstat(fd, &status) == 0 ? (uint64_t)status.st_size : 0;
+    struct trace *trace = trace_new(fd, path);
+    trace->given_size = trace->file_size = fstat(fd, &status) == 0 ? (uint64_t)status.st_size : 0;
     if (!open_source(trace, fd, options, err))
         trace_close(&trace);
     return trace;
 }
 
+int trace_open_file(const char **path, struct error *err)
+{
+    bool standard_input = strcmp(*path, "-") == 0;
+    int fd = standard_input ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
+                            : open(*path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    *path = standard_input ? "standard input" : *path;
+    if (fd < 0)
+        error_errno(err, "cannot open %s", *path);
+    return fd < 0 ? -1 : as_regular_file(fd, *path, err);
+}
+
 struct trace *trace_open(const char *path, const struct trace_open_options *options,
                          struct error *err)
 {
-    bool standard_input = strcmp(path, "-") == 0;
-    int fd = standard_input ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
-                            : open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
-    if (fd < 0) {
-        error_errno(err, "cannot open %s", path);
-        return NULL;
-    }
-    return trace_open_fd(fd, standard_input ? "standard input" : path, options, err);
+    int fd = trace_open_file(&path, err);
+    return fd < 0 ? NULL : trace_open_fd(fd, path, options, err);
 }

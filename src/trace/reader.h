@@ -68,10 +68,11 @@ struct trace_open_options {
     // The program, then its libraries in load order: they name the functions of an XRay file.
     const char *const *executables;
     size_t executable_count;
-    // Returns a file with the recording that an arena image stands for, or -1. May be NULL.
-    int (*convert_image)(int fd, const char *path, struct error *err);
 };
 
+// Opens `*path` as a regular file, copying a pipe to a scratch file, and returns that or -1. `-` is
+// standard input, for which `*path` becomes a name that messages can use.
+int trace_open_file(const char **path, struct error *err);
 // `options` may be NULL. Returns NULL on failure.
 struct trace *trace_open(const char *path, const struct trace_open_options *options,
                          struct error *err);

@@ -21,12 +21,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (size && data[size - 1] % 2 == 0)
         seal(copy, size);
     struct error err;
-    SCOPED(close_fd) int image = fuzz_file(copy, size);
-    int recording = arena_image_convert(image, "", &err);
-    if (recording < 0)
-        return 0;
-    SCOPED(trace_close) struct trace *trace = trace_open_fd(recording, "", NULL, &err);
-    REQUIRE(trace);
-    exercise_trace(trace);
+    SCOPED(trace_close) struct trace *trace = dump_open(fuzz_file(copy, size), "", NULL, &err);
+    // An image is refused only for its start or its version. What is made of any other must open.
+    REQUIRE(trace || size < 8 || memcmp(copy, "FLUOROI", 8) != 0 ||
+            strstr(err.message, "very start") || strstr(err.message, "of version"));
+    if (trace)
+        exercise_trace(trace);
     return 0;
 }

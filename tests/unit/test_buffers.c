@@ -47,12 +47,12 @@ static uint64_t capture_numbers(const struct arena_view *view)
     uint64_t expected = 0;
     buffers_capture(&buffers, view, ANY_ROW, false);
     for (size_t i = 0; i < buffers.all.count; i++) {
-        size_t count;
-        const uint64_t *words = buffer_words(&buffers.all.items[i], &count);
+        struct word_walk walk = word_walk(buffers.all.items[i].header, buffers.all.items[i].filled);
+        size_t count = (size_t)(walk.end - walk.next);
         assert_int_equal(buffers.all.items[i].sequence, i);
         assert_true(!buffers.all.items[i].partial || i + 1 == buffers.all.count);
         if (count)
-            assert_int_equal(words[0], expected);
+            assert_int_equal(*walk.next, expected);
         expected += count;
     }
     return expected;

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <time.h>
 
-#include "collect/read_trie.h"
 #include "format/event.h"
 #include "record/control/remote.h"
 
@@ -43,22 +42,17 @@ static void add_calls(struct map *calls, uint32_t id, uint64_t count)
 
 static uint64_t count_buffer(struct map *calls, const struct buffer *buffer)
 {
-    size_t count, at = 0;
     uint64_t entries = 0;
-    const uint64_t *words = buffer_words(buffer, &count);
-    const union trie_record *record;
-    if (buffer->header->kind == BUFFER_TRIE) {
-        for (uint32_t tag; (tag = trie_next(buffer, &at, &record));)
+    if (buffer->kind == BUFFER_TRIE) {
+        struct trie_walk walk = trie_walk(buffer->header, buffer->filled);
+        for (uint32_t tag; (tag = trie_next(&walk));)
             if (tag == TRIE_NODE)
-                add_calls(calls, record->node.id, record->node.calls);
+                add_calls(calls, walk.node->id, walk.node->calls);
         return 0;
     }
-    for (; at < count; at++) {
-        uint64_t word = words[at];
-        if (word_kind(word) == WORD_RECORD) {
-            at += record_words(word);
-        } else if (word_kind(word) == WORD_ENTER) {
-            add_calls(calls, word_id(word), 1);
+    for (struct word_walk walk = word_walk(buffer->header, buffer->filled); word_next(&walk);) {
+        if (word_kind(walk.word) == WORD_ENTER) {
+            add_calls(calls, word_id(walk.word), 1);
             entries++;
         }
     }

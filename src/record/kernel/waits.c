@@ -38,13 +38,13 @@ static void take(void *context, uint32_t tid, const struct trace_wait *in_ns)
             waits->ring.all.items[waits->oldest++ % RING_SIZE] = entry;
         return;
     }
-    if (!map_get(&collector->threads_by_tid, tid) && !draining->looked) {
+    if (!pointer_get(&collector->threads_by_tid, tid) && !draining->looked) {
         look_for_threads(collector);
         draining->looked = true;
     }
-    uint64_t thread = map_get(&collector->threads_by_tid, tid);
+    const struct tracee_thread *thread = pointer_get(&collector->threads_by_tid, tid);
     if (thread)
-        trace_writer_wait(collector->writer, (uint32_t)thread - 1, &entry.wait);
+        trace_writer_wait(collector->writer, thread->number, &entry.wait);
 }
 
 void waits_drain(struct waits *waits, struct collector *collector, struct timebase *timebase,
@@ -90,11 +90,7 @@ void waits_write(struct wait_list *list, struct collector *collector, const stru
     if (!list->all.count || !tracee->pid)
         return;
     qsort(list->all.items, list->all.count, sizeof *list->all.items, by_thread_and_time);
-    for (size_t i = 0; i < tracee->threads.capacity; i++) {
-        const struct tracee_thread *thread =
-            (const struct tracee_thread *)tracee->threads.entries[i].value;
-        if (!thread)
-            continue;
+    EACH_TRACEE_THREAD (thread, tracee) {
         uint64_t written = 0;
         for (size_t at = first_of(list, thread->facts.tid);
              at < list->all.count && list->all.items[at].tid == thread->facts.tid; at++) {

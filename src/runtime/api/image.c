@@ -5,6 +5,7 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
+#include "format/buffer.h"
 #include "runtime/os/clock.h"
 #include "runtime/os/text.h"
 #include "runtime/xray/buffers.h"
@@ -116,42 +117,18 @@ bool image_open(struct image_file *image, const char *pattern, bool own_name,
     return image->open = false;
 }
 
-static uint32_t committed(const struct session *session, const struct arena_buffer *buffer)
-{
-    // Acquire: pairs with tracer_commit().
-    uint32_t filled = atomic_load_explicit(&buffer->filled, memory_order_acquire);
-    return MAX(MIN(filled, session->view.layout.buffer_size), (uint32_t)sizeof *buffer);
-}
-
-// Under a minimum time a thread erases its last entries and writes over them. Words carry their
-// time, so one that was erased does not come back the same.
-static uint32_t unchanged_size(const struct session *session, const struct arena_buffer *buffer,
-                               const char *copy, uint32_t size)
-{
-    typedef uint64_t __attribute__((may_alias)) word;
-    uint32_t at = sizeof *buffer;
-    for (size = MIN(size, committed(session, buffer)); at < size; at += sizeof(word))
-        if (*(const volatile word *)((const char *)buffer + at) != *(const word *)(copy + at))
-            break;
-    return at;
-}
-
 bool image_add_buffer(struct image_file *image, const struct session *session, uint32_t index)
 {
     if (!image->open || image->error)
         return false;
     const struct arena_buffer *buffer = arena_buffer(&session->view, index);
     uint64_t thread = buffer->thread;
-    uint32_t sequence = buffer->sequence, size = committed(session, buffer);
-    char *copy = memcpy(image->scratch.content, buffer, size);
-    if (session->config.min_ticks && buffer->kind == BUFFER_EVENTS)
-        size = unchanged_size(session, buffer, copy, size);
-    atomic_thread_fence(memory_order_acquire);
-    if (buffer->thread != thread || buffer->sequence != sequence ||
-        (!thread && buffer->kind != BUFFER_NOTES))
-        return false;
-    memcpy(copy + offsetof(struct arena_buffer, filled), &size, sizeof size);
-    return add_chunk(image, IMAGE_BUFFER, size, index);
+    uint32_t sequence = buffer->sequence;
+    uint32_t size = buffer_copy_out(image->scratch.content, buffer, thread, sequence,
+                                    buffer_filled(buffer, session->view.layout.buffer_size),
+                                    session->config.min_ticks);
+    return size && (thread || buffer->kind == BUFFER_NOTES) &&
+           add_chunk(image, IMAGE_BUFFER, size, index);
 }
 
 // BUFFER_NONE for one that is not in use, whose memory may not even exist.

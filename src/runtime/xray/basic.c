@@ -58,7 +58,7 @@ static void write_events(struct event_reader reader, const uint64_t *from, uint3
     struct event event = {0};
     uint32_t pid = page.pid;
     while (events_next(&reader, &event)) {
-        if (unlikely(reader.next <= from || event.kind > XRAY_ENTER_ARG))
+        if (unlikely(reader.words.next <= from || event.kind > XRAY_ENTER_ARG))
             continue;
         next++->function = (struct xray_basic_function){.type = XRAY_BASIC_FUNCTION,
                                                         .cpu = (uint8_t)event.cpu,
@@ -107,10 +107,10 @@ static struct event_reader settled_events(const struct session *session,
     do {
         erasures = __atomic_load_n(&buffer->filtered_calls, __ATOMIC_ACQUIRE);
         struct event_reader reader = settled = events_of(buffer);
-        settled.end = settled.next;
+        settled.words.end = settled.words.next;
         for (struct event event = {0}; events_next(&reader, &event);)
             if ((event.kind != XRAY_ENTER && event.kind != XRAY_ENTER_ARG) || event.time < cutoff)
-                settled.end = reader.next;
+                settled.words.end = reader.words.next;
         atomic_signal_fence(memory_order_seq_cst);
     } while (erasures != __atomic_load_n(&buffer->filtered_calls, __ATOMIC_ACQUIRE));
     return settled;
@@ -124,8 +124,8 @@ static void write_buffer(struct session *session, uint32_t index)
     struct event_reader reader = final ? events_of(buffer) : settled_events(session, buffer);
     uint32_t *written = &session->links[index];
     if (setting(OPTION_BASIC_DEPTH)) // to the engine, 0 is no limit
-        write_events(reader, reader.next + *written, buffer->tid);
-    *written = full ? 0 : MAX(*written, (uint32_t)(reader.end - reader.next));
+        write_events(reader, reader.words.next + *written, buffer->tid);
+    *written = full ? 0 : MAX(*written, (uint32_t)(reader.words.end - reader.words.next));
     if (full)
         pool_recycle(session, index);
 }

@@ -1,5 +1,6 @@
 #include "runtime/xray/collector.h"
 
+#include "format/buffer.h"
 #include "runtime/os/heap.h"
 #include "runtime/os/text.h"
 #include "runtime/xray/patching.h"
@@ -74,17 +75,11 @@ static void link_node(struct tree *tree, const struct trie_node *node)
 
 static void link_buffer(struct tree *tree, const struct arena_buffer *buffer)
 {
-    // Acquire: pairs with tracer_commit().
-    uint32_t filled = atomic_load_explicit(&buffer->filled, memory_order_acquire);
-    for (size_t at = sizeof *buffer; at < filled;) {
-        const struct trie_node *node = (const struct trie_node *)((const char *)buffer + at);
-        enum trie_tag tag = node->tag; // every record starts with one
+    struct trie_walk walk =
+        trie_walk(buffer, buffer_filled(buffer, tree->view->layout.buffer_size));
+    for (uint32_t tag; (tag = trie_next(&walk));)
         if (tag == TRIE_NODE)
-            link_node(tree, node);
-        at += tag == TRIE_NODE     ? sizeof(struct trie_node)
-              : tag == TRIE_SAMPLE ? sizeof(struct trie_sample)
-                                   : sizeof(struct trie_histogram);
-    }
+            link_node(tree, walk.node);
 }
 
 static void put_record(struct tree *tree, uint32_t index, size_t depth)

@@ -1,8 +1,7 @@
 // Reads a buffer of the engine's events as the records that XRay would have logged.
 #pragma once
 
-#include "format/arena.h"
-#include "format/event.h"
+#include "format/buffer.h"
 #include "runtime/xray/patching.h"
 
 struct event {
@@ -16,8 +15,7 @@ struct event {
 };
 
 struct event_reader {
-    const uint64_t *next, *end;
-    uint64_t time_high;
+    struct word_walk words;
     uint32_t cpu;
     const struct object *object; // that of the last id
 };
@@ -26,22 +24,15 @@ struct event_reader {
 // write over them, so nothing that is read is trusted to lead anywhere.
 static inline struct event_reader events_of(const struct arena_buffer *buffer)
 {
-    // Acquire: pairs with tracer_commit().
-    uint32_t filled = atomic_load_explicit(&buffer->filled, memory_order_acquire);
-    const uint64_t *first = (const uint64_t *)(buffer + 1);
-    return (struct event_reader){
-        .next = first, .end = first + (filled > sizeof *buffer ? filled - sizeof *buffer : 0) / 8};
+    return (struct event_reader){.words = word_walk(buffer, buffer_filled(buffer, UINT32_MAX))};
 }
 
 static inline bool events_take_record(struct event_reader *reader, uint64_t word,
                                       struct event *event)
 {
-    const uint64_t *payload = reader->next;
-    size_t words = MIN((size_t)record_words(word), (size_t)(reader->end - payload));
+    const uint64_t *payload = reader->words.payload;
+    size_t words = record_words(word);
     enum record_type type = record_type(word);
-    reader->next += words;
-    if (type == RECORD_TIME)
-        reader->time_high = word << 32;
     if (type == RECORD_CPU)
         reader->cpu = (uint32_t)word;
     if ((type != RECORD_CUSTOM && type != RECORD_TYPED) || words < 2)
@@ -61,11 +52,11 @@ static inline bool events_take_call(struct event_reader *reader, uint64_t word, 
         object = reader->object = objects_find(id);
     event->id = packed_id(object, id, event->time);
     event->kind = (enum xray_kind)word_kind(word);
-    if (unlikely(reader->end - reader->next >= 2 &&
-                 *reader->next == record_make(RECORD_ARGUMENT, 1, word))) {
+    if (unlikely(reader->words.end - reader->words.next >= 2 &&
+                 *reader->words.next == record_make(RECORD_ARGUMENT, 1, word))) {
         event->kind = XRAY_ENTER_ARG;
-        event->value = reader->next[1];
-        reader->next += 2;
+        event->value = reader->words.next[1];
+        reader->words.next += 2;
     }
     return event->id;
 }
@@ -76,9 +67,9 @@ __attribute__((always_inline)) static inline bool events_next(struct event_reade
     _Static_assert((int)WORD_ENTER == XRAY_ENTER && (int)WORD_EXIT == XRAY_EXIT &&
                        (int)WORD_TAIL == XRAY_TAIL_EXIT,
                    "kinds carry over");
-    while (reader->next < reader->end) {
-        uint64_t word = *reader->next++;
-        event->time = reader->time_high | (uint32_t)word;
+    while (word_next(&reader->words)) {
+        uint64_t word = reader->words.word;
+        event->time = word_time(&reader->words);
         event->cpu = reader->cpu;
         if (likely(word_kind(word) <= WORD_TAIL)
                 ? events_take_call(reader, word, event)
