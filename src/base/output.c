@@ -9,21 +9,24 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "format/signature.h"
 
 enum { OWNER_ONLY = 0600, NAME_ATTEMPTS = 1000 };
 
-static bool same_file(const struct stat *a, const struct stat *b)
-{
-    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
-}
-
-static bool is_input(const struct stat *file, const char *const *inputs, size_t count)
+bool is_among(const struct stat *file, const char *const *inputs, size_t count)
 {
     struct stat input;
     for (size_t i = 0; S_ISREG(file->st_mode) && i < count; i++)
-        if (stat(inputs[i], &input) == 0 && same_file(file, &input))
+        if (stat(inputs[i], &input) == 0 && same_inode(file, &input))
             return true;
     return false;
+}
+
+bool is_recording(const char *path)
+{
+    char head[NATIVE_MAGIC_SIZE];
+    SCOPED(close_fd) int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    return pread(fd, head, sizeof head, 0) == sizeof head && starts_recording(head);
 }
 
 // `name` in the folder of the target.
@@ -65,18 +68,17 @@ static bool name_temporary(struct output *out)
     return true;
 }
 
-// Whether `path` names an open descriptor, as /dev/stderr does, rather than a file to replace.
-static bool is_descriptor(const char *path)
+bool names_descriptor(const char *path)
 {
-    static const char *const prefixes[] = {"/dev/std", "/dev/fd/", "/proc/self/fd/"};
+    static const char *const prefixes[] = {"/dev/std", "/dev/fd/", "/proc/"};
     for (size_t i = 0; i < COUNT_OF(prefixes); i++)
         if (strncmp(path, prefixes[i], strlen(prefixes[i])) == 0)
             return true;
     return false;
 }
 
-bool output_open(struct output *out, const char *path, const char *const *inputs,
-                 size_t input_count, struct error *err)
+bool output_open_over_recording(struct output *out, const char *path, const char *const *inputs,
+                                size_t input_count, struct error *err)
 {
     bool standard = strcmp(path, "-") == 0 || strcmp(path, "/dev/stdout") == 0;
     *out = (struct output){.path = standard ? "standard output" : path};
@@ -84,7 +86,7 @@ bool output_open(struct output *out, const char *path, const char *const *inputs
         return error_set(err, ERR_USAGE, "the output file's name is empty");
     struct stat file;
     bool exists = (standard ? fstat(STDOUT_FILENO, &file) : stat(path, &file)) == 0;
-    if (exists && is_input(&file, inputs, input_count))
+    if (exists && is_among(&file, inputs, input_count))
         return error_set(err, ERR_USAGE, "%s is also an input; choose another output file",
                          out->path);
     if (standard) {
@@ -93,7 +95,7 @@ bool output_open(struct output *out, const char *path, const char *const *inputs
     }
 
     int fd = -1;
-    if (exists && (!S_ISREG(file.st_mode) || is_descriptor(path))) {
+    if (exists && (!S_ISREG(file.st_mode) || names_descriptor(path))) {
         fd = open(path, O_WRONLY | O_CLOEXEC | (S_ISREG(file.st_mode) ? O_APPEND : 0));
     } else if (exists ? access(path, W_OK) == 0 : errno == ENOENT) {
         out->target = exists ? realpath(path, NULL) : xstrdup(path);
@@ -106,6 +108,20 @@ bool output_open(struct output *out, const char *path, const char *const *inputs
         output_discard(out);
     }
     return out->file != NULL;
+}
+
+bool output_open(struct output *out, const char *path, const char *const *inputs,
+                 size_t input_count, struct error *err)
+{
+    if (!output_open_over_recording(out, path, inputs, input_count, err))
+        return false;
+    if (!out->target || !is_recording(out->target))
+        return true;
+    output_discard(out);
+    return error_set(err, ERR_USAGE,
+                     "%s is a recording, which this would destroy; choose another output file, or "
+                     "delete it first",
+                     path);
 }
 
 bool output_commit(struct output *out, struct error *err)

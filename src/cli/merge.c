@@ -2,10 +2,10 @@
 #include <stdlib.h>
 
 #include "analysis/compare/merge.h"
-#include "base/output.h"
 #include "base/units.h"
 #include "cli/input.h"
 #include "cli/usage/terminal.h"
+#include "trace/destination.h"
 
 struct settings {
     struct input_settings input;
@@ -38,7 +38,7 @@ static bool open_output(struct output *out, const struct settings *settings, int
         vector_push(&inputs, operands[i]);
     for (size_t i = 0; i < settings->input.executables.count; i++)
         vector_push(&inputs, settings->input.executables.items[i]);
-    bool ok = output_open(out, settings->output, inputs.items, inputs.count, err);
+    bool ok = destination_begin(out, settings->output, inputs.items, inputs.count, err);
     free((void *)inputs.items);
     if (ok && terminal_width(out->file))
         return error_set(err, ERR_USAGE,
@@ -51,11 +51,15 @@ static int run(void *context, int count, char **operands, struct error *err)
     const struct settings *settings = context;
     SCOPED(output_discard) struct output out = {0};
     SCOPED(merge_free) struct merge *merge = merge_new(settings->counts);
+    SCOPED(free_pointer) char *news = NULL;
     bool ok = open_output(&out, settings, count, operands, err);
     for (int i = 0; ok && i < count; i++)
         ok = add_file(merge, settings, operands[i], err);
-    if (!ok || !merge_write(merge, fileno(out.file), out.path, err) || !output_commit(&out, err))
+    if (!ok || !merge_write(merge, fileno(out.file), out.path, err) ||
+        !destination_commit(&out, &news, err))
         return STATUS_FAILED;
+    if (news)
+        print_message("%s", news);
     print_message("Merged %d recording%s into %s.", count, plural((uint64_t)count), out.path);
     return STATUS_OK;
 }

@@ -161,9 +161,13 @@ static void sum_up(const struct record_request *request, const struct record_res
 {
     struct stat file;
     struct error ignored;
-    bool readable = stat(request->output, &file) == 0 && S_ISREG(file.st_mode);
+    const struct destination *output = &result->output;
+    bool readable = fstat(output->fd, &file) == 0 && S_ISREG(file.st_mode);
     SCOPED(trace_close)
-    struct trace *trace = readable ? trace_open(request->output, NULL, &ignored) : NULL;
+    struct trace *trace =
+        readable ? trace_open_fd(dup(output->fd), output->path, NULL, &ignored) : NULL;
+    if (output->news && !quiet)
+        print_message("%s", output->news);
     if (!quiet)
         say_how_it_ended(request, result, trace);
     if (trace && !quiet && !result->empty) {
@@ -178,7 +182,7 @@ static void sum_up(const struct record_request *request, const struct record_res
     if (result->empty)
         print_warning("the recording is empty: %s", result->empty);
     else if (!quiet)
-        print_message("wrote %s", request->output);
+        print_message("wrote %s", output->path);
 }
 
 static int status_of(const struct record_result *result, bool recorded, const char *program,
@@ -230,11 +234,12 @@ static int run(void *argument, int count, char **operands, struct error *err)
     for (size_t kind = 0; kind < COUNT_OF(settings->rules); kind++)
         for (size_t i = 0; i < settings->rules[kind].count && !err->kind; i++)
             choice_add(&request.choice, kind, settings->rules[kind].items[i], err);
-    struct record_result result = {0};
+    struct record_result result = {.output = DESTINATION_CLOSED};
     bool recorded = !err->kind && record_run(&request, &result, err);
     choice_free(&request.choice);
     if (result.written)
         sum_up(&request, &result, settings->quiet);
+    destination_close(&result.output);
     return status_of(&result, recorded, count ? operands[0] : "", err);
 }
 

@@ -1,13 +1,13 @@
 #include <limits.h>
 #include <unistd.h>
 
-#include "base/output.h"
 #include "base/units.h"
 #include "cli/usage/command.h"
 #include "cli/usage/terminal.h"
 #include "collect/proc.h"
 #include "collect/recover.h"
 #include "record/channel.h"
+#include "trace/destination.h"
 
 #define DEFAULT_SNAPSHOT "fluoro-snapshot.data"
 
@@ -49,9 +49,13 @@ static int run(void *argument, int count, char **operands, struct error *err)
     }
     SCOPED(recovery_free) struct recovery recovery = {0};
     SCOPED(output_discard) struct output out = {0};
-    if (!output_open(&out, settings->output, NULL, 0, err) ||
-        !take((pid_t)pid, fileno(out.file), &recovery, err) || !output_commit(&out, err))
+    SCOPED(free_pointer) char *news = NULL;
+    if (!destination_begin(&out, settings->output, NULL, 0, err) ||
+        !take((pid_t)pid, fileno(out.file), &recovery, err) ||
+        !destination_commit(&out, &news, err))
         return STATUS_FAILED;
+    if (news && !settings->quiet)
+        print_message("%s", news);
     if (recovery.dead && unlink(recovery.arena) == 0 && !settings->quiet)
         print_message("process %d has ended; recovered its buffers and removed %s", (int)pid,
                       recovery.arena);

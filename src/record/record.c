@@ -16,7 +16,6 @@
 #include "record/control/attach.h"
 #include "record/control/launch.h"
 #include "record/control/signals.h"
-#include "record/destination.h"
 #include "record/recorder.h"
 
 enum {
@@ -74,9 +73,17 @@ static bool open_output(struct recorder *recorder, const char *command,
                         const struct error *no_switches, struct error *err)
 {
     const struct record_request *request = recorder->request;
-    recorder->output = destination_open(request->output, err);
-    if (recorder->output < 0)
+    struct destination *output = &recorder->result->output;
+    if (!destination_open(output, request->output, err))
         return false;
+    if (output->diverted) {
+        SCOPED(free_pointer)
+        char *sentence =
+            xasprintf("another recording is being written to %s, so this one goes to %s",
+                      request->output, output->path);
+        request->warn(sentence);
+    }
+    recorder->output = output->fd;
     const char *foreign = recorder->foreign.architecture;
     struct utsname machine = {0};
     struct timespec now;
@@ -94,7 +101,7 @@ static bool open_output(struct recorder *recorder, const char *command,
                                       (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec,
                                   .runs = 1,
                                   .has_waits = recorder->waits.switches != NULL};
-    recorder->collector.writer = trace_writer_new(recorder->output, request->output, &header);
+    recorder->collector.writer = trace_writer_new(output->fd, output->path, &header);
     if (no_switches->kind)
         trace_writer_note(recorder->collector.writer, no_switches->message);
     trace_writer_flush(recorder->collector.writer);
@@ -259,10 +266,9 @@ static bool conclude(struct recorder *recorder, struct error *err)
     host_close(&recorder->host);
 
     bool written = recorder_finish(recorder, &buffers, now, err);
-    int output = recorder->output;
-    recorder->output = -1;
-    if (close(output) != 0 && written)
-        written = error_errno(err, "cannot write %s", request->output);
+    // A network file system reports a failed write when any descriptor of the file is closed.
+    if (close(dup(recorder->output)) != 0 && written)
+        written = error_errno(err, "cannot write %s", recorder->result->output.path);
     recorder->result->written = written;
     recorder->result->empty = why_empty(recorder);
     if (written && recorder->failure.kind)
@@ -364,7 +370,7 @@ static bool record_new(struct recorder *recorder, struct error *err)
 
 bool record_run(struct record_request *request, struct record_result *result, struct error *err)
 {
-    *result = (struct record_result){0};
+    *result = (struct record_result){.output = DESTINATION_CLOSED};
     struct recorder recorder = {.request = request,
                                 .result = result,
                                 .host.fd = -1,

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "record/control/choice.h"
+#include "trace/destination.h"
 
 struct record_request {
     enum trace_mode mode;
@@ -27,6 +28,8 @@ struct record_request {
 };
 
 struct record_result {
+    // Still open and locked, so that what the caller reads is this run's. The caller closes it.
+    struct destination output;
     bool written;    // the output holds a recording
     int wait_status; // of the program that was started; 0 after attaching
     int exec_error;  // the errno, if it could not be run

@@ -132,7 +132,12 @@ def test_a_failed_merge_loses_nothing(project):
     project.fluoro("merge", "--counts", timed, counts, "-o", output)
     assert project.functions(output)["main"]["calls"] == 5
     assert output.stat().st_mode & 0o777 == 0o600
-    assert sorted(path.name for path in project.folder.iterdir()) == ["counts", "out", "timed"]
+    assert sorted(path.name for path in project.folder.iterdir()) == [
+        "counts",
+        "out",
+        "out.old",
+        "timed",
+    ]
 
 
 def test_static_namesakes_stay_apart_across_rebuilds(project, compiler):

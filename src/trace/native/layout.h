@@ -1,12 +1,12 @@
 // The constants of Fluoro's file format, which docs/file-format.md specifies.
 #pragma once
 
-#define NATIVE_MAGIC "\211FLUORO\n"
+#include "format/signature.h"
+
 #define CHUNK_MARKER "\361LCK"
 
 enum {
     NATIVE_VERSION = 1,
-    NATIVE_MAGIC_SIZE = 8,
     NATIVE_SIGNATURE_SIZE = 12, // the magic, then the version
     CHUNK_MARKER_SIZE = 4,
     CHUNK_HEADER_SIZE = 36,
