@@ -24,7 +24,7 @@ void progress_begin(const char *label, uint64_t total)
 
 void progress_advance(uint64_t amount)
 {
-    if (!job.watcher)
+    if (!job.watcher || !job.label)
         return;
     pthread_mutex_lock(&job.lock);
     job.done += amount;
@@ -34,6 +34,7 @@ void progress_advance(uint64_t amount)
 
 void progress_end(void)
 {
+    job.label = NULL;
     if (job.watcher)
         job.watcher->end();
 }

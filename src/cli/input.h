@@ -12,6 +12,7 @@
 #include <stdio.h>
 
 #include "analysis/profile/notices.h"
+#include "cli/text/sheet.h"
 #include "cli/usage/command.h"
 
 #define DEFAULT_RECORDING "fluoro.data"
@@ -36,8 +37,7 @@ extern const struct option selection_options[];
 bool selection_from_settings(const struct selection_settings *settings, struct selection *selection,
                              struct error *err);
 
-// The choices of --format, for an OPTION_CHOICE.
-enum output_format { FORMAT_TEXT, FORMAT_JSON, FORMAT_CSV };
+// The choices of --format, for an OPTION_CHOICE, in the order of enum output_format.
 extern const char *const formats_text_json[];
 extern const char *const formats_text_json_csv[];
 

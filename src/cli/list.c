@@ -5,6 +5,7 @@
 #include "base/paths.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "cli/input.h"
 #include "cli/text/profile_text.h"
 #include "cli/text/sheet.h"
 #include "symbols/names.h"

@@ -4,6 +4,7 @@
 
 #include "analysis/walk/saturate.h"
 #include "base/units.h"
+#include "cli/input.h"
 #include "cli/text/profile_text.h"
 #include "cli/text/sheet.h"
 

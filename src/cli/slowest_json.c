@@ -17,7 +17,7 @@ static void write_split(struct json *json, bool known, uint64_t total, struct of
 
 static void write_callers(struct json *json, const struct slowest_findings *f, uint32_t innermost)
 {
-    const struct slow_caller *callers = f->slowest.callers.items;
+    const struct profile_node *callers = f->slowest.callers.nodes.items;
     VECTOR(uint32_t) path = {0};
     for (uint32_t at = innermost; at != TRACE_NONE; at = callers[at].parent)
         vector_push(&path, callers[at].function);

@@ -114,7 +114,7 @@ static void print_heading(const struct slowest_findings *f, const struct slow_ca
 
 static void print_callers(const struct slowest_findings *f, uint32_t innermost)
 {
-    const struct slow_caller *callers = f->slowest.callers.items;
+    const struct profile_node *callers = f->slowest.callers.nodes.items;
     size_t count = 0, index = 0;
     for (uint32_t at = innermost; at != TRACE_NONE; at = callers[at].parent)
         count++;

@@ -5,6 +5,7 @@
 #include "analysis/profile/overhead.h"
 #include "analysis/walk/saturate.h"
 #include "base/units.h"
+#include "cli/input.h"
 #include "cli/text/profile_text.h"
 #include "cli/text/sheet.h"
 #include "symbols/names.h"

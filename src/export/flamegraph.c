@@ -20,18 +20,25 @@ static const double CHARACTER_WIDTH = 7.25, TEXT_INSET = 3, VISIBLE_WIDTH = 0.05
 
 struct picture {
     struct export_job *job;
-    struct stack all;
-    double scale;    // pixels for a unit of weight
-    double narrow;   // the width under which frames are left out
-    uint32_t bottom; // the top edge of the lowest row
+    const struct stacks *stacks;
+    struct profile_node all; // the lowest frame, whose `calls` are those of all
+    double scale;            // pixels for a unit of weight
+    double narrow;           // the width under which frames are left out
+    uint32_t bottom;         // the top edge of the lowest row
 };
 
-static uint64_t total_weight(const struct picture *picture, const struct stack *stack)
+static uint64_t all_calls(const struct picture *picture, const struct profile_node *stack)
 {
-    return picture->job->options.by_calls ? stack->all_calls : stack->total;
+    const struct stacks *stacks = picture->stacks;
+    return stack == &picture->all ? stack->calls : stacks->all_calls[stack - stacks->items];
 }
 
-static double width_of(const struct picture *picture, const struct stack *stack)
+static uint64_t total_weight(const struct picture *picture, const struct profile_node *stack)
+{
+    return picture->job->options.by_calls ? all_calls(picture, stack) : stack->total;
+}
+
+static double width_of(const struct picture *picture, const struct profile_node *stack)
 {
     return (double)total_weight(picture, stack) * picture->scale;
 }
@@ -46,11 +53,11 @@ static uint32_t colour_of(const char *label)
            (60 + (hash >> 8) % 45);
 }
 
-static void write_tooltip(const struct picture *picture, const struct stack *stack,
+static void write_tooltip(const struct picture *picture, const struct profile_node *stack,
                           const char *label)
 {
     FILE *out = picture->job->out;
-    uint64_t calls = stack->function == TRACE_NONE ? stack->all_calls : stack->calls;
+    uint64_t calls = stack->function == TRACE_NONE ? all_calls(picture, stack) : stack->calls;
     fputs("<title>", out);
     xml_write(out, label);
     fprintf(out, " (%s call%s, ", format_count(calls).text, plural(calls));
@@ -74,8 +81,8 @@ static void shorten(char *label, size_t columns)
     memcpy(label + size, "..", sizeof "..");
 }
 
-static void write_frame(const struct picture *picture, const struct stack *stack, char *label,
-                        double x, uint32_t row)
+static void write_frame(const struct picture *picture, const struct profile_node *stack,
+                        char *label, double x, uint32_t row)
 {
     FILE *out = picture->job->out;
     double width = width_of(picture, stack);
@@ -100,7 +107,7 @@ static void write_frames(const struct picture *picture, const struct stacks *sta
     char all[] = "all";
     write_frame(picture, &picture->all, all, MARGIN, 0);
     for (size_t i = 0; i < stacks->count; i++) {
-        const struct stack *stack = &stacks->items[i];
+        const struct profile_node *stack = &stacks->items[i];
         uint64_t offset = offsets[stack->depth + 1] = offsets[stack->depth];
         offsets[stack->depth] += total_weight(picture, stack);
         if (width_of(picture, stack) < picture->narrow)
@@ -113,9 +120,9 @@ static void write_frames(const struct picture *picture, const struct stacks *sta
 
 static struct picture lay_out(struct export_job *job, const struct stacks *stacks)
 {
-    struct picture picture = {job, .all = {.function = TRACE_NONE}};
+    struct picture picture = {job, stacks, .all = {.function = TRACE_NONE}};
     for (size_t i = 0; i < stacks->count; i++) {
-        picture.all.all_calls += stacks->items[i].calls;
+        picture.all.calls += stacks->items[i].calls;
         picture.all.total += stacks->items[i].self;
     }
     picture.scale = (WIDTH - 2 * MARGIN) / MAX((double)total_weight(&picture, &picture.all), 1.0);

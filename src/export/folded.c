@@ -38,7 +38,7 @@ static void write_folded(struct export_job *job)
     SCOPED(free_pointer) size_t *lengths = xcalloc(stacks.levels + 1, sizeof *lengths);
     struct line line = {0};
     for (size_t i = 0; i < stacks.count && !ferror(job->out); i++) {
-        const struct stack *stack = &stacks.items[i];
+        const struct profile_node *stack = &stacks.items[i];
         SCOPED(free_pointer) char *label = stack_label(job, stack);
         line.count = lengths[stack->depth];
         append_frame(&line, label);

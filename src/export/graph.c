@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "base/map.h"
+#include "base/index.h"
 #include "base/memory.h"
 #include "export/stacks.h"
 
@@ -21,22 +21,21 @@ struct edges edges_build(struct export_job *job)
     SCOPED(stacks_free) struct stacks stacks = stacks_build(job, 0);
     SCOPED(free_pointer) uint32_t *path = xcalloc(stacks.levels, sizeof *path);
     SCOPED(free_pointer) uint32_t *open = xcalloc(job->trace->function_count, sizeof *open);
-    SCOPED(map_free) struct map places = {0};
+    SCOPED(index_free) struct index places = {0};
     struct edges edges = {0};
     uint32_t depth = 0;
     for (size_t i = 0; i < stacks.count; i++) {
-        const struct stack *stack = &stacks.items[i];
+        const struct profile_node *stack = &stacks.items[i];
         while (depth > stack->depth)
             open[path[--depth]]--;
         struct edge empty = {depth ? path[depth - 1] : TRACE_NONE, .callee = stack->function};
-        if (!map_get(&places, key_of(&empty))) {
+        uint32_t place = index_intern(&places, key_of(&empty), edges.count);
+        if (place == edges.count)
             vector_push(&edges, empty);
-            map_put(&places, key_of(&empty), edges.count);
-        }
-        struct edge *edge = &edges.items[map_get(&places, key_of(&empty)) - 1];
+        struct edge *edge = &edges.items[place];
         edge->calls += stack->calls;
         if (open[stack->function]++ == 0) {
-            edge->all_calls += stack->all_calls;
+            edge->all_calls += stacks.all_calls[i];
             edge->total += stack->total;
         }
         path[depth++] = stack->function;

@@ -144,7 +144,7 @@ static void add_thread_labels(struct pprof *p, uint32_t index)
     add_string(p, pid);
 }
 
-static void put_sample(struct pprof *p, const struct stack *stack, const uint32_t *path)
+static void put_sample(struct pprof *p, const struct profile_node *stack, const uint32_t *path)
 {
     struct protobuf *b = &p->block;
     size_t sample = protobuf_begin(b, PROFILE_SAMPLE);
@@ -172,7 +172,7 @@ static void put_samples(struct pprof *p)
         add_string(p, label_keys[i]);
     uint32_t thread = TRACE_NONE;
     for (size_t i = 0; i < stacks.count; i++) {
-        const struct stack *stack = &stacks.items[i];
+        const struct profile_node *stack = &stacks.items[i];
         if (stack->thread != thread && stack->thread != TRACE_NONE)
             add_thread_labels(p, stack->thread);
         thread = stack->thread;

@@ -122,7 +122,7 @@ static bool write_evented(struct export_job *job, struct error *err)
 }
 
 // `stacks` are those of one thread.
-static void put_samples(struct speedscope *s, const struct stack *stacks, size_t count)
+static void put_samples(struct speedscope *s, const struct profile_node *stacks, size_t count)
 {
     uint32_t path[SPELLED_MAX_DEPTH + 1] = {0};
     begin_profile(s, "sampled", stacks[0].thread);

@@ -1,4 +1,4 @@
-// A job's call tree in depth-first order, with siblings sorted by thread and label.
+// Rearranges a job's call tree into depth-first order, with siblings sorted by thread and label.
 #pragma once
 
 #include "export/export.h"
@@ -6,16 +6,9 @@
 // A format that spells out every stack grows with the square of the depth.
 enum { SPELLED_MAX_DEPTH = 4096 };
 
-struct stack {
-    uint32_t function; // TRACE_NONE for the root that `per_thread` gives each thread
-    uint32_t thread;   // TRACE_NONE if threads are merged
-    uint32_t depth;    // its caller is the nearest stack before it that is one less deep
-    uint64_t calls, self;
-    uint64_t all_calls, total; // with those of its callees
-};
-
 struct stacks {
-    struct stack *items;
+    const struct profile_node *items; // the profile's own; `per_thread` adds FRAME_THREAD roots
+    uint64_t *all_calls;              // by item: its calls, with those of its callees
     size_t count;
     uint32_t levels; // one more than the greatest depth
 };
@@ -26,9 +19,9 @@ struct stacks stacks_build(struct export_job *job, uint32_t max_depth);
 void stacks_free(struct stacks *stacks);
 
 // The label of its function or thread. The caller frees it.
-char *stack_label(const struct export_job *job, const struct stack *stack);
+char *stack_label(const struct export_job *job, const struct profile_node *stack);
 
-static inline uint64_t stack_weight(const struct export_job *job, const struct stack *stack)
+static inline uint64_t stack_weight(const struct export_job *job, const struct profile_node *stack)
 {
     return job->options.by_calls ? stack->calls : stack->self;
 }

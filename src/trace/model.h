@@ -13,6 +13,12 @@
 
 enum trace_mode { MODE_PROFILE, MODE_COUNT, MODE_TRACE, MODE_FLIGHT };
 
+// As `record --mode` spells it.
+static inline const char *mode_name(enum trace_mode mode)
+{
+    return (const char *const[]){"profile", "count", "trace", "flight"}[mode];
+}
+
 struct trace_object {
     const char *path;
     const char *build_id; // hexadecimal, or empty

@@ -1,74 +1,32 @@
-// Only the segments that the calls lie in are read. The time from each event to the next, and the
-// waits in it, go to the path that was innermost meanwhile.
+// A cursor reads only the segments that the chosen calls lie in, and adds what happens inside each
+// call to a tree: one for all typical calls together, and one at a time for the slow ones.
 #include "analysis/calls/breakdown.h"
 
+#include <assert.h>
 #include <stdlib.h>
-
-#include "analysis/walk/saturate.h"
-#include "base/map.h"
 
 enum { NOTABLE_FRACTION = 20 };
 
-struct path {
-    struct slow_callee sums;
-    uint32_t twin;                 // the same path among the typical ones, or TRACE_NONE
-    uint32_t first_child, sibling; // among the notable ones; 0 is none
-};
-
-// Parents come first.
-struct paths {
-    VECTOR(struct path) nodes;
-    struct map index; // parent and function -> node + 1
-};
-
 struct reading {
-    struct trace *trace;
+    struct call_cursor cursor;
     struct slowest *result;
-    const struct segment_step *steps;
-    size_t step_count;
-    struct paths typical, own;
-    struct map callers; // parent and function -> index + 1
-    bool for_typical;
-
-    struct slow_call **calls; // still to be read, by position; the first may be open
-    size_t call_count;
-    struct event_position position;
-    VECTOR(uint32_t) outside; // the functions that are open around the call
-    struct paths *paths;
-    uint32_t node; // the innermost open path, or TRACE_NONE between calls
-    bool resuming; // the call's frames are still being reopened
-    uint64_t now;
-
-    VECTOR(struct trace_wait) waits; // those of this segment
-    size_t next_wait;
+    struct call_tree typical, own;
+    struct call_tree *tree;           // the one of those two that is being filled
+    VECTOR(struct slow_call *) calls; // by position
+    size_t next;                      // the call that is open, or is to come
+    uint32_t reopened;                // the innermost of the calls that were resumed with it
 };
 
-static uint64_t path_key(uint32_t parent, uint32_t function)
+// Derives self times from totals.
+static void settle(struct call_tree *tree)
 {
-    return (uint64_t)parent << 32 | function;
-}
-
-static uint32_t find_path(const struct paths *paths, uint32_t parent, uint32_t function)
-{
-    return (uint32_t)(map_get(&paths->index, path_key(parent, function)) - 1);
-}
-
-static uint32_t add_path(struct paths *paths, uint32_t parent, uint32_t function)
-{
-    uint32_t node = find_path(paths, parent, function);
-    if (node != TRACE_NONE)
-        return node;
-    uint32_t depth = parent == TRACE_NONE ? 0 : paths->nodes.items[parent].sums.depth + 1;
-    vector_push(&paths->nodes, (struct path){.sums = {parent, function, .depth = depth}});
-    map_put(&paths->index, path_key(parent, function), paths->nodes.count);
-    return (uint32_t)paths->nodes.count - 1;
-}
-
-static void paths_free(struct paths *paths)
-{
-    free(paths->nodes.items);
-    map_free(&paths->index);
-    *paths = (struct paths){0};
+    struct profile_node *nodes = tree->nodes.items;
+    for (size_t i = tree->nodes.count; i--;) {
+        nodes[i].total = MAX(nodes[i].total, nodes[i].self); // which holds its children's totals
+        nodes[i].self = nodes[i].total - nodes[i].self;
+        if (nodes[i].parent != TRACE_NONE)
+            accumulate(&nodes[nodes[i].parent].self, nodes[i].total);
+    }
 }
 
 static void add_off(struct off_processor *sum, struct off_processor more)
@@ -77,261 +35,164 @@ static void add_off(struct off_processor *sum, struct off_processor more)
     accumulate(&sum->blocked, more.blocked);
 }
 
-static void sum_paths(struct paths *paths)
-{
-    for (size_t i = paths->nodes.count; i-- > 0;) {
-        struct slow_callee *sums = &paths->nodes.items[i].sums;
-        accumulate(&sums->total, sums->self);
-        add_off(&sums->off, sums->self_off);
-        if (sums->parent != TRACE_NONE) {
-            accumulate(&paths->nodes.items[sums->parent].sums.total, sums->total);
-            add_off(&paths->nodes.items[sums->parent].sums.off, sums->off);
-        }
-    }
-}
-
 static uint64_t excess_of(const struct slow_callee *callee)
 {
     return saturating_sub(callee->total, callee->typical_total);
 }
 
-static void compare_with_typical(struct reading *r, struct slow_call *call)
+// A row for each of the call's paths, with the figures of the same path in a typical call.
+static struct slow_callee *compare_with_typical(const struct reading *r, struct slow_call *call)
 {
-    const struct path *typical = r->typical.nodes.items;
-    uint32_t root = find_path(&r->typical, TRACE_NONE, call->function);
-    uint64_t count = root == TRACE_NONE ? 0 : typical[root].sums.calls;
-    call->has_typical = count > 0;
-    for (size_t i = 0; count && i < r->own.nodes.count; i++) {
-        struct path *path = &r->own.nodes.items[i];
-        uint32_t above = i ? r->own.nodes.items[path->sums.parent].twin : TRACE_NONE;
-        bool may_exist = i == 0 || above != TRACE_NONE;
-        path->twin = may_exist ? find_path(&r->typical, above, path->sums.function) : TRACE_NONE;
-        if (path->twin == TRACE_NONE)
+    const struct profile_node *nodes = r->own.nodes.items, *typical = r->typical.nodes.items;
+    size_t count = r->own.nodes.count;
+    struct slow_callee *rows = xcalloc(count, sizeof *rows);
+    SCOPED(free_pointer) uint32_t *twins = xcalloc(count, sizeof *twins);
+    for (size_t i = 0; i < count; i++) {
+        const struct profile_node *node = &nodes[i];
+        struct off_processor off = {node->preempted, node->waiting - node->preempted};
+        rows[i] = (struct slow_callee){node->parent, node->function, node->depth, node->calls,
+                                       node->total,  node->self,     .off = off,  .self_off = off};
+        uint32_t above = place_of(node, twins);
+        twins[i] = i && above == TRACE_NONE
+                       ? TRACE_NONE
+                       : call_tree_find(&r->typical, above, node->function, node->kind);
+        if (twins[i] == TRACE_NONE)
             continue;
-        path->sums.typical_calls = (double)typical[path->twin].sums.calls / (double)count;
-        path->sums.typical_total = typical[path->twin].sums.total / count;
-        path->sums.typical_self = typical[path->twin].sums.self / count;
+        uint64_t calls = typical[twins[0]].calls;
+        rows[i].typical_calls = (double)typical[twins[i]].calls / (double)calls;
+        rows[i].typical_total = typical[twins[i]].total / calls;
+        rows[i].typical_self = typical[twins[i]].self / calls;
     }
+    for (size_t i = count; --i;)
+        add_off(&rows[rows[i].parent].off, rows[i].off);
+    call->has_typical = twins[0] != TRACE_NONE;
+    call->off = rows[0].off;
+    return rows;
 }
 
-// Links the notable paths to their parents. No parent has more than a few, unless time is made up
-// for elsewhere.
-static void link_notable(struct path *paths, size_t count)
+struct excess_order {
+    const struct profile_node *nodes;
+    const struct slow_callee *rows;
+};
+
+static int by_excess(const struct profile_node *a, const struct profile_node *b,
+                     const void *context)
 {
-    uint64_t least = MAX(excess_of(&paths[0].sums) / NOTABLE_FRACTION, (uint64_t)1);
-    for (uint32_t i = 1; i < count && excess_of(&paths[0].sums); i++) {
-        uint64_t excess = excess_of(&paths[i].sums);
-        if (excess < least)
-            continue;
-        uint32_t *link = &paths[paths[i].sums.parent].first_child;
-        while (*link && excess_of(&paths[*link].sums) >= excess)
-            link = &paths[*link].sibling;
-        paths[i].sibling = *link;
-        *link = i;
-    }
+    const struct excess_order *order = context;
+    uint64_t left = excess_of(&order->rows[a - order->nodes]);
+    uint64_t right = excess_of(&order->rows[b - order->nodes]);
+    return left != right ? COMPARE(right, left) : COMPARE(a, b);
 }
 
-// Copies the linked paths depth first. From here on, `twin` is a path's place in the copy.
-static void keep_notable(struct reading *r, struct slow_call *call)
-{
-    struct path *paths = r->own.nodes.items;
-    call->first_callee = r->result->callees.count;
-    uint32_t at = 0;
-    do {
-        struct slow_callee callee = paths[at].sums;
-        callee.parent = at ? paths[callee.parent].twin : TRACE_NONE;
-        paths[at].twin = (uint32_t)call->callee_count++;
-        vector_push(&r->result->callees, callee);
-        if (paths[at].first_child) {
-            at = paths[at].first_child;
-            continue;
-        }
-        while (at && !paths[at].sibling)
-            at = paths[at].sums.parent;
-        at = paths[at].sibling;
-    } while (at);
-}
-
+// Turns the tree of one slow call into its notable callees, and empties the tree.
 static void conclude(struct reading *r, struct slow_call *call)
 {
-    sum_paths(&r->own);
-    call->off = r->own.nodes.items[0].sums.off;
-    compare_with_typical(r, call);
-    link_notable(r->own.nodes.items, r->own.nodes.count);
-    keep_notable(r, call);
-    r->own.nodes.count = 0;
-    map_free(&r->own.index);
+    size_t count = r->own.nodes.count;
+    assert(count && r->own.nodes.items[0].function == call->function);
+    settle(&r->own);
+    SCOPED(free_pointer) struct slow_callee *rows = compare_with_typical(r, call);
+    const struct excess_order context = {r->own.nodes.items, rows};
+    SCOPED(free_pointer)
+    uint32_t *places = nodes_preorder(r->own.nodes.items, count, by_excess, &context);
+    SCOPED(free_pointer) uint32_t *order = xcalloc(count, sizeof *order);
+    for (uint32_t i = 0; i < count; i++)
+        order[places[i]] = i;
+
+    // From here on, `places` says where a row went among the callees, if it is notable.
+    uint64_t excess = excess_of(&rows[0]), least = MAX(excess / NOTABLE_FRACTION, (uint64_t)1);
+    call->first_callee = r->result->callees.count;
+    for (size_t i = 0; i < count; i++) {
+        struct slow_callee row = rows[order[i]];
+        row.parent = i ? places[row.parent] : TRACE_NONE;
+        bool notable = !i || (excess && row.parent != TRACE_NONE && excess_of(&row) >= least);
+        places[order[i]] = notable ? (uint32_t)call->callee_count++ : TRACE_NONE;
+        if (notable)
+            vector_push(&r->result->callees, row);
+    }
+    call_tree_free(&r->own);
 }
 
-static void add_overlap(struct off_processor *off, const struct trace_wait *wait, uint64_t start,
-                        uint64_t end)
+static uint32_t add_root(struct reading *r, const struct slow_call *call)
 {
-    accumulate(wait->runnable ? &off->runnable : &off->blocked,
-               saturating_sub(MIN(wait->end, end), MAX(wait->start, start)));
+    uint32_t node = call_tree_child(r->tree, TRACE_NONE, call->function);
+    r->tree->nodes.items[node].calls++;
+    accumulate(&r->tree->nodes.items[node].total, call->unseen);
+    return node;
 }
 
-static void pass_time(struct reading *r, uint64_t until)
+// A call's `node` is TRACE_NONE outside the chosen calls. The callees that are resumed along with
+// a chosen call take their share of its unseen time, which `earlier` then holds.
+static void open_call(struct call_cursor *cursor, struct call *call)
 {
-    if (until <= r->now)
+    struct reading *r = (struct reading *)cursor;
+    struct slow_call *chosen = r->calls.items[r->next];
+    call->node = TRACE_NONE;
+    if (call[-1].node != TRACE_NONE) {
+        call->node = call_tree_child(r->tree, call[-1].node, call->function);
+        bool along = call->resumed && call[-1].node == r->reopened;
+        r->reopened = along ? call->node : TRACE_NONE;
+        call->earlier = along ? MIN(call->earlier, call[-1].earlier) : 0;
+        r->tree->nodes.items[call->node].calls++;
+        accumulate(&r->tree->nodes.items[call->node].total, call->earlier);
+    } else if (call->position.step == chosen->position.step &&
+               call->position.event == chosen->position.event) {
+        for (const struct call *at = cursor->stack.items + 1; at < call && r->tree == &r->own; at++)
+            chosen->caller = call_tree_child(&r->result->callers, chosen->caller, at->function);
+        call->node = add_root(r, chosen);
+        call->earlier = chosen->unseen;
+        r->reopened = call->resumed ? call->node : TRACE_NONE;
+    }
+}
+
+static void close_call(struct call_cursor *cursor, struct call *call)
+{
+    struct reading *r = (struct reading *)cursor;
+    if (call->node == TRACE_NONE)
         return;
-    struct slow_callee *sums = &r->paths->nodes.items[r->node].sums;
-    sums->self += until - r->now;
-    for (; r->next_wait < r->waits.count; r->next_wait++) {
-        const struct trace_wait *wait = &r->waits.items[r->next_wait];
-        add_overlap(&sums->self_off, wait, r->now, until);
-        if (wait->end > until)
-            break;
-    }
-    r->now = until;
+    r->reopened = TRACE_NONE;
+    accumulate(&r->tree->nodes.items[call->node].total, call_time(call));
+    if (call[-1].node != TRACE_NONE)
+        return;
+    if (r->tree == &r->own)
+        conclude(r, r->calls.items[r->next]);
+    if (++r->next == r->calls.count ||
+        r->calls.items[r->next]->position.step > cursor->position.step)
+        cursor_stop(cursor);
 }
 
-static uint32_t keep_callers(struct reading *r)
+static void add_wait(struct call_cursor *cursor, struct call *call, const struct trace_wait *wait)
 {
-    uint32_t caller = TRACE_NONE;
-    for (size_t i = 0; i < r->outside.count; i++) {
-        uint64_t key = path_key(caller, r->outside.items[i]);
-        if (!map_get(&r->callers, key)) {
-            vector_push(&r->result->callers, (struct slow_caller){caller, r->outside.items[i]});
-            map_put(&r->callers, key, r->result->callers.count);
-        }
-        caller = (uint32_t)(map_get(&r->callers, key) - 1);
-    }
-    return caller;
-}
-
-static void open_root(struct reading *r, const struct slow_call *call)
-{
-    r->node = add_path(r->paths, TRACE_NONE, call->function);
-    r->paths->nodes.items[r->node].sums.calls++;
-    accumulate(&r->paths->nodes.items[r->node].sums.self, call->unseen);
-}
-
-// A frame that reopens with the call takes its share of the call's unseen time along.
-static void open_callee(struct reading *r, const struct trace_event *event)
-{
-    uint32_t parent = r->node;
-    r->node = add_path(r->paths, parent, event->function);
-    struct path *nodes = r->paths->nodes.items;
-    nodes[r->node].sums.calls++;
-    if (r->resuming) {
-        uint64_t earlier = MIN(event->value, nodes[parent].sums.self);
-        nodes[parent].sums.self -= earlier;
-        nodes[r->node].sums.self += earlier;
-    }
-}
-
-static void close_call(struct reading *r)
-{
-    if (!r->for_typical)
-        conclude(r, *r->calls);
-    r->node = TRACE_NONE;
-    r->calls++;
-    r->call_count--;
-}
-
-static void take_inside(struct reading *r, const struct trace_event *event)
-{
-    pass_time(r, saturating_sub(event->time, event->kind == EVENT_STALL ? event->value : 0));
-    r->now = MAX(r->now, event->time);
-    r->resuming &= event->kind == EVENT_RESUME || event->kind == EVENT_ARGUMENT;
-    if (event->kind == EVENT_ENTER || event->kind == EVENT_RESUME) {
-        open_callee(r, event);
-    } else if (event->kind == EVENT_EXIT || event->kind == EVENT_SUSPEND) {
-        r->node = r->paths->nodes.items[r->node].sums.parent;
-        if (r->node == TRACE_NONE)
-            close_call(r);
-    }
-}
-
-static void take_outside(struct reading *r, const struct trace_event *event)
-{
-    struct slow_call *call = *r->calls;
-    if (call->position.step == r->position.step && call->position.event == r->position.event) {
-        call->caller = r->for_typical ? TRACE_NONE : keep_callers(r);
-        r->now = event->time;
-        r->resuming = event->kind == EVENT_RESUME;
-        open_root(r, call);
-    } else if (event->kind == EVENT_ENTER || event->kind == EVENT_RESUME) {
-        vector_push(&r->outside, event->function);
-    } else if (event->kind == EVENT_EXIT || event->kind == EVENT_SUSPEND) {
-        r->outside.count -= r->outside.count > 0;
-    }
-}
-
-static bool has_more_here(const struct reading *r)
-{
-    return r->call_count && (*r->calls)->position.step <= r->position.step;
-}
-
-static bool take_events(void *context, const struct trace_event *events, size_t count)
-{
-    struct reading *r = context;
-    for (size_t i = 0; i < count && has_more_here(r); i++, r->position.event++)
-        (r->node == TRACE_NONE ? take_outside : take_inside)(r, &events[i]);
-    return has_more_here(r);
-}
-
-static bool take_stack(void *context, const struct trace_segment *segment,
-                       const struct trace_frame *frames, size_t depth)
-{
-    (void)segment;
-    struct reading *r = context;
-    if (r->node != TRACE_NONE)
-        return true;
-    r->outside.count = 0;
-    for (size_t i = 0; i < depth; i++)
-        vector_push(&r->outside, frames[i].function);
-    return true;
-}
-
-static bool take_wait(void *context, const struct trace_wait *wait)
-{
-    struct reading *r = context;
-    vector_push(&r->waits, *wait);
-    return true;
-}
-
-static bool read_step(struct reading *r, size_t step, struct trace_decoder *decoder,
-                      struct error *err)
-{
-    const struct segment_step *next = &r->steps[step];
-    const struct trace_segment *segment = &r->trace->segments[next->segment];
-    const struct trace_sink sink = {take_stack, take_events, r};
-    r->position = (struct event_position){.step = step};
-    r->waits.count = r->next_wait = 0;
-    if (r->trace->has_waits && !r->for_typical &&
-        !trace_read_waits(r->trace, segment->thread, next->since, segment->end, take_wait, r, err))
-        return false;
-    return trace_read_segment(r->trace, next->segment, decoder, &sink, err);
+    if (call->node != TRACE_NONE)
+        node_add_wait(&((struct reading *)cursor)->tree->nodes.items[call->node], wait);
 }
 
 static int compare_positions(const void *a, const void *b)
 {
-    const struct event_position *left = &(*(struct slow_call *const *)a)->position;
-    const struct event_position *right = &(*(struct slow_call *const *)b)->position;
+    const struct call_position *left = &(*(struct slow_call *const *)a)->position;
+    const struct call_position *right = &(*(struct slow_call *const *)b)->position;
     return left->step != right->step ? COMPARE(left->step, right->step)
                                      : COMPARE(left->event, right->event);
 }
 
-static bool read_calls(struct reading *r, const struct slow_calls *calls, struct error *err)
+static bool read_calls(struct reading *r, const struct slow_calls *calls, struct call_tree *tree,
+                       struct error *err)
 {
-    SCOPED(free_pointer) void *order = xcalloc(calls->count, sizeof(struct slow_call *));
-    r->calls = order;
-    r->call_count = 0;
+    r->tree = tree;
+    r->calls.count = r->next = 0;
     for (size_t i = 0; i < calls->count; i++)
         if (calls->items[i].has_events)
-            r->calls[r->call_count++] = &calls->items[i];
-    qsort(order, r->call_count, sizeof(struct slow_call *), compare_positions);
-
-    SCOPED(trace_decoder_free) struct trace_decoder *decoder = trace_decoder_new();
-    r->paths = r->for_typical ? &r->typical : &r->own;
-    for (size_t step = 0; r->call_count && step < r->step_count; step++) {
-        step = MAX(step, (*r->calls)->position.step);
-        if (!read_step(r, step, decoder, err))
+            vector_push(&r->calls, &calls->items[i]);
+    if (r->calls.count)
+        qsort((void *)r->calls.items, r->calls.count, sizeof(void *), compare_positions);
+    while (r->next < r->calls.count) {
+        size_t step = r->calls.items[r->next]->position.step;
+        if (!cursor_read(&r->cursor, step, steps_thread_end(r->cursor.steps, step), err))
             return false;
+        if (!r->cursor.stopped)
+            return error_set(err, ERR_DATA, "%s changed while it was being read",
+                             r->cursor.trace->path);
     }
-    return !r->call_count ||
-           error_set(err, ERR_DATA, "%s changed while it was being read", r->trace->path);
+    return true;
 }
 
 struct unseen_waits {
@@ -344,7 +205,8 @@ static bool take_unseen_wait(void *context, const struct trace_wait *wait)
 {
     struct unseen_waits *unseen = context;
     unseen->covered |= wait->start <= unseen->start;
-    add_overlap(&unseen->off, wait, unseen->start, unseen->end);
+    accumulate(wait->runnable ? &unseen->off.runnable : &unseen->off.blocked,
+               saturating_sub(MIN(wait->end, unseen->end), MAX(wait->start, unseen->start)));
     return unseen->covered;
 }
 
@@ -364,43 +226,43 @@ static bool settle_waits(struct trace *trace, struct slow_call *call, struct err
 
 static bool break_down(struct reading *r, const struct slow_calls *typical, struct error *err)
 {
-    r->for_typical = true;
-    if (!read_calls(r, typical, err))
+    if (!read_calls(r, typical, &r->typical, err))
         return false;
-    sum_paths(&r->typical);
+    settle(&r->typical);
     for (size_t i = 0; i < r->result->functions.count; i++) {
         struct slow_function *function = &r->result->functions.items[i];
-        uint32_t root = find_path(&r->typical, TRACE_NONE, function->durations.function);
+        uint32_t root =
+            call_tree_find(&r->typical, TRACE_NONE, function->durations.function, FRAME_CALL);
         function->has_typical = root != TRACE_NONE;
         if (function->has_typical)
             function->typical =
-                r->typical.nodes.items[root].sums.total / r->typical.nodes.items[root].sums.calls;
+                r->typical.nodes.items[root].total / r->typical.nodes.items[root].calls;
     }
 
-    r->for_typical = false;
-    if (!read_calls(r, &r->result->calls, err))
+    if (!read_calls(r, &r->result->calls, &r->own, err))
         return false;
     for (size_t i = 0; i < r->result->calls.count; i++) {
         struct slow_call *call = &r->result->calls.items[i];
         if (!call->has_events) {
-            open_root(r, call);
+            add_root(r, call);
             conclude(r, call);
         }
-        if (!settle_waits(r->trace, call, err))
+        if (!settle_waits(r->cursor.trace, call, err))
             return false;
     }
     return true;
 }
 
-bool breakdown_calls(struct slowest *result, struct trace *trace, const struct segment_step *steps,
-                     size_t step_count, const struct slow_calls *typical, struct error *err)
+bool breakdown_calls(struct slowest *result, const struct call_cursor *scan,
+                     const struct slow_calls *typical, struct error *err)
 {
-    struct reading r = {trace, result, steps, step_count, .node = TRACE_NONE};
+    static const struct cursor_hooks hooks = {open_call, close_call, .wait = add_wait};
+    struct reading r = {{scan->trace, scan->filter, scan->steps, &hooks, .root_node = TRACE_NONE},
+                        .result = result};
     bool ok = break_down(&r, typical, err);
-    paths_free(&r.typical);
-    paths_free(&r.own);
-    map_free(&r.callers);
-    free(r.outside.items);
-    free(r.waits.items);
+    call_tree_free(&r.typical);
+    call_tree_free(&r.own);
+    free((void *)r.calls.items);
+    cursor_free(&r.cursor);
     return ok;
 }

@@ -4,7 +4,6 @@
 #include "analysis/calls/slowest.h"
 
 // Fills in the callers, callees and waits of `result->calls`, and each function's typical duration.
-// `typical` are the calls that stand for a typical one. `steps` are what the
-// calls' positions refer to.
-bool breakdown_calls(struct slowest *result, struct trace *trace, const struct segment_step *steps,
-                     size_t step_count, const struct slow_calls *typical, struct error *err);
+// `typical` are the calls that stand for a typical one. `scan` is the cursor that found them all.
+bool breakdown_calls(struct slowest *result, const struct call_cursor *scan,
+                     const struct slow_calls *typical, struct error *err);

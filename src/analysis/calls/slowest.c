@@ -6,7 +6,6 @@
 #include <stdlib.h>
 
 #include "analysis/calls/breakdown.h"
-#include "analysis/walk/saturate.h"
 #include "base/progress.h"
 #include "format/histogram.h"
 
@@ -23,6 +22,7 @@ struct tally {
 };
 
 struct search {
+    struct call_cursor cursor;
     struct trace *trace;
     struct filter filter;
     struct slowest *result;
@@ -31,14 +31,6 @@ struct search {
     bool *triggers_seen;
     uint64_t shortest_trigger;
     uint64_t random;
-
-    uint32_t thread;
-    struct event_position position;
-    bool after_gap;        // only RESUME events have come since a gap, or the thread's start
-    size_t depth;          // of the open frames from `call` inwards; 0 between calls
-    struct slow_call call; // `start` is that of its events
-    uint64_t stalled;
-    bool resumed;
 };
 
 // Of equally slow calls, the earlier ranks higher.
@@ -113,93 +105,54 @@ static void match_triggers(struct search *s, struct slow_call *call)
     }
 }
 
-static void end_call(struct search *s, const struct trace_event *event)
+static void take_call(struct search *s, const struct call *closed)
 {
-    struct slow_call *call = &s->call;
-    call->end = MAX(event->time, call->start);
-    call->exit_flags = event->flags;
-    if (s->resumed || call->end - call->start >= s->shortest_trigger)
-        match_triggers(s, call);
-    call->duration =
-        saturating_add(call->unseen, saturating_sub(call->end - call->start, s->stalled));
-    if (call->knows_start)
-        call->start = saturating_sub(call->start, call->unseen);
-    if (!call->partial && !(call->exit_flags & EXIT_UNFINISHED))
-        tally_call(s, call);
-    rank_call(s, call);
-}
-
-static void begin_call(struct search *s, const struct trace_event *event)
-{
-    s->resumed = event->kind == EVENT_RESUME;
-    s->stalled = 0;
-    s->depth = 1;
-    uint64_t unseen = s->resumed ? event->value : 0;
-    s->call = (struct slow_call){
-        .function = event->function,
-        .thread = s->thread,
-        .start = event->time,
-        .unseen = unseen,
-        .knows_start = !s->resumed || (unseen && s->after_gap),
-        .partial = s->resumed && !unseen,
+    struct slow_call call = {
+        .function = closed->function,
+        .thread = s->cursor.thread,
+        .start = closed->start,
+        .end = closed->end,
+        .unseen = closed->earlier,
+        .argument = closed->argument,
+        .has_argument = closed->has_argument,
+        .knows_start = !closed->resumed || (closed->earlier && closed->after_gap),
+        .partial = closed->resumed && !closed->earlier,
         .has_events = true,
+        .exit_flags = closed->exit_flags,
         .caller = TRACE_NONE,
-        .position = s->position,
+        .position = closed->position,
     };
+    if (closed->resumed || call.end - call.start >= s->shortest_trigger)
+        match_triggers(s, &call);
+    call.duration = saturating_add(call.unseen, call_time(closed));
+    if (call.knows_start)
+        call.start = saturating_sub(call.start, call.unseen);
+    if (!call.partial && !(call.exit_flags & EXIT_UNFINISHED))
+        tally_call(s, &call);
+    rank_call(s, &call);
 }
 
-static inline void take_event(struct search *s, const struct trace_event *event)
+static inline void open_call(struct call_cursor *cursor, struct call *call)
 {
-    if (event->kind == EVENT_ENTER || event->kind == EVENT_RESUME) {
-        bool wanted = s->filter.functions[event->function];
-        if (s->depth) {
-            s->depth++;
-            s->result->nested += wanted && event->kind == EVENT_ENTER;
-        } else if (wanted) {
-            begin_call(s, event);
-        }
-    } else if (!s->depth) {
-        return;
-    } else if (event->kind == EVENT_EXIT || event->kind == EVENT_SUSPEND) {
-        if (--s->depth == 0 && event->kind == EVENT_EXIT)
-            end_call(s, event);
-    } else if (event->kind == EVENT_ARGUMENT && s->depth == 1) {
-        s->call.argument = event->value;
-        s->call.has_argument = true;
-    } else if (event->kind == EVENT_STALL) {
-        accumulate(&s->stalled, event->value);
-    }
+    if (cursor->filter->functions[call->function])
+        ((struct search *)cursor)->result->nested += call->depth && !call->resumed;
 }
 
-static bool take_events(void *context, const struct trace_event *events, size_t count)
+static inline void close_call(struct call_cursor *cursor, struct call *call)
 {
-    struct search *s = context;
-    for (size_t i = 0; i < count; i++, s->position.event++) {
-        uint8_t kind = events[i].kind;
-        take_event(s, &events[i]);
-        if (unlikely(s->after_gap || kind == EVENT_GAP))
-            s->after_gap = kind == EVENT_GAP || kind == EVENT_RESUME || kind == EVENT_ARGUMENT;
-    }
-    return true;
+    if (call->depth == 0 && !call->suspended)
+        take_call((struct search *)cursor, call);
 }
 
-static bool scan(struct search *s, const struct segment_step *steps, size_t count,
-                 struct error *err)
+CURSOR_FAST_PATH(fast_path, open_call, close_call)
+
+static bool scan(struct call_cursor *cursor, struct error *err)
 {
-    SCOPED(trace_decoder_free) struct trace_decoder *decoder = trace_decoder_new();
-    const struct trace_sink sink = {.events = take_events, .context = s};
     bool ok = true;
-    progress_begin("Reading", count);
-    for (size_t i = 0; ok && i < count; i++) {
-        uint32_t thread = s->trace->segments[steps[i].segment].thread;
-        if (i == 0 || thread != s->thread) {
-            s->after_gap = true;
-            s->depth = 0;
-        }
-        s->thread = thread;
-        s->position = (struct event_position){.step = i};
-        ok = trace_read_segment(s->trace, steps[i].segment, decoder, &sink, err);
-        progress_advance(1);
+    progress_begin("Reading", cursor->steps->count);
+    for (size_t first = 0, end; ok && first < cursor->steps->count; first = end) {
+        end = steps_thread_end(cursor->steps, first);
+        ok = cursor_read(cursor, first, end, err);
     }
     progress_end();
     return ok;
@@ -257,10 +210,11 @@ static void pick_typical(struct slow_calls *typical, struct slow_calls *sample)
 
 static bool search(struct search *s, struct error *err)
 {
-    struct filter whole = {.threads = s->filter.threads, .to = UINT64_MAX};
-    size_t count;
-    SCOPED(free_pointer) struct segment_step *steps = filter_segments(&whole, s->trace, &count);
-    bool ok = scan(s, steps, count, err);
+    static const struct cursor_hooks hooks = {open_call, close_call, .fast_path = fast_path};
+    const struct filter whole = {s->filter.threads, s->filter.functions, .to = UINT64_MAX};
+    SCOPED(steps_free) struct segment_steps steps = filter_segments(&whole, s->trace);
+    s->cursor = (struct call_cursor){s->trace, &whole, &steps, .hooks = &hooks};
+    bool ok = scan(&s->cursor, err);
     add_lone_triggers(s);
     sort_calls(&s->result->calls);
     s->result->calls.count = MIN(s->result->calls.count, s->limit);
@@ -274,7 +228,8 @@ static bool search(struct search *s, struct error *err)
         free(s->tallies[i]->sample.items);
         free(s->tallies[i]);
     }
-    ok = ok && breakdown_calls(s->result, s->trace, steps, count, &typical, err);
+    ok = ok && breakdown_calls(s->result, &s->cursor, &typical, err);
+    cursor_free(&s->cursor);
     free(typical.items);
     return ok;
 }
@@ -309,7 +264,7 @@ void slowest_free(struct slowest *result)
     free(result->functions.items);
     free(result->calls.items);
     free(result->callees.items);
-    free(result->callers.items);
+    call_tree_free(&result->callers);
     *result = (struct slowest){0};
 }
 

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "analysis/profile/profile.h"
-#include "base/memory.h"
+#include "analysis/walk/cursor.h"
 
 struct off_processor {
     uint64_t runnable, blocked;
@@ -21,12 +21,6 @@ struct slow_callee {
     struct off_processor off, self_off;
     double typical_calls;
     uint64_t typical_total, typical_self;
-};
-
-// Where a call's events begin.
-struct event_position {
-    size_t step;    // among the segments of filter_segments
-    uint64_t event; // within that segment
 };
 
 struct slow_call {
@@ -46,11 +40,7 @@ struct slow_call {
     // In `callees`: the call itself, then depth first the paths that hold a twentieth or more of
     // what it took above a typical call, the greatest excess first.
     size_t first_callee, callee_count;
-    struct event_position position;
-};
-
-struct slow_caller {
-    uint32_t parent, function;
+    struct call_position position;
 };
 
 struct slow_function {
@@ -67,7 +57,7 @@ struct slow_calls {
 struct slowest {
     struct slow_calls calls; // the slowest first
     VECTOR(struct slow_callee) callees;
-    VECTOR(struct slow_caller) callers;
+    struct call_tree callers;
     VECTOR(struct slow_function) functions; // those that were called
     uint64_t found;                         // how many calls there were to choose from
     uint64_t nested;                        // calls inside those

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "analysis/profile/call_tree.h"
 #include "analysis/walk/saturate.h"
 
 // Steps from a node to a caller that may be taken in all.
@@ -24,13 +23,13 @@ static uint32_t affordable_levels(const struct profile *profile)
     return 0;
 }
 
-static int by_self(const struct profile_node *a, const struct profile_node *b)
+static int by_self(const struct profile_node *a, const struct profile_node *b, const void *context)
 {
     uint64_t a_running = saturating_sub(a->self, a->waiting);
     uint64_t b_running = saturating_sub(b->self, b->waiting);
     if (a->thread == b->thread && a_running != b_running)
         return COMPARE(b_running, a_running);
-    return nodes_by_total(a, b);
+    return nodes_by_total(a, b, context);
 }
 
 struct bottom_up bottom_up_build(const struct profile *profile, uint32_t levels)
@@ -46,7 +45,7 @@ struct bottom_up bottom_up_build(const struct profile *profile, uint32_t levels)
         uint32_t place = place_top(nodes[i].thread);
         uint32_t caller = i;
         for (uint32_t level = 0; caller != TRACE_NONE && (!levels || level < levels); level++) {
-            place = call_tree_child(&tree, place, nodes[caller].function);
+            place = call_tree_add(&tree, place, nodes[caller].function, nodes[caller].kind);
             vector_reserve(&counted_until, (size_t)place + 1);
             struct profile_node numbers = nodes[i];
             if (i < counted_until.items[place])
@@ -58,8 +57,8 @@ struct bottom_up bottom_up_build(const struct profile *profile, uint32_t levels)
         }
     }
     free(counted_until.items);
-    map_free(&tree.paths);
-    nodes_sort(tree.nodes.items, tree.nodes.count, by_self);
+    call_tree_seal(&tree);
+    nodes_sort(tree.nodes.items, tree.nodes.count, by_self, NULL);
     return (struct bottom_up){tree.nodes.items, tree.nodes.count, cut_at};
 }
 

@@ -1,15 +1,37 @@
 #include "analysis/profile/call_tree.h"
 
+#include <assert.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "analysis/walk/saturate.h"
 
-uint32_t call_tree_child(struct call_tree *tree, uint32_t place, uint32_t function)
+enum { FIRST_SLOTS = 16 };
+
+static void grow_slots(struct call_tree *tree)
 {
-    uint32_t found = call_tree_find(tree, place, function);
-    if (found != TRACE_NONE)
-        return found;
-    struct profile_node node = {.parent = TRACE_NONE, .function = function};
+    free(tree->slots);
+    tree->slot_count = MAX(2 * tree->slot_count, (size_t)FIRST_SLOTS);
+    tree->slots = xrealloc(NULL, tree->slot_count, sizeof *tree->slots);
+    memset(tree->slots, 0xff, tree->slot_count * sizeof *tree->slots);
+    for (uint32_t i = 0; i < tree->nodes.count; i++) {
+        const struct profile_node *node = &tree->nodes.items[i];
+        uint32_t place = node->parent == TRACE_NONE ? place_top(node->thread) : node->parent;
+        *call_tree_slot(tree, place, node->function, node->kind) = i;
+    }
+}
+
+uint32_t call_tree_add(struct call_tree *tree, uint32_t place, uint32_t function,
+                       enum frame_kind kind)
+{
+    assert(place & PLACE_TOP || place < tree->nodes.count);
+    assert(tree->slots || !tree->nodes.count); // it is not sealed
+    if (2 * tree->nodes.count >= tree->slot_count)
+        grow_slots(tree);
+    uint32_t *slot = call_tree_slot(tree, place, function, kind);
+    if (*slot != TRACE_NONE)
+        return *slot;
+    struct profile_node node = {.parent = TRACE_NONE, .function = function, .kind = kind};
     if (place & PLACE_TOP) {
         node.thread = place == TRACE_NONE ? TRACE_NONE : place & ~PLACE_TOP;
     } else {
@@ -17,34 +39,45 @@ uint32_t call_tree_child(struct call_tree *tree, uint32_t place, uint32_t functi
         node.thread = tree->nodes.items[place].thread;
         node.depth = tree->nodes.items[place].depth + 1;
     }
+    *slot = (uint32_t)tree->nodes.count;
     vector_push(&tree->nodes, node);
-    map_put(&tree->paths, (uint64_t)place << 32 | function, tree->nodes.count);
-    return (uint32_t)tree->nodes.count - 1;
+    return *slot;
+}
+
+uint32_t call_tree_merge(struct call_tree *tree, uint32_t place, const struct profile_node *node)
+{
+    uint32_t number = call_tree_add(tree, place, node->function, node->kind);
+    node_add(&tree->nodes.items[number], node);
+    return number;
+}
+
+void call_tree_seal(struct call_tree *tree)
+{
+    free(tree->slots);
+    tree->slots = NULL;
 }
 
 void call_tree_free(struct call_tree *tree)
 {
     free(tree->nodes.items);
-    map_free(&tree->paths);
+    free(tree->slots);
     *tree = (struct call_tree){0};
 }
 
-void node_add(struct profile_node *node, const struct profile_node *other)
+void node_add(struct profile_node *sum, const struct profile_node *other)
 {
-    accumulate(&node->calls, other->calls);
-    accumulate(&node->unfinished, other->unfinished);
-    accumulate(&node->total, other->total);
-    accumulate(&node->self, other->self);
-    accumulate(&node->raw_total, other->raw_total);
-    accumulate(&node->raw_self, other->raw_self);
-    accumulate(&node->waiting, other->waiting);
-    accumulate(&node->preempted, other->preempted);
-    node->max = MAX(node->max, other->max);
-    node->raw_max = MAX(node->raw_max, other->raw_max);
+    NODE_METRICS(METRIC_ADD);
 }
 
-int nodes_by_total(const struct profile_node *a, const struct profile_node *b)
+void node_add_wait(struct profile_node *node, const struct trace_wait *wait)
 {
+    accumulate(&node->waiting, wait->end - wait->start);
+    accumulate(&node->preempted, wait->runnable ? wait->end - wait->start : 0);
+}
+
+int nodes_by_total(const struct profile_node *a, const struct profile_node *b, const void *context)
+{
+    (void)context;
     if (a->thread != b->thread)
         return COMPARE(a->thread, b->thread);
     if (a->total != b->total)
@@ -63,21 +96,24 @@ uint32_t *nodes_subtree_sizes(const struct profile_node *nodes, size_t count)
     return sizes;
 }
 
-struct sibling_order {
+struct ordering {
     const struct profile_node *nodes;
-    int (*before)(const struct profile_node *, const struct profile_node *);
+    sibling_order *before;
+    const void *context;
 };
 
 static int compare_siblings(const void *a, const void *b, void *context)
 {
-    const struct sibling_order *order = context;
-    return order->before(&order->nodes[*(const uint32_t *)a], &order->nodes[*(const uint32_t *)b]);
+    const struct ordering *order = context;
+    return order->before(&order->nodes[*(const uint32_t *)a], &order->nodes[*(const uint32_t *)b],
+                         order->context);
 }
 
-// Each node's number in preorder. Family 0 is the roots, and family n + 1 the children of node n.
-static uint32_t *preorder_numbers(size_t count, struct sibling_order *order)
+// Family 0 is the roots, and family n + 1 the children of node n.
+uint32_t *nodes_preorder(const struct profile_node *nodes, size_t count, sibling_order *before,
+                         const void *context)
 {
-    const struct profile_node *nodes = order->nodes;
+    struct ordering order = {nodes, before, context};
     SCOPED(free_pointer) uint32_t *ends = xcalloc(count + 2, sizeof *ends);
     SCOPED(free_pointer) uint32_t *members = xcalloc(count, sizeof *members);
     for (size_t i = 0; i < count; i++)
@@ -90,7 +126,7 @@ static uint32_t *preorder_numbers(size_t count, struct sibling_order *order)
     SCOPED(free_pointer) uint32_t *sizes = nodes_subtree_sizes(nodes, count);
     uint32_t *numbers = xcalloc(count, sizeof *numbers);
     for (size_t family = 0, at = 0; at < count; family++) {
-        qsort_r(members + at, ends[family] - at, sizeof *members, compare_siblings, order);
+        qsort_r(members + at, ends[family] - at, sizeof *members, compare_siblings, &order);
         for (uint32_t next = family ? numbers[family - 1] + 1 : 0; at < ends[family]; at++) {
             numbers[members[at]] = next;
             next += sizes[members[at]];
@@ -99,15 +135,14 @@ static uint32_t *preorder_numbers(size_t count, struct sibling_order *order)
     return numbers;
 }
 
-void nodes_sort(struct profile_node *nodes, size_t count,
-                int (*before)(const struct profile_node *, const struct profile_node *))
+void nodes_sort(struct profile_node *nodes, size_t count, sibling_order *before,
+                const void *context)
 {
-    SCOPED(free_pointer)
-    uint32_t *numbers = preorder_numbers(count, &(struct sibling_order){nodes, before});
+    SCOPED(free_pointer) uint32_t *numbers = nodes_preorder(nodes, count, before, context);
     for (size_t i = 0; i < count; i++) {
-        uint32_t parent = nodes[i].parent;
-        nodes[i].depth = parent == TRACE_NONE ? 0 : nodes[parent].depth + 1;
-        nodes[i].parent = parent == TRACE_NONE ? TRACE_NONE : numbers[parent];
+        assert(nodes[i].parent == TRACE_NONE || nodes[i].parent < i);
+        if (nodes[i].parent != TRACE_NONE)
+            nodes[i].parent = numbers[nodes[i].parent];
     }
     for (size_t i = 0; i < count; i++) {
         while (numbers[i] != i) {

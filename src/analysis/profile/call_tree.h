@@ -1,13 +1,48 @@
-// A tree of call paths under construction, in which equal paths share a node. Zero is empty.
+// The one tree of call paths. Equal paths share a node, and each node has a kind and the columns
+// of NODE_METRICS. Profiles, bottom-up views, the breakdown of a slow call and the exports all
+// build one of these.
 #pragma once
 
-#include "analysis/profile/profile.h"
-#include "base/map.h"
 #include "base/memory.h"
+#include "trace/model.h"
 
+// The columns of a node and of a function's row, with the way in which two values combine. Times
+// are nanoseconds.
+#define NODE_METRICS(X)                                                             \
+    X(calls, saturating_add)                                                        \
+    X(unfinished, saturating_add) /* calls that the end of the recording closed */  \
+    X(total, saturating_add)      /* with callees */                                \
+    X(self, saturating_add)                                                         \
+    X(max, MAX)                  /* the longest call */                             \
+    X(raw_total, saturating_add) /* these three are as measured, probes included */ \
+    X(raw_self, saturating_add)                                                     \
+    X(raw_max, MAX)                                                                 \
+    X(waiting, saturating_add)   /* the part of `self` spent off the processor */   \
+    X(preempted, saturating_add) /* the part of `waiting` in which it could have run */
+#define METRIC_FIELD(name, combine) uint64_t name;
+// For NODE_METRICS: adds the columns of `*other` to those of `*sum`.
+#define METRIC_ADD(name, combine) sum->name = combine(sum->name, other->name);
+
+enum frame_kind {
+    FRAME_CALL,   // a call that probes saw
+    FRAME_THREAD, // a root that stands for a thread; its `function` is TRACE_NONE
+};
+
+struct profile_node {
+    uint32_t parent; // TRACE_NONE for a root
+    uint32_t function;
+    uint32_t thread; // TRACE_NONE where threads are merged
+    uint32_t depth;  // 0 for a root
+    enum frame_kind kind;
+    NODE_METRICS(METRIC_FIELD)
+};
+
+// Zero is empty.
 struct call_tree {
     VECTOR(struct profile_node) nodes; // parents come first
-    struct map paths;                  // (place, function) to the node's number plus one
+    // A hash table of node numbers, with TRACE_NONE in free slots. The keys are in the nodes.
+    uint32_t *slots;
+    size_t slot_count;
 };
 
 // Where a node hangs: under the node of that number, or at the top of a thread. The top of thread
@@ -25,25 +60,59 @@ static inline uint32_t place_of(const struct profile_node *node, const uint32_t 
     return node->parent == TRACE_NONE ? place_top(node->thread) : moved[node->parent];
 }
 
+// The slot that holds a node's number, or the free one where it would go. The tree must have slots.
+static inline uint32_t *call_tree_slot(const struct call_tree *tree, uint32_t place,
+                                       uint32_t function, enum frame_kind kind)
+{
+    size_t at = (((uint64_t)function << 32 | place) * 0x9e3779b97f4a7c15U) >> 32;
+    for (;; at++) {
+        uint32_t *slot = &tree->slots[at & (tree->slot_count - 1)];
+        if (*slot == TRACE_NONE)
+            return slot;
+        const struct profile_node *node = &tree->nodes.items[*slot];
+        if (likely(node->function == function && node->kind == kind &&
+                   (node->parent == TRACE_NONE ? place_top(node->thread) : node->parent) == place))
+            return slot;
+    }
+}
+
 // TRACE_NONE if there is no such node.
 static inline uint32_t call_tree_find(const struct call_tree *tree, uint32_t place,
-                                      uint32_t function)
+                                      uint32_t function, enum frame_kind kind)
 {
-    return (uint32_t)map_get(&tree->paths, (uint64_t)place << 32 | function) - 1;
+    return tree->slots ? *call_tree_slot(tree, place, function, kind) : TRACE_NONE;
 }
 
 // Finds the node, or adds it.
-uint32_t call_tree_child(struct call_tree *tree, uint32_t place, uint32_t function);
+uint32_t call_tree_add(struct call_tree *tree, uint32_t place, uint32_t function,
+                       enum frame_kind kind);
+// The same for a FRAME_CALL, and quick if it exists.
+static inline uint32_t call_tree_child(struct call_tree *tree, uint32_t place, uint32_t function)
+{
+    uint32_t node = call_tree_find(tree, place, function, FRAME_CALL);
+    return likely(node != TRACE_NONE) ? node : call_tree_add(tree, place, function, FRAME_CALL);
+}
+// Adds the columns of another tree's node to the node of its function and kind at `place`.
+uint32_t call_tree_merge(struct call_tree *tree, uint32_t place, const struct profile_node *node);
+// Frees the hash table of a tree that is complete. The nodes stay.
+void call_tree_seal(struct call_tree *tree);
 void call_tree_free(struct call_tree *tree);
 
-// Adds up two nodes' numbers.
-void node_add(struct profile_node *node, const struct profile_node *other);
+// The rest works on arrays of nodes in which parents come first.
 
-// Puts nodes whose parents come first into preorder, with siblings as `before` orders them, and
-// sets their depths.
-void nodes_sort(struct profile_node *nodes, size_t count,
-                int (*before)(const struct profile_node *, const struct profile_node *));
-// The order of profile.h.
-int nodes_by_total(const struct profile_node *a, const struct profile_node *b);
+void node_add(struct profile_node *sum, const struct profile_node *other);
+void node_add_wait(struct profile_node *node, const struct trace_wait *wait);
 // For each node, the size of its subtree, with itself. The caller frees the array.
 uint32_t *nodes_subtree_sizes(const struct profile_node *nodes, size_t count);
+
+// Orders two siblings as qsort's comparison does.
+typedef int sibling_order(const struct profile_node *a, const struct profile_node *b,
+                          const void *context);
+// By thread, then by falling total and calls.
+sibling_order nodes_by_total;
+// Each node's number in preorder. The caller frees the array.
+uint32_t *nodes_preorder(const struct profile_node *nodes, size_t count, sibling_order *before,
+                         const void *context);
+// Puts the nodes into that order.
+void nodes_sort(struct profile_node *nodes, size_t count, sibling_order *before,
+                const void *context);

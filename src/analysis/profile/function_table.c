@@ -6,22 +6,25 @@
 #include "analysis/profile/gather.h"
 #include "analysis/profile/overhead.h"
 #include "analysis/walk/saturate.h"
+#include "base/index.h"
 #include "format/histogram.h"
 
 struct rows {
     VECTOR(struct profile_function) list;
-    struct map numbers; // row_key to the row's number plus one
+    struct index numbers; // by row_key
 };
 
 static size_t row_for(struct rows *rows, uint32_t thread, uint32_t function)
 {
-    uint64_t number = map_get(&rows->numbers, row_key(thread, function));
-    if (!number) {
+    uint32_t number = index_intern(&rows->numbers, row_key(thread, function), rows->list.count);
+    if (number == rows->list.count)
         vector_push(&rows->list, (struct profile_function){.function = function, .thread = thread});
-        number = rows->list.count;
-        map_put(&rows->numbers, row_key(thread, function), number);
-    }
-    return number - 1;
+    return number;
+}
+
+static void row_add(struct profile_function *sum, const struct profile_node *other)
+{
+    NODE_METRICS(METRIC_ADD);
 }
 
 static void add_nodes(struct rows *rows, const struct profile *profile)
@@ -34,21 +37,15 @@ static void add_nodes(struct rows *rows, const struct profile *profile)
         const struct profile_node *node = &profile->nodes[i];
         size_t number = row_for(rows, node->thread, node->function);
         struct profile_function *row = &rows->list.items[number];
-        if (i >= counted_until[number]) {
+        struct profile_node numbers = *node;
+        numbers.preempted = MIN(node->preempted, node->waiting);
+        if (i < counted_until[number])
+            numbers.total = numbers.raw_total = 0;
+        else
             counted_until[number] = i + sizes[i];
-            accumulate(&row->total, node->total);
-            accumulate(&row->raw_total, node->raw_total);
-        }
-        accumulate(&row->calls, node->calls);
-        accumulate(&row->unfinished, node->unfinished);
-        accumulate(&row->self, node->self);
-        accumulate(&row->raw_self, node->raw_self);
+        row_add(row, &numbers);
         accumulate(&row->sum, node->total);
         accumulate(&row->raw_sum, node->raw_total);
-        accumulate(&row->waiting, node->waiting);
-        accumulate(&row->preempted, MIN(node->preempted, node->waiting));
-        row->max = MAX(row->max, node->max);
-        row->raw_max = MAX(row->raw_max, node->raw_max);
     }
 }
 
@@ -80,8 +77,8 @@ static int by_bucket(const void *a, const void *b)
 
 static struct profile_function *row_of_entry(const struct rows *rows, const struct map_entry *entry)
 {
-    uint64_t number = entry->value ? map_get(&rows->numbers, entry->key >> KEY_BUCKET_BITS) : 0;
-    return number ? &rows->list.items[number - 1] : NULL;
+    uint32_t number = index_get(&rows->numbers, entry->key >> KEY_BUCKET_BITS);
+    return entry->value && number != NO_INDEX ? &rows->list.items[number] : NULL;
 }
 
 // Returns the block that holds all rows' buckets.
@@ -133,7 +130,7 @@ void function_table_build(struct profile *profile, const struct function_table_o
     }
     profile->functions = rows.list.items;
     profile->function_count = rows.list.count;
-    map_free(&rows.numbers);
+    index_free(&rows.numbers);
 }
 
 bool profile_quantile(const struct profile *profile, const struct profile_function *function,

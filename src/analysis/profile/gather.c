@@ -5,34 +5,22 @@
 #include "analysis/walk/saturate.h"
 #include "format/histogram.h"
 
-uint32_t gathering_child(struct gathering *gathering, const struct filter *filter, uint32_t place,
-                         uint32_t function)
+void gathering_absorb(struct gathering *gathering, struct gathering *other)
 {
-    uint32_t node = call_tree_child(&gathering->tree, place, function);
-    if (node == gathering->notes.count) {
-        uint32_t above = place & PLACE_TOP ? 0 : gathering->notes.items[place].level;
-        vector_push(&gathering->notes,
-                    (struct path_note){.level = filter_level(filter, above, function)});
-    }
-    return node;
-}
-
-void gathering_absorb(struct gathering *gathering, const struct filter *filter,
-                      struct gathering *other)
-{
-    if (!gathering->notes.count) {
+    if (!gathering->tree.nodes.count) {
         gathering_free(gathering);
         *gathering = *other;
         *other = (struct gathering){0};
         return;
     }
-    map_free(&other->tree.paths);
-    SCOPED(free_pointer) uint32_t *moved = xcalloc(other->notes.count, sizeof *moved);
-    for (size_t i = 0; i < other->notes.count; i++) {
+    call_tree_seal(&other->tree);
+    SCOPED(free_pointer) uint32_t *moved = xcalloc(other->tree.nodes.count, sizeof *moved);
+    for (size_t i = 0; i < other->tree.nodes.count; i++) {
         const struct profile_node *node = &other->tree.nodes.items[i];
-        moved[i] = gathering_child(gathering, filter, place_of(node, moved), node->function);
-        node_add(&gathering->tree.nodes.items[moved[i]], node);
-        struct path_note *note = &gathering->notes.items[moved[i]];
+        moved[i] = call_tree_merge(&gathering->tree, place_of(node, moved), node);
+        if (i >= other->notes.capacity)
+            continue;
+        struct path_note *note = gathering_note(gathering, moved[i]);
         note->present |= other->notes.items[i].present;
         accumulate(&note->short_calls, other->notes.items[i].short_calls);
         accumulate(&note->short_time, other->notes.items[i].short_time);
@@ -70,14 +58,13 @@ static bool take_tree(void *context, const struct trace_tree *tree)
     for (size_t i = 0; i < tree->node_count; i++) {
         const struct trace_node *node = &tree->nodes[i];
         uint32_t place = node->parent < i ? moved[node->parent] : place_top(thread);
-        moved[i] = gathering_child(gathering, filter, place, node->function);
-        gathering->notes.items[moved[i]].present = true;
-        struct profile_node numbers = {.calls = node->calls, .unfinished = node->unfinished};
+        struct profile_node numbers = {
+            .function = node->function, .calls = node->calls, .unfinished = node->unfinished};
         if (reader->job->trace->mode != MODE_COUNT) {
             numbers.raw_total = node->total;
             numbers.raw_max = node->calls == 1 && node->unfinished ? node->total : node->max;
         }
-        node_add(&gathering->tree.nodes.items[moved[i]], &numbers);
+        moved[i] = call_tree_merge(&gathering->tree, place, &numbers);
     }
     for (size_t i = 0; i < tree->bucket_count; i++) {
         const struct trace_bucket *bucket = &tree->buckets[i];

@@ -4,26 +4,27 @@
 // calls are latency samples: the probes in the calls that they leave out must still be subtracted.
 #pragma once
 
-#include "analysis/profile/call_tree.h"
+#include "analysis/profile/profile.h"
+#include "base/map.h"
 
-// What gathering knows about a path besides its node.
+// What a selection of paths needs to know about one, besides its node.
 struct path_note {
-    uint32_t level;                   // see filter_level
     bool present;                     // the path stays even if it counts no call
     uint64_t short_calls, short_time; // the part of its calls that is under the filter's min_time
 };
 
 // Zero is empty.
 struct gathering {
-    struct call_tree tree; // calls, unfinished, raw_total, raw_max and waiting
-    VECTOR(struct path_note) notes;
-    struct map histograms; // histogram_key to a count
+    struct call_tree tree;          // calls, unfinished, raw_total, raw_max and waiting
+    VECTOR(struct path_note) notes; // by node, as far as its capacity goes
+    struct map histograms;          // histogram_key to a count
 };
 
 struct gather_job {
     struct trace *trace;
     const struct filter *filter;
     bool per_thread;
+    bool selects_paths; // the tree will be cut down afterwards, which takes notes
 };
 
 enum { KEY_BUCKET_BITS = 9, KEY_FUNCTION_BITS = 29 };
@@ -39,12 +40,14 @@ static inline uint64_t histogram_key(uint64_t row, uint32_t bucket)
     return row << KEY_BUCKET_BITS | bucket;
 }
 
-// Finds a path's node, or adds it with its note.
-uint32_t gathering_child(struct gathering *gathering, const struct filter *filter, uint32_t place,
-                         uint32_t function);
+static inline struct path_note *gathering_note(struct gathering *gathering, size_t node)
+{
+    vector_reserve(&gathering->notes, node + 1);
+    return &gathering->notes.items[node];
+}
+
 // Adds `other` to `gathering`, and frees it.
-void gathering_absorb(struct gathering *gathering, const struct filter *filter,
-                      struct gathering *other);
+void gathering_absorb(struct gathering *gathering, struct gathering *other);
 void gathering_free(struct gathering *gathering);
 
 bool gather_trees(struct gathering *gathering, const struct gather_job *job, struct error *err);

@@ -10,15 +10,6 @@
 
 enum { MUTES_NAMED = 5, MUTED_NAME_WIDTH = 60 };
 
-const char *mode_name(enum trace_mode mode)
-{
-    static const char *const names[] = {[MODE_PROFILE] = "profile",
-                                        [MODE_COUNT] = "count",
-                                        [MODE_TRACE] = "trace",
-                                        [MODE_FLIGHT] = "flight"};
-    return names[mode];
-}
-
 static void add_loss(struct notices *notices, uint64_t count, const char *noun, const char *fate)
 {
     if (count)

@@ -23,6 +23,3 @@ bool trace_is_complete(const struct trace *trace);
 // skipped_functions, record_options, muted_functions, subtracted_ns, incomplete and warnings.
 // Reading can add warnings, so call it last.
 void notices_json(struct json *json, const struct trace *trace, const struct profile *profile);
-
-// As `record --mode` spells it.
-const char *mode_name(enum trace_mode mode);

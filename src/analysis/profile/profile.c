@@ -46,15 +46,15 @@ static void drop_short_calls(struct profile_node *node, const struct path_note *
 // Marks the paths that the time range and `min_time` leave something of.
 static void mark_present(struct gathering *all, const struct filter *filter, bool by_path)
 {
-    for (size_t i = all->notes.count; i--;) {
+    for (size_t i = all->tree.nodes.count; i--;) {
         const struct profile_node *node = &all->tree.nodes.items[i];
-        struct path_note *note = &all->notes.items[i];
+        struct path_note *note = gathering_note(all, i);
         if (by_path)
             note->present = (node->raw_max ? node->raw_max : node->raw_total) >= filter->min_time;
         else
             note->present |= node->calls > note->short_calls || node->raw_total > note->short_time;
     }
-    for (size_t i = all->notes.count; i--;) {
+    for (size_t i = all->tree.nodes.count; i--;) {
         uint32_t parent = all->tree.nodes.items[i].parent;
         if (parent != TRACE_NONE)
             all->notes.items[parent].present |= all->notes.items[i].present;
@@ -66,16 +66,18 @@ static void select_paths(struct gathering *all, const struct filter *filter, boo
 {
     mark_present(all, filter, by_path);
     struct call_tree kept = {0};
-    SCOPED(free_pointer) uint32_t *moved = xcalloc(all->notes.count, sizeof *moved);
-    for (size_t i = 0; i < all->notes.count; i++) {
+    SCOPED(free_pointer) uint32_t *moved = xcalloc(all->tree.nodes.count, sizeof *moved);
+    SCOPED(free_pointer) uint32_t *depths = xcalloc(all->tree.nodes.count, sizeof *depths);
+    for (size_t i = 0; i < all->tree.nodes.count; i++) {
         struct profile_node *node = &all->tree.nodes.items[i];
         const struct path_note *note = &all->notes.items[i];
         moved[i] = place_of(node, moved);
-        if (note->present && filter_keeps_level(filter, note->level)) {
+        uint32_t above = node->parent == TRACE_NONE ? UINT32_MAX : depths[node->parent];
+        depths[i] = filter_depth(filter, above, node->function);
+        if (note->present && depths[i] < filter->max_depth) {
             if (note->short_calls || note->short_time)
                 drop_short_calls(node, note);
-            moved[i] = call_tree_child(&kept, moved[i], node->function);
-            node_add(&kept.nodes.items[moved[i]], node);
+            moved[i] = call_tree_merge(&kept, moved[i], node);
         } else if (!(moved[i] & PLACE_TOP)) {
             accumulate(&kept.nodes.items[moved[i]].waiting, node->waiting);
             accumulate(&kept.nodes.items[moved[i]].preempted, node->preempted);
@@ -127,7 +129,9 @@ struct profile *profile_build(struct trace *trace, const struct profile_options 
     bool events = trace_has_events(trace);
     SCOPED(filter_free) struct filter filter = {0};
     SCOPED(gathering_free) struct gathering all = {0};
-    const struct gather_job job = {trace, &filter, options->per_thread};
+    bool cut = selection->function_count || selection->max_depth || selection->min_time ||
+               selection->from || selection->to;
+    const struct gather_job job = {trace, &filter, options->per_thread, cut};
     if (!mode_allows(trace, selection, err) || !filter_init(&filter, trace, selection, err) ||
         !(events ? gather_events(&all, &job, err) : gather_trees(&all, &job, err)))
         return NULL;
@@ -138,21 +142,19 @@ struct profile *profile_build(struct trace *trace, const struct profile_options 
     profile->has_waits = events && trace->has_waits;
     profile->min_time_by_path = !events && filter.min_time;
 
-    map_free(&all.tree.paths);
+    call_tree_seal(&all.tree);
     settle(all.tree.nodes.items, all.tree.nodes.count);
     overhead_subtract(options->raw ? &no_cost : &trace->calibration, all.tree.nodes.items,
                       all.tree.nodes.count);
-    bool cut = selection->function_count || selection->max_depth || selection->min_time ||
-               selection->from || selection->to;
     if (cut)
-        select_paths(&all, &filter, profile->min_time_by_path);
+        select_paths(&all, &filter, !events);
     profile->nodes = all.tree.nodes.items;
     profile->node_count = all.tree.nodes.count;
     all.tree.nodes.items = NULL;
     SCOPED(map_free) struct map histograms = all.histograms;
     all.histograms = (struct map){0};
     gathering_free(&all);
-    nodes_sort(profile->nodes, profile->node_count, nodes_by_total);
+    nodes_sort(profile->nodes, profile->node_count, nodes_by_total, NULL);
     add_totals(profile);
 
     struct function_table_options table = {

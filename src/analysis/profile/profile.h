@@ -4,30 +4,14 @@
 // totals, and a function's total counts recursive calls once.
 #pragma once
 
+#include "analysis/profile/call_tree.h"
 #include "analysis/walk/selection.h"
-
-// Nodes come in preorder: each is followed by its subtree. Siblings are ordered by thread, then by
-// falling total and calls.
-struct profile_node {
-    uint32_t parent; // TRACE_NONE for a root
-    uint32_t function;
-    uint32_t thread; // TRACE_NONE unless the profile is per thread
-    uint32_t depth;  // 0 for a root
-    uint64_t calls, unfinished;
-    uint64_t total, self, max;
-    uint64_t raw_total, raw_self, raw_max; // as measured
-    uint64_t waiting;   // the part of `self` spent off the processor, if the profile has waits
-    uint64_t preempted; // the part of `waiting` during which it could have run
-};
 
 struct profile_function {
     uint32_t function;
     uint32_t thread; // TRACE_NONE unless the profile is per thread
-    uint64_t calls, unfinished;
-    uint64_t total, self, max;
-    uint64_t raw_total, raw_self, raw_max;
+    NODE_METRICS(METRIC_FIELD)
     uint64_t sum, raw_sum; // of every call's duration: as `total`, but with recursive calls too
-    uint64_t waiting, preempted;
     struct trace_bucket *buckets; // durations as measured: the buckets in use, in rising order
     size_t bucket_count;
     uint64_t muted_at; // when it was first muted
@@ -40,7 +24,7 @@ struct profile {
     struct trace *trace;
     bool has_times; // false in count mode
     bool has_waits;
-    struct profile_node *nodes;
+    struct profile_node *nodes;         // in preorder, with siblings as nodes_by_total orders them
     struct profile_function *functions; // those in the tree, and the muted ones
     size_t node_count, function_count;
     uint64_t calls;

@@ -108,8 +108,7 @@ static bool show_calls(struct tail *tail, const struct selection *selection, str
 static bool walk_thread(struct tail *tail, struct selection selection,
                         const struct segment_step *steps, size_t count, struct error *err)
 {
-    const struct trace_segment *segments = tail->trace->segments;
-    tail->only = segments[steps[0].segment].thread;
+    tail->only = steps[0].thread;
     char tid[16];
     snprintf(tid, sizeof tid, "%u", tail->trace->threads[tail->only].tid);
     selection.threads = (const char *const[]){tid};
@@ -136,13 +135,10 @@ bool calls_walk_last(struct trace *trace, const struct selection *selection, uin
     SCOPED(filter_free) struct filter filter = {0};
     if (!filter_init(&filter, trace, selection, err))
         return false;
-    size_t step_count;
-    SCOPED(free_pointer) struct segment_step *steps = filter_segments(&filter, trace, &step_count);
-    for (size_t first = 0, end = 0; first < step_count && !tail.stopped; first = end) {
-        uint32_t thread = trace->segments[steps[first].segment].thread;
-        while (end < step_count && trace->segments[steps[end].segment].thread == thread)
-            end++;
-        if (!walk_thread(&tail, *selection, steps + first, end - first, err))
+    SCOPED(steps_free) struct segment_steps steps = filter_segments(&filter, trace);
+    for (size_t first = 0, end; first < steps.count && !tail.stopped; first = end) {
+        end = steps_thread_end(&steps, first);
+        if (!walk_thread(&tail, *selection, steps.items + first, end - first, err))
             return false;
     }
     return true;

@@ -133,13 +133,12 @@ static size_t keep_last_events(const struct trace *trace, struct segment_step *s
     return count - first;
 }
 
-struct segment_step *filter_segments(const struct filter *filter, const struct trace *trace,
-                                     size_t *count)
+struct segment_steps filter_segments(const struct filter *filter, const struct trace *trace)
 {
     SCOPED(free_pointer) size_t *order = segments_by_thread(trace);
     struct segment_step *steps = xcalloc(trace->segment_count, sizeof *steps);
     const struct trace_segment *previous = NULL;
-    *count = 0;
+    size_t count = 0;
     for (size_t i = 0; i < trace->segment_count; i++) {
         const struct trace_segment *segment = &trace->segments[order[i]];
         uint64_t since = previous && previous->thread == segment->thread ? previous->end : 0;
@@ -147,9 +146,22 @@ struct segment_step *filter_segments(const struct filter *filter, const struct t
         // A segment that starts after the range may still be the one that knows its open frames.
         if ((!filter->threads || filter->threads[segment->thread]) &&
             segment->end >= filter->from && since < filter->to)
-            steps[(*count)++] = (struct segment_step){order[i], since};
+            steps[count++] = (struct segment_step){order[i], segment->thread, since};
     }
     if (filter->last_events)
-        *count = keep_last_events(trace, steps, *count, filter->last_events);
-    return steps;
+        count = keep_last_events(trace, steps, count, filter->last_events);
+    return (struct segment_steps){steps, count};
+}
+
+size_t steps_thread_end(const struct segment_steps *steps, size_t first)
+{
+    size_t end = first + 1;
+    while (end < steps->count && steps->items[end].thread == steps->items[first].thread)
+        end++;
+    return end;
+}
+
+void steps_free(struct segment_steps *steps)
+{
+    free(steps->items);
 }

@@ -34,24 +34,28 @@ void filter_free(struct filter *filter);
 bool *match_functions(const struct trace *trace, const char *const *patterns, size_t count,
                       struct error *err);
 
-// The level of a call among the selected ones, from 1, given its caller's. 0 is outside the
-// selected functions; a level may exceed `max_depth`.
-static inline uint32_t filter_level(const struct filter *filter, uint32_t caller_level,
+// The depth of a call among the selected functions' calls, from 0, given its caller's. UINT32_MAX
+// is outside them all. A call is selected if its depth is less than `max_depth`.
+static inline uint32_t filter_depth(const struct filter *filter, uint32_t caller_depth,
                                     uint32_t function)
 {
-    return caller_level || !filter->functions || filter->functions[function] ? caller_level + 1 : 0;
-}
-
-static inline bool filter_keeps_level(const struct filter *filter, uint32_t level)
-{
-    return level - 1 < filter->max_depth;
+    bool inside = caller_depth != UINT32_MAX || !filter->functions || filter->functions[function];
+    return caller_depth + inside;
 }
 
 struct segment_step {
     size_t segment;
+    uint32_t thread;
     uint64_t since; // where the thread's previous segment ended, or 0
 };
 
-// The segments that have to be read, thread by thread and in time order. The caller frees them.
-struct segment_step *filter_segments(const struct filter *filter, const struct trace *trace,
-                                     size_t *count);
+struct segment_steps {
+    struct segment_step *items;
+    size_t count;
+};
+
+// The segments that have to be read, by rising thread and in time order.
+struct segment_steps filter_segments(const struct filter *filter, const struct trace *trace);
+// The step after the last one of the thread that step `first` belongs to.
+size_t steps_thread_end(const struct segment_steps *steps, size_t first);
+void steps_free(struct segment_steps *steps);

@@ -4,7 +4,9 @@
 // The first row is not data: it only lends its keys to the CSV heading.
 #pragma once
 
-#include "cli/input.h"
+#include "analysis/profile/notices.h"
+
+enum output_format { FORMAT_TEXT, FORMAT_JSON, FORMAT_CSV };
 
 struct sheet {
     enum output_format format;
