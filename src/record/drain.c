@@ -131,7 +131,7 @@ bool recorder_drain(struct recorder *recorder)
     SCOPED(buffers_free) struct buffer_list buffers = {0};
     buffers_scan(&buffers, &collector->view, ANY_ROW, STATE_BIT(SLOT_FULL));
     bool busy = read_notices(recorder);
-    waits_drain(&recorder->waits, collector, &recorder->timebase, false);
+    recorder_drain_kernel(recorder, false);
     EACH_TRACEE (tracee, collector)
         busy |= triggers_take(&recorder->triggers, collector, tracee, &recorder->waits);
     if (busy)
@@ -164,7 +164,7 @@ void recorder_end_tracee(struct recorder *recorder, struct tracee *tracee, uint6
     const struct arena_view *view = &collector->view;
     uint32_t row = tracee->row;
     read_notices(recorder);
-    waits_drain(&recorder->waits, collector, &recorder->timebase, false);
+    recorder_drain_kernel(recorder, false);
     triggers_take(&recorder->triggers, collector, tracee, &recorder->waits);
     collector_refresh(collector, tracee);
     recorder->result->died |=

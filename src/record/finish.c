@@ -81,11 +81,7 @@ static void report_limits(struct recorder *recorder)
     if (recorder->budget.exceeded)
         trace_writer_note(writer, "the functions named by --trigger, --arg or --only cost more "
                                   "than --budget allows, and are never muted");
-    uint64_t lost = recorder->waits.switches ? switches_lost(recorder->waits.switches) : 0;
-    if (lost)
-        trace_writer_missing(writer, "context switches",
-                             "the kernel dropped %" PRIu64 ", so some waiting counts as running",
-                             lost);
+    recorder_note_kernel(recorder);
 }
 
 // A longer run earns a more careful measurement.

@@ -62,15 +62,7 @@ static bool open_arena(struct recorder *recorder, struct error *err)
     return true;
 }
 
-static void watch_switches(struct recorder *recorder, pid_t pid, bool running,
-                           struct error *refusal)
-{
-    if (recorder->request->mode >= MODE_TRACE && !recorder->request->no_switches)
-        recorder->waits.switches = switches_open(pid, running, refusal);
-}
-
-static bool open_output(struct recorder *recorder, const char *command,
-                        const struct error *no_switches, struct error *err)
+static bool open_output(struct recorder *recorder, const char *command, struct error *err)
 {
     const struct record_request *request = recorder->request;
     struct destination *output = &recorder->result->output;
@@ -100,10 +92,8 @@ static bool open_output(struct recorder *recorder, const char *command,
                                   .started_unix_ns =
                                       (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec,
                                   .runs = 1,
-                                  .has_waits = recorder->waits.switches != NULL};
+                                  .has_waits = recorder->waits.collector != NULL};
     recorder->collector.writer = trace_writer_new(output->fd, output->path, &header);
-    if (no_switches->kind)
-        trace_writer_note(recorder->collector.writer, no_switches->message);
     trace_writer_flush(recorder->collector.writer);
     recorder->listeners[0] = channel_listen(getpid());
     // Each traced process and each file takes a descriptor.
@@ -250,7 +240,7 @@ static bool conclude(struct recorder *recorder, struct error *err)
     uint64_t now = timebase_now(&recorder->timebase);
     if (!recorder->overwritten) {
         recorder_notice_ends(recorder);
-        waits_drain(&recorder->waits, &recorder->collector, &recorder->timebase, true);
+        recorder_drain_kernel(recorder, true);
         now = recorder_capture(recorder, &buffers);
         recorder->faults |= recorder->host.view.header->faults;
     }
@@ -284,7 +274,7 @@ static bool record_running(struct recorder *recorder, struct error *err)
     request->pid = leader ? leader : request->pid;
     if (!attach_locate(catalog, request->pid, &recorder->control_at, err))
         return false;
-    struct error ignored, no_switches = {0};
+    struct error ignored;
     // The name is ours alone, so it also keeps two recorders from attaching at once.
     if (channel_ask(request->pid, -1, &ignored) == ANSWER_DONE ||
         (recorder->listeners[1] = channel_listen(request->pid)) < 0)
@@ -295,12 +285,12 @@ static bool record_running(struct recorder *recorder, struct error *err)
     if (!open_arena(recorder, err))
         return false;
     signals_handle(0, &recorder->host.view.header->doorbell);
-    watch_switches(recorder, request->pid, true, &no_switches);
+    recorder_observe(recorder, request->pid, true);
     SCOPED(free_pointer) char *command = proc_command(request->pid);
     if (!attach_enter(&recorder->host, catalog, &request->choice, request->pid,
                       recorder->control_at, err))
         return false;
-    if (!open_output(recorder, command, &no_switches, err)) {
+    if (!open_output(recorder, command, err)) {
         attach_leave(&recorder->host, request->pid, recorder->control_at);
         return false;
     }
@@ -345,7 +335,6 @@ static bool record_new(struct recorder *recorder, struct error *err)
         return error_set(err, ERR_USAGE, "--budget cannot patch an emulated program; use --skip");
     bool traced = open_arena(recorder, err);
     struct launch launch;
-    struct error no_switches = {0};
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     signals_hold();
     if (!launch_prepare(&launch, foreign->command ? foreign->command : request->command,
@@ -355,12 +344,12 @@ static bool record_new(struct recorder *recorder, struct error *err)
     recorder->child = launch.pid;
     recorder->child_has_runtime = launch.has_runtime;
     signals_handle(launch.pid, traced ? &recorder->host.view.header->doorbell : NULL);
-    watch_switches(recorder, launch.pid, false, &no_switches);
+    recorder_observe(recorder, launch.pid, false);
     recorder->result->exec_error = errno = launch_go(&launch);
     SCOPED(free_pointer) char *command = join_words(request->command);
     if (recorder->result->exec_error) {
         error_errno(err, "cannot run %s", request->command[0]);
-    } else if (traced && open_output(recorder, command, &no_switches, err)) {
+    } else if (traced && open_output(recorder, command, err)) {
         follow(recorder);
         conclude(recorder, err);
     }
@@ -384,6 +373,7 @@ bool record_run(struct record_request *request, struct record_result *result, st
     close_fd(&recorder.listeners[1]);
     foreign_free(&recorder.foreign);
     triggers_free(&recorder.triggers);
+    rings_close(&recorder.rings);
     waits_free(&recorder.waits);
     collector_free(&recorder.collector);
     host_destroy(&recorder.host);

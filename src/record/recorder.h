@@ -15,6 +15,8 @@ struct recorder {
     struct timebase timebase;
     struct host host;
     struct collector collector;
+    struct rings *rings; // NULL if the kernel refused, which `rings_refusal` then explains
+    struct error rings_refusal;
     struct waits waits;
     struct triggers triggers;
     struct budget budget;
@@ -37,6 +39,13 @@ void recorder_write_tracee(struct recorder *recorder, struct tracee *tracee,
                            struct buffer_list *buffers, uint64_t now);
 // For a tracee that is gone: writes it out, and frees its buffers and its row.
 void recorder_end_tracee(struct recorder *recorder, struct tracee *tracee, uint64_t now);
+
+// observe.c: asks the kernel for its records of process `pid`, and adds their consumers.
+void recorder_observe(struct recorder *recorder, pid_t pid, bool running);
+// Hands the records that have come to their consumers. With `final`, what is going on ends now.
+void recorder_drain_kernel(struct recorder *recorder, bool final);
+// Says in the recording what the kernel refused or dropped.
+void recorder_note_kernel(struct recorder *recorder);
 
 // watch.c: notices new tracees and those that have gone.
 void recorder_admit(struct recorder *recorder);

@@ -49,16 +49,19 @@ static uint64_t follow(void (*body)(void), bool keep_up, struct tally *tally)
         _exit(0);
     }
     struct error err = {0};
-    SCOPED(switches_close) struct switches *switches = switches_open(child, false, &err);
+    SCOPED(rings_close)
+    struct rings *rings = rings_open(child, &(struct rings_options){.switches = true}, &err);
     close(gate[0]);
     close(gate[1]);
     assert_string_equal(err.message, "");
+    SCOPED(switches_free) struct switches switches = {.visit = count_wait, .context = tally};
+    rings_listen(rings, switches_take, &switches);
     while (waitpid(child, NULL, keep_up ? WNOHANG : 0) == 0) {
-        switches_drain(switches, false, count_wait, tally);
+        rings_drain(rings, false);
         usleep(1000);
     }
-    switches_drain(switches, true, count_wait, tally);
-    return switches_lost(switches);
+    rings_drain(rings, true);
+    return rings_status(rings).lost_records;
 }
 
 static void *nap(void *unused)
@@ -160,10 +163,13 @@ static void attaches_to_sleeping_threads(void **state)
     waitpid(child, NULL, WUNTRACED);
     struct error err = {0};
     struct tally tally = {0};
-    SCOPED(switches_close) struct switches *switches = switches_open(child, true, &err);
+    struct rings_options options = {.running = true, .switches = true};
+    SCOPED(rings_close) struct rings *rings = rings_open(child, &options, &err);
+    SCOPED(switches_free) struct switches switches = {.visit = count_wait, .context = &tally};
     nap(NULL);
-    if (switches)
-        switches_drain(switches, true, count_wait, &tally);
+    if (rings)
+        rings_listen(rings, switches_take, &switches);
+    rings_drain(rings, true);
     kill(child, SIGKILL);
     waitpid(child, NULL, 0);
     assert_string_equal(err.message, "");
@@ -171,7 +177,8 @@ static void attaches_to_sleeping_threads(void **state)
     map_free(&tally.last_end);
 
     for (int running = 0; running < 2; running++) {
-        assert_null(switches_open(child, running, &err));
+        options.running = running;
+        assert_null(rings_open(child, &options, &err));
         assert_non_null(strstr(err.message, "the process has ended"));
     }
 }

@@ -13,7 +13,7 @@
 #include "cc/system.h"
 #include "cli/doctor/checkup.h"
 #include "format/counter.h"
-#include "record/kernel/switches.h"
+#include "record/kernel/rings.h"
 
 enum { TRIAL_SIZE = 1 << 20 };
 
@@ -125,12 +125,13 @@ static void check_attaching(struct checkup *checkup)
 static void check_switches(struct checkup *checkup)
 {
     struct error err = {0};
-    SCOPED(switches_close) struct switches *switches = switches_open(getpid(), false, &err);
-    if (switches) {
+    SCOPED(rings_close)
+    struct rings *rings = rings_open(getpid(), &(struct rings_options){.switches = true}, &err);
+    if (rings) {
         checkup_report(checkup, FINDING_OK, "switches", NULL, "context switches can be recorded");
         return;
     }
-    char *fix = strstr(err.message, "): ");
+    char *fix = strstr(err.message, "); ");
     if (fix)
         fix[1] = '\0';
     checkup_report(checkup, FINDING_LIMIT, "switches", fix ? fix + 3 : "allow perf_event_open",

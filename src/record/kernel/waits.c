@@ -4,13 +4,6 @@
 
 enum { RING_SIZE = 1 << 18 };
 
-struct draining {
-    struct waits *waits;
-    struct collector *collector;
-    const struct timebase *timebase;
-    bool looked;
-};
-
 // A thread that has handed nothing in yet is known only by the buffer that it holds.
 static void look_for_threads(struct collector *collector)
 {
@@ -25,11 +18,10 @@ static void look_for_threads(struct collector *collector)
 
 static void take(void *context, uint32_t tid, const struct trace_wait *in_ns)
 {
-    struct draining *draining = context;
-    struct collector *collector = draining->collector;
-    struct waits *waits = draining->waits;
-    struct thread_wait entry = {{timebase_tick_at(draining->timebase, in_ns->start),
-                                 timebase_tick_at(draining->timebase, in_ns->end), in_ns->runnable},
+    struct waits *waits = context;
+    struct collector *collector = waits->collector;
+    struct thread_wait entry = {{timebase_tick_at(waits->timebase, in_ns->start),
+                                 timebase_tick_at(waits->timebase, in_ns->end), in_ns->runnable},
                                 tid};
     if (collector->config.mode == ARENA_FLIGHT) {
         if (waits->ring.all.count < RING_SIZE)
@@ -38,23 +30,29 @@ static void take(void *context, uint32_t tid, const struct trace_wait *in_ns)
             waits->ring.all.items[waits->oldest++ % RING_SIZE] = entry;
         return;
     }
-    if (!pointer_get(&collector->threads_by_tid, tid) && !draining->looked) {
+    if (!pointer_get(&collector->threads_by_tid, tid) && !waits->looked) {
         look_for_threads(collector);
-        draining->looked = true;
+        waits->looked = true;
     }
     const struct tracee_thread *thread = pointer_get(&collector->threads_by_tid, tid);
     if (thread)
         trace_writer_wait(collector->writer, thread->number, &entry.wait);
 }
 
-void waits_drain(struct waits *waits, struct collector *collector, struct timebase *timebase,
-                 bool final)
+static void take_record(void *context, const struct kernel_record *record)
 {
-    if (!waits->switches)
-        return;
-    timebase_update(timebase);
-    struct draining draining = {waits, collector, timebase, false};
-    switches_drain(waits->switches, final, take, &draining);
+    struct waits *waits = context;
+    switches_take(&waits->switches, record);
+    waits->looked &= record->kind != KERNEL_DRAINED;
+}
+
+void waits_listen(struct waits *waits, struct rings *rings, struct collector *collector,
+                  const struct timebase *timebase)
+{
+    *waits = (struct waits){.switches = {.visit = take, .context = waits},
+                            .collector = collector,
+                            .timebase = timebase};
+    rings_listen(rings, take_record, waits);
 }
 
 void waits_copy(const struct waits *waits, uint64_t since, struct wait_list *list)
@@ -105,6 +103,6 @@ void waits_write(struct wait_list *list, struct collector *collector, const stru
 
 void waits_free(struct waits *waits)
 {
-    switches_close(&waits->switches);
+    switches_free(&waits->switches);
     free(waits->ring.all.items);
 }

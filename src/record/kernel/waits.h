@@ -15,15 +15,18 @@ struct wait_list {
     VECTOR(struct thread_wait) all;
 };
 
+// Zero records nothing.
 struct waits {
-    struct switches *switches; // NULL if the kernel refused, or the mode has no timeline
+    struct switches switches;
+    struct collector *collector; // NULL if the kernel refused, or the mode has no timeline
+    const struct timebase *timebase;
+    bool looked; // the arena has been searched for new threads during this drain
     struct wait_list ring;
     size_t oldest;
 };
 
-// With `final`, waits that are still going on end now.
-void waits_drain(struct waits *waits, struct collector *collector, struct timebase *timebase,
-                 bool final);
+void waits_listen(struct waits *waits, struct rings *rings, struct collector *collector,
+                  const struct timebase *timebase);
 // Adds the ring's waits that ended after `since` to `list`.
 void waits_copy(const struct waits *waits, uint64_t since, struct wait_list *list);
 // Writes those of `list` that fall within the tracee's threads, each once.
