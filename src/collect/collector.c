@@ -73,14 +73,28 @@ static void add_losses(struct trace_losses *losses, const struct tracee *tracee)
     uint64_t overwritten = tracee->facts.overwritten_events;
     losses->lost_events += tracee->facts.lost_events + tracee->facts.deferred;
     losses->overwritten_events += overwritten - MIN(overwritten, tracee->rescued_events);
-    losses->filtered_calls += tracee->facts.filtered_calls;
+    losses->filtered_calls += tracee->facts.filtered_calls + tracee->filtered_calls;
+}
+
+// The losses of all epochs. A count that has been reported is never taken back.
+static struct trace_losses all_losses(const struct collector *collector)
+{
+    const struct trace_losses *earlier = &collector->earlier_losses;
+    struct trace_losses losses = collector->losses;
+    EACH_TRACEE (tracee, collector)
+        add_losses(&losses, tracee);
+    losses.lost_events = MAX(losses.lost_events, earlier->lost_events);
+    losses.overwritten_events = MAX(losses.overwritten_events, earlier->overwritten_events);
+    losses.filtered_calls = MAX(losses.filtered_calls, earlier->filtered_calls);
+    return losses;
 }
 
 void collector_write_losses(const struct collector *collector)
 {
-    struct trace_losses losses = collector->losses;
-    EACH_TRACEE (tracee, collector)
-        add_losses(&losses, tracee);
+    struct trace_losses losses = all_losses(collector);
+    losses.lost_events -= collector->earlier_losses.lost_events;
+    losses.overwritten_events -= collector->earlier_losses.overwritten_events;
+    losses.filtered_calls -= collector->earlier_losses.filtered_calls;
     trace_writer_losses(collector->writer, &losses);
 }
 
@@ -201,14 +215,19 @@ struct tracee_thread *tracee_thread(struct collector *collector, struct tracee *
     return thread;
 }
 
-static void end_thread(struct collector *collector, struct tracee_thread *thread, uint64_t now)
+static void write_thread(struct collector *collector, struct tracee_thread *thread, uint64_t now)
 {
     thread->facts.end = MAX(thread->ended ? thread->ended : now, thread->facts.start);
+    trace_writer_set_thread(collector->writer, thread->number, &thread->facts);
+}
+
+static void end_thread(struct collector *collector, struct tracee_thread *thread, uint64_t now)
+{
+    write_thread(collector, thread, now);
     if (collector->config.mode <= ARENA_COUNT)
         trie_finish(collector, thread);
     else
         events_finish(thread, thread->facts.end);
-    trace_writer_set_thread(collector->writer, thread->number, &thread->facts);
     thread->finished = true;
 }
 
@@ -221,14 +240,24 @@ static void forget_thread(struct collector *collector, struct tracee_thread *thr
     free(thread);
 }
 
-static struct tracee_thread *read_buffer(struct collector *collector, struct tracee *tracee,
-                                         const struct buffer *buffer, uint64_t now)
+// Takes in what a buffer's header says of its thread.
+static struct tracee_thread *meet_thread(struct collector *collector, struct tracee *tracee,
+                                         const struct buffer *buffer)
 {
     struct tracee_thread *thread = tracee_thread(collector, tracee, buffer);
     take_name(thread, buffer);
     thread->facts.start = MIN(thread->facts.start, buffer->started);
     thread->ended = buffer->header->ended ? buffer->header->ended : thread->ended;
-    thread->broken |= buffer->sequence != thread->next_sequence;
+    thread->seen = true;
+    collector->buffers_read++;
+    return thread;
+}
+
+// For a buffer that will not be read again.
+static struct tracee_thread *read_buffer(struct collector *collector, struct tracee *tracee,
+                                         const struct buffer *buffer, uint64_t now)
+{
+    struct tracee_thread *thread = meet_thread(collector, tracee, buffer);
     // Only flight buffers open with their stack. In a trace, what follows a hole starts from
     // nothing.
     if (buffer->sequence > thread->next_sequence && collector->config.mode != ARENA_FLIGHT) {
@@ -238,17 +267,12 @@ static struct tracee_thread *read_buffer(struct collector *collector, struct tra
                              &(struct trace_event){.kind = EVENT_GAP, .time = buffer->started});
     }
     thread->next_sequence = buffer->sequence + 1;
-    collector->buffers_read++;
-    if (buffer->rescued)
-        tracee->rescued_events += arena_event_count(buffer->header, buffer->filled);
-    else
+    if (!buffer->rescued)
         collector->losses.filtered_calls += buffer->header->filtered_calls;
     if (collector->config.mode <= ARENA_COUNT)
         trie_read(collector, tracee, thread, buffer, now);
     else
-        events_read(collector, tracee, thread, buffer);
-    // If another buffer follows, its stack cannot be deduced from this one's.
-    thread->broken |= buffer->partial;
+        events_read(collector, tracee, thread, buffer, UINT64_MAX);
     return thread;
 }
 
@@ -256,6 +280,7 @@ void collector_read(struct collector *collector, struct tracee *tracee, const st
                     uint64_t now)
 {
     struct tracee_thread *thread = read_buffer(collector, tracee, buffer, now);
+    tracee->filtered_calls = 0;
     if (buffer->header->last) {
         end_thread(collector, thread, now);
         pointer_put(&tracee->threads, thread->serial, NULL);
@@ -263,23 +288,130 @@ void collector_read(struct collector *collector, struct tracee *tracee, const st
     }
 }
 
+// The runtime counts every event that it overwrites, also those that the recording has by then.
+static void count_rescued(struct tracee *tracee, const struct buffer_list *buffers)
+{
+    uint64_t present = 0;
+    for (size_t i = 0; i < buffers->all.count; i++) {
+        const struct buffer *buffer = &buffers->all.items[i];
+        if (buffer->row == tracee->row && !buffer->rescued)
+            present += events_written(pointer_get(&tracee->threads, buffer->thread), buffer);
+    }
+    tracee->rescued_events = tracee->written_events - MIN(present, tracee->written_events);
+}
+
 void collector_read_last(struct collector *collector, struct tracee *tracee,
                          struct buffer_list *buffers, uint64_t now)
 {
     now = tracee->facts.exited ? MIN(now, (uint64_t)tracee->facts.exited) : now;
+    tracee->filtered_calls = 0;
     struct buffer buffer;
     for (size_t i = 0; i < buffers->all.count; i++) {
         if (buffers->all.items[i].row != tracee->row || !buffer_load(buffers, i, &buffer))
             continue;
         struct tracee_thread *thread = read_buffer(collector, tracee, &buffer, now);
-        if (!buffer_successor(buffers, i))
+        if (!buffer_successor(buffers, i) && !thread->finished)
             end_thread(collector, thread, now);
     }
     EACH_TRACEE_THREAD (thread, tracee)
         if (!thread->finished)
             end_thread(collector, thread, now);
+    if (collector->view.header)
+        count_rescued(tracee, buffers);
     struct trace_process process = describe(tracee);
     trace_writer_set_process(collector->writer, tracee->process, &process);
+}
+
+// Reads the `count` buffers of one thread. They stay in the arena, and will be read again.
+static void read_thread_so_far(struct collector *collector, struct tracee *tracee,
+                               const struct buffer *buffers, size_t count, uint64_t now)
+{
+    struct tracee_thread *thread = NULL;
+    for (size_t i = 0; i < count; i++) {
+        thread = meet_thread(collector, tracee, &buffers[i]);
+        tracee->filtered_calls += buffers[i].rescued ? 0 : buffers[i].header->filtered_calls;
+    }
+    // Only a flight ring loses buffers. Elsewhere, one that is missing is on its way.
+    bool flight = collector->config.mode == ARENA_FLIGHT;
+    size_t usable = 0;
+    while (usable < count &&
+           (flight || buffers[usable].sequence == thread->next_sequence + usable) &&
+           (flight || !usable || !buffers[usable - 1].partial))
+        usable++;
+    if (collector->config.mode <= ARENA_COUNT) {
+        trie_write_so_far(collector, tracee, thread, buffers, usable, now);
+        return;
+    }
+    for (size_t i = 0; i < usable; i++)
+        if (!events_read(collector, tracee, thread, &buffers[i], now))
+            break;
+    if (flight && buffers[count - 1].header->last && !thread->finished && thread->position.whole)
+        end_thread(collector, thread, now);
+    else
+        events_write_held(collector, thread, now);
+}
+
+void collector_read_so_far(struct collector *collector, struct tracee *tracee,
+                           struct buffer_list *buffers, uint64_t now)
+{
+    tracee->filtered_calls = 0;
+    tracee->facts.deferred = 0; // those events are still to come
+    EACH_TRACEE_THREAD (thread, tracee)
+        thread->seen = false;
+    for (size_t first = 0, last = 0; last < buffers->all.count; first = ++last) {
+        while (buffer_successor(buffers, last))
+            last++;
+        if (buffers->all.items[first].row == tracee->row)
+            read_thread_so_far(collector, tracee, &buffers->all.items[first], last + 1 - first,
+                               now);
+    }
+    count_rescued(tracee, buffers);
+    // A ring may overwrite all of a dead thread, with the buffer that says so.
+    EACH_TRACEE_THREAD (thread, tracee) {
+        if (!thread->finished && !thread->seen && collector->config.mode == ARENA_FLIGHT)
+            end_thread(collector, thread, now);
+        else if (!thread->finished)
+            write_thread(collector, thread, now);
+    }
+}
+
+static void carry_over(struct collector *collector, struct tracee *tracee, uint64_t now)
+{
+    struct trace_process process = describe(tracee);
+    tracee->process = trace_writer_add_process(collector->writer, &process);
+    // A finished thread is kept while the ring has buffers of it, so that they are not taken for
+    // new.
+    struct pointer_map kept = {0};
+    EACH_TRACEE_THREAD (thread, tracee) {
+        if (thread->finished &&
+            pointer_get(&collector->threads_by_tid, thread->facts.tid) == thread)
+            pointer_put(&collector->threads_by_tid, thread->facts.tid, NULL);
+        if (thread->finished && !thread->seen) {
+            forget_thread(collector, thread);
+            continue;
+        }
+        pointer_put(&kept, thread->serial, thread);
+        thread->number = TRACE_NONE;
+        if (thread->finished)
+            continue;
+        thread->facts.process = tracee->process;
+        thread->facts.start = thread->facts.end = now;
+        thread->number = trace_writer_add_thread(collector->writer, &thread->facts);
+        if (thread->stream)
+            thread->stream =
+                trace_stream_carry_over(thread->stream, collector->writer, thread->number);
+    }
+    pointer_map_free(&tracee->threads);
+    tracee->threads = kept;
+}
+
+void collector_next_epoch(struct collector *collector, struct trace_writer *successor, uint64_t now)
+{
+    collector->earlier_losses = all_losses(collector);
+    collector->buffers_missing = 0;
+    collector->writer = successor;
+    EACH_TRACEE (tracee, collector)
+        carry_over(collector, tracee, now);
 }
 
 void collector_forget(struct collector *collector, struct tracee *tracee)

@@ -3,6 +3,11 @@
 //
 // A tracee is one program in one process, from its start or fork to its end or exec. The collector
 // keeps each tracee's objects and threads, and turns its function ids into the recording's numbers.
+//
+// The work goes in epochs. collector_read_so_far() writes what a running tracee has up to some
+// instant, and collector_next_epoch() goes on in another file. The program takes no part: each
+// thread's place in its events, and its trie's totals, are remembered here, and the next epoch gets
+// what has been added since. So the epochs add up to what one recording would have held.
 #pragma once
 
 #include "base/bytes.h"
@@ -24,8 +29,10 @@ struct tracee {
     uint32_t id_limit;
     struct pointer_map threads; // by the thread's serial
     struct map mute_times;      // by id
-    uint64_t rescued_events;
-    struct bytes notes; // see read_notes.h
+    uint64_t written_events;    // in flight mode: entries and exits that are in the recording,
+    uint64_t rescued_events;    // and those of them that the arena no longer has
+    uint64_t filtered_calls;    // as counted by the buffers that it still holds
+    struct bytes notes;         // see read_notes.h
     size_t notes_read;
     struct map span_names; // by id: an offset in `notes`
     struct index spans;    // by id: the function's number
@@ -35,29 +42,50 @@ struct tracee {
     struct tally *tally; // see budget.h
 };
 
+// Under --min-time: an entry that the runtime may yet erase, or whose call may yet prove short.
 struct held_entry {
     uint64_t time, argument;
     uint32_t function;
     bool has_argument;
+    bool written;             // an epoch ended, and it had run for long enough
+    uint32_t sequence, place; // of its buffer, and of its word in that
+    uint64_t word;
+};
+
+// How far a thread's events have been read.
+struct event_position {
+    uint32_t sequence, words; // the buffer, and how much of it
+    uint32_t time_high;
+    bool whole; // that was all that the buffer will ever hold
+};
+
+// What earlier epochs have had of a node.
+struct written_node {
+    uint64_t calls, total, max;
+    bool open; // a call was running at the last epoch's end
 };
 
 struct tracee_thread {
     uint64_t serial;
-    uint32_t number; // in the recording
+    uint32_t number; // in this epoch's recording
     struct trace_thread facts;
     char name[17];
-    uint32_t next_sequence;
-    uint64_t ended; // 0 while it runs
-    bool finished;  // all of it is in the recording
+    uint32_t next_sequence; // of the next buffer to leave the arena
+    uint64_t ended;         // 0 while it runs
+    bool finished;          // all of it is in the recording
+    bool seen;              // the last epoch found a buffer of it
 
     struct trace_stream *stream;
-    uint64_t unknown_frames;        // open beneath those that the stream knows of
-    bool broken;                    // events are missing before the next
-    VECTOR(struct held_entry) held; // under --min-time: entries not yet known to be long enough
+    struct event_position position;
+    uint64_t unknown_frames; // open beneath those that the stream knows of
+    bool broken;             // events are missing before the next
+    VECTOR(struct held_entry) held;
 
     struct index node_at; // by offset in the arena / 16
     VECTOR(struct trace_node) nodes;
     VECTOR(struct trace_bucket) buckets;
+    VECTOR(struct written_node) written_nodes;
+    struct map written_buckets; // counts, by function << 32 | bucket
 };
 
 struct collector {
@@ -67,9 +95,10 @@ struct collector {
     struct catalog catalog;
     VECTOR(struct tracee *) tracees; // by row
     size_t live_tracees, total_tracees;
-    struct pointer_map threads_by_tid; // those that the kernel knows by the same id
-    struct trace_losses losses;        // but for what live tracees' rows count
-    struct index named_functions;      // by the hash of a name
+    struct pointer_map threads_by_tid;  // those that the kernel knows by the same id
+    struct trace_losses losses;         // but for what live tracees' rows count
+    struct trace_losses earlier_losses; // those that earlier epochs have reported
+    struct index named_functions;       // by the hash of a name
     uint64_t buffers_read, buffers_missing;
 };
 
@@ -98,7 +127,7 @@ struct tracee *collector_add(struct collector *collector, uint32_t row,
 struct tracee *collector_admit(struct collector *collector, uint32_t row);
 // Copies the row's counters and end.
 void collector_refresh(const struct collector *collector, struct tracee *tracee);
-// Gives the losses so far to the writer.
+// Gives the writer this epoch's losses so far.
 void collector_write_losses(const struct collector *collector);
 // Adds each enum arena_fault, and buffers that were not found, to the account of what is missing.
 // Returns the first fault that makes the recording a failure, or NULL.
@@ -127,4 +156,12 @@ void collector_read(struct collector *collector, struct tracee *tracee, const st
 // Adds the tracee's buffers among sorted `buffers`, and ends its threads at `now`.
 void collector_read_last(struct collector *collector, struct tracee *tracee,
                          struct buffer_list *buffers, uint64_t now);
+// The same for a tracee that goes on. `buffers` must have been captured after `now`, and none may
+// have been read with collector_read() since. What happened after `now` is left for later.
+void collector_read_so_far(struct collector *collector, struct tracee *tracee,
+                           struct buffer_list *buffers, uint64_t now);
+// After that, for every tracee: goes on in a successor of the writer that begins at `now`.
+// Processes and threads get new numbers. The caller finishes the old writer.
+void collector_next_epoch(struct collector *collector, struct trace_writer *successor,
+                          uint64_t now);
 void collector_forget(struct collector *collector, struct tracee *tracee);

@@ -5,23 +5,38 @@ struct reading {
     struct tracee *tracee;
     struct tracee_thread *thread;
     uint64_t time;
+    uint32_t place; // of the word in its buffer
 };
+
+static void write_held(struct tracee_thread *thread, struct held_entry *held)
+{
+    if (held->written)
+        return;
+    held->written = true;
+    struct trace_event event = {
+        .kind = EVENT_ENTER, .time = held->time, .function = held->function};
+    trace_stream_add(thread->stream, &event);
+    event =
+        (struct trace_event){.kind = EVENT_ARGUMENT, .time = held->time, .value = held->argument};
+    if (held->has_argument)
+        trace_stream_add(thread->stream, &event);
+}
 
 // The runtime erases short calls, but cannot reach back past a record or into an earlier buffer.
 // So under a minimum time, entries are held here too until something shows that they stay.
 static void release_held(struct tracee_thread *thread)
 {
-    for (size_t i = 0; i < thread->held.count; i++) {
-        const struct held_entry *held = &thread->held.items[i];
-        struct trace_event event = {
-            .kind = EVENT_ENTER, .time = held->time, .function = held->function};
-        trace_stream_add(thread->stream, &event);
-        event = (struct trace_event){
-            .kind = EVENT_ARGUMENT, .time = held->time, .value = held->argument};
-        if (held->has_argument)
-            trace_stream_add(thread->stream, &event);
-    }
+    for (size_t i = 0; i < thread->held.count; i++)
+        write_held(thread, &thread->held.items[i]);
     thread->held.count = 0;
+}
+
+void events_write_held(const struct collector *collector, struct tracee_thread *thread,
+                       uint64_t now)
+{
+    for (size_t i = 0; i < thread->held.count; i++)
+        if (thread->held.items[i].time + collector->config.min_ticks <= now)
+            write_held(thread, &thread->held.items[i]);
 }
 
 static void add(const struct reading *reading, struct trace_event event)
@@ -36,12 +51,16 @@ static struct held_entry *last_held(const struct tracee_thread *thread)
     return thread->held.count ? &thread->held.items[thread->held.count - 1] : NULL;
 }
 
-static void read_entry(const struct reading *reading, uint32_t id)
+static void read_entry(const struct reading *reading, uint64_t word)
 {
-    uint32_t function = tracee_function(reading->collector, reading->tracee, id);
+    uint32_t function = tracee_function(reading->collector, reading->tracee, word_id(word));
     if (reading->collector->config.min_ticks)
         vector_push(&reading->thread->held,
-                    (struct held_entry){.time = reading->time, .function = function});
+                    (struct held_entry){.time = reading->time,
+                                        .function = function,
+                                        .sequence = reading->thread->position.sequence,
+                                        .place = reading->place,
+                                        .word = word});
     else
         add(reading, (struct trace_event){.kind = EVENT_ENTER, .function = function});
 }
@@ -49,7 +68,8 @@ static void read_entry(const struct reading *reading, uint32_t id)
 static void read_exit(const struct reading *reading, uint8_t flags)
 {
     const struct held_entry *held = last_held(reading->thread);
-    if (held && reading->time - held->time < reading->collector->config.min_ticks) {
+    if (held && !held->written &&
+        reading->time - held->time < reading->collector->config.min_ticks) {
         reading->thread->held.count--;
         reading->collector->losses.filtered_calls++;
     } else {
@@ -77,7 +97,9 @@ static void read_stack(const struct reading *reading, const uint64_t *payload, s
 {
     struct tracee_thread *thread = reading->thread;
     uint64_t depth = payload[0], listed = MIN(depth, (uint64_t)(words - 1) / 2);
-    uint64_t known = trace_stream_depth(thread->stream) + thread->held.count;
+    uint64_t known = trace_stream_depth(thread->stream);
+    for (size_t i = 0; i < thread->held.count; i++)
+        known += !thread->held.items[i].written;
     bool exact = !thread->broken && !thread->unknown_frames;
     if (exact && known == depth + 1) {
         read_exit(reading, EXIT_UNWOUND);
@@ -125,10 +147,12 @@ static void read_record(const struct reading *reading, uint64_t word, const uint
         resume(reading, payload[0], payload[1]);
         break;
     case RECORD_ARGUMENT:
-        if (held)
-            *held = (struct held_entry){held->time, payload[0], held->function, true};
-        else
+        if (held) {
+            held->argument = payload[0];
+            held->has_argument = true;
+        } else {
             add(reading, (struct trace_event){.kind = EVENT_ARGUMENT, .value = payload[0]});
+        }
         break;
     case RECORD_STALL:
         // A short stall is not worth keeping a short call for.
@@ -153,7 +177,7 @@ static void read_word(const struct reading *reading, uint64_t word)
 {
     switch (word_kind(word)) {
     case WORD_ENTER:
-        read_entry(reading, word_id(word));
+        read_entry(reading, word);
         break;
     case WORD_EXIT:
         read_exit(reading, 0);
@@ -172,15 +196,66 @@ static void read_word(const struct reading *reading, uint64_t word)
     }
 }
 
-void events_read(struct collector *collector, struct tracee *tracee, struct tracee_thread *thread,
-                 const struct buffer *buffer)
+// The last epoch may have read entries that the runtime has erased since. Goes back to the first.
+static void take_back_erased(struct tracee_thread *thread, const struct word_walk *buffer)
 {
-    struct reading reading = {collector, tracee, thread, 0};
-    struct word_walk walk = word_walk(buffer->header, buffer->filled);
+    for (const struct held_entry *held; (held = last_held(thread)); thread->held.count--) {
+        if (held->sequence != thread->position.sequence ||
+            (held->place < buffer->end - buffer->next && buffer->next[held->place] == held->word))
+            return;
+        if (held->written)
+            trace_stream_add(thread->stream, &(struct trace_event){.kind = EVENT_EXIT});
+        thread->position.words = held->place;
+    }
+}
+
+// Where the first event after `until` lies, or the end.
+static const uint64_t *end_at(struct word_walk walk, uint64_t until)
+{
+    const uint64_t *end = walk.next;
+    while (word_next(&walk)) {
+        if (word_time(&walk) > until)
+            return end;
+        end = walk.next;
+    }
+    return walk.end;
+}
+
+uint64_t events_written(const struct tracee_thread *thread, const struct buffer *buffer)
+{
+    if (!thread || buffer->sequence > thread->position.sequence)
+        return 0;
+    uint32_t read = (uint32_t)sizeof *buffer->header + 8 * thread->position.words;
+    return arena_event_count(buffer->header,
+                             buffer->sequence < thread->position.sequence ? buffer->filled : read);
+}
+
+bool events_read(struct collector *collector, struct tracee *tracee, struct tracee_thread *thread,
+                 const struct buffer *buffer, uint64_t until)
+{
+    struct event_position *position = &thread->position;
+    if (thread->finished || buffer->sequence < position->sequence)
+        return true;
     if (!thread->stream)
         thread->stream = trace_stream_open(collector->writer, thread->number);
+    if (buffer->sequence > position->sequence) {
+        // Unless it follows a whole buffer, its stack cannot be deduced from what came before.
+        thread->broken |= buffer->sequence != position->sequence + 1 || !position->whole;
+        *position = (struct event_position){.sequence = buffer->sequence};
+    }
+    struct word_walk walk = word_walk(buffer->header, buffer->filled);
+    const uint64_t *first = walk.next, *end = walk.end;
+    tracee->written_events -= events_written(thread, buffer);
+    take_back_erased(thread, &walk);
+    walk.next += MIN((ptrdiff_t)position->words, end - first);
+    walk.time_high = position->time_high;
+    if (until != UINT64_MAX)
+        walk.end = end_at(walk, until);
+
+    struct reading reading = {collector, tracee, thread, 0, 0};
     while (word_next(&walk)) {
         reading.time = word_time(&walk);
+        reading.place = (uint32_t)(walk.next - 1 - first);
         if (word_kind(walk.word) == WORD_RECORD)
             read_record(&reading, walk.word, walk.payload);
         else
@@ -190,6 +265,10 @@ void events_read(struct collector *collector, struct tracee *tracee, struct trac
                 trace_stream_add_words(thread->stream, walk.next, (size_t)(walk.end - walk.next),
                                        walk.time_high, tracee->functions, tracee->id_limit);
     }
+    *position = (struct event_position){buffer->sequence, (uint32_t)(walk.end - first),
+                                        walk.time_high, walk.end == end && !buffer->partial};
+    tracee->written_events += events_written(thread, buffer);
+    return walk.end == end;
 }
 
 void events_finish(struct tracee_thread *thread, uint64_t end)

@@ -23,6 +23,10 @@ struct trace_writer;
 
 // Writes to `fd`, which stays the caller's. `path` is for messages.
 struct trace_writer *trace_writer_new(int fd, const char *path, const struct trace_header *header);
+// Begins the next file of a series. It has the objects and functions of `earlier` under the same
+// numbers, and nothing else of it.
+struct trace_writer *trace_writer_successor(const struct trace_writer *earlier, int fd,
+                                            const char *path, const struct trace_header *header);
 // Writes out all that is buffered, so that a reader of the file would see it.
 void trace_writer_flush(struct trace_writer *writer);
 bool trace_writer_failed(const struct trace_writer *writer);
@@ -71,6 +75,10 @@ struct trace_stream;
 struct trace_stream *trace_stream_open(struct trace_writer *writer, uint32_t thread);
 // Ends the open frames at `time` as unfinished, and frees the stream.
 void trace_stream_close(struct trace_stream *stream, uint64_t time);
+// Closes the stream, and returns one of `successor` in which its open calls go on. They are
+// suspended in the one file and resumed in the other, so each counts once and keeps its duration.
+struct trace_stream *trace_stream_carry_over(struct trace_stream *stream,
+                                             struct trace_writer *successor, uint32_t thread);
 size_t trace_stream_depth(const struct trace_stream *stream);
 // Any event. `function` is ignored for EXIT and SUSPEND. A GAP suspends the open frames first, at
 // the time of the last event.

@@ -52,7 +52,8 @@ struct trace_writer {
     struct {
         uint32_t objects, functions, processes, threads;
         struct bytes row, pending;
-        struct bytes kept; // every chunk of rows so far, as written
+        struct bytes lasting; // the rows that a successor starts with
+        struct bytes kept;    // every chunk of rows so far, as written
         VECTOR(struct kept_chunk) chunks;
         struct kept_position copied;     // those before it have a spare copy,
         struct kept_position copied_far; // and these have one that is far from the original

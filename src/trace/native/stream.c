@@ -165,6 +165,31 @@ void trace_stream_close(struct trace_stream *stream, uint64_t time)
     free(stream);
 }
 
+struct trace_stream *trace_stream_carry_over(struct trace_stream *stream,
+                                             struct trace_writer *successor, uint32_t thread)
+{
+    struct trace_stream *next = trace_stream_open(successor, thread);
+    uint64_t time = next->time;
+    for (size_t i = 0; i < stream->frames.count; i++) {
+        const struct stream_frame *frame = &stream->frames.items[i];
+        uint64_t ran = time - MIN(time, frame->start + stream->stalled - frame->stalled_before);
+        // How long a frame has run stays unknown, as 0, if it was unknown before.
+        if (frame->flags & FRAME_RESUMED)
+            ran = frame->earlier ? ran + frame->earlier : 0;
+        else
+            ran = MAX(ran, UINT64_C(1));
+        struct trace_event event = {
+            .kind = EVENT_RESUME, .time = time, .function = frame->function, .value = ran};
+        trace_stream_add(next, &event);
+        if (frame->flags & FRAME_ARGUMENT)
+            put_argument(next, &(struct trace_event){.time = time, .value = frame->argument});
+    }
+    next->too_deep = stream->too_deep;
+    close_all(stream, OP_SUSPEND, time);
+    trace_stream_close(stream, time);
+    return next;
+}
+
 struct word_source {
     uint64_t time_base;
     const uint32_t *functions;

@@ -22,10 +22,13 @@ static void put_text(struct trace_writer *writer, const char *text)
 static void end_row(struct trace_writer *writer, enum row_kind kind)
 {
     struct bytes *row = &writer->tables.row, *pending = &writer->tables.pending;
+    size_t start = pending->size;
     bytes_varint(pending, kind);
     bytes_varint(pending, row->size);
     bytes_append(pending, row->data, row->size);
     row->size = 0;
+    if (kind == ROW_OBJECT || kind == ROW_FUNCTION)
+        bytes_append(&writer->tables.lasting, pending->data + start, pending->size - start);
     if (pending->size >= ROWS_CHUNK_SIZE && kind != ROW_HEADER)
         output_rows(writer);
 }

@@ -21,6 +21,18 @@ struct trace_writer *trace_writer_new(int fd, const char *path, const struct tra
     return writer;
 }
 
+struct trace_writer *trace_writer_successor(const struct trace_writer *earlier, int fd,
+                                            const char *path, const struct trace_header *header)
+{
+    struct trace_writer *writer = trace_writer_new(fd, path, header);
+    const struct bytes *rows = &earlier->tables.lasting;
+    writer->tables.objects = earlier->tables.objects;
+    writer->tables.functions = earlier->tables.functions;
+    bytes_append(&writer->tables.lasting, rows->data, rows->size);
+    bytes_append(&writer->tables.pending, rows->data, rows->size);
+    return writer;
+}
+
 static void flush_data(struct trace_writer *writer)
 {
     streams_flush(writer);
@@ -66,6 +78,7 @@ static void writer_free(struct trace_writer *writer)
     bytes_free(&writer->body);
     bytes_free(&writer->tables.row);
     bytes_free(&writer->tables.pending);
+    bytes_free(&writer->tables.lasting);
     bytes_free(&writer->tables.kept);
     free(writer->tables.chunks.items);
     event_columns_free(&writer->events.shared);
