@@ -35,4 +35,10 @@ add_executable(fluoro src/cli/main.c)
 target_link_libraries(fluoro PRIVATE -Wl,--whole-archive fluoro_tool -Wl,--no-whole-archive)
 set_target_properties(fluoro PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
 
+add_executable(fluoro_witness src/record/control/witness/main.c)
+target_link_libraries(fluoro_witness PRIVATE fluoro_flags)
+set_target_properties(fluoro_witness PROPERTIES
+  OUTPUT_NAME signal-witness RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib/fluoro")
+add_dependencies(fluoro fluoro_witness)
+
 include(cmake/Viewer.cmake)

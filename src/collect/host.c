@@ -18,6 +18,8 @@
 #include "collect/proc.h"
 #include "format/counter.h"
 
+// The recorder's process id follows.
+#define HOST_NAME_PREFIX "fluoro-arena-"
 #define USUAL_SIZE (UINT64_C(4) << 30)
 
 enum {
@@ -76,7 +78,8 @@ static bool open_named(struct host *host, pid_t guest, struct error *err)
 
 static bool open_nameless(struct host *host, struct error *err)
 {
-    host->fd = memfd_create("fluoro-arena", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    SCOPED(free_pointer) char *name = xasprintf(HOST_NAME_PREFIX "%d", getpid());
+    host->fd = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
     host->path = xasprintf("/proc/%d/fd/%d", getpid(), host->fd);
     return (host->fd >= 0 && fchmod(host->fd, 0600) == 0) ||
            error_errno(err, "cannot create shared memory");
@@ -144,6 +147,20 @@ bool host_commit_ahead(struct host *host, uint64_t room)
     // If this fails the program finds out for itself, and counts what it loses.
     return madvise((char *)host->view.header + layout->buffers_at + from, to - from,
                    MADV_POPULATE_WRITE) == 0;
+}
+
+static bool is_hosted(const struct mapping *mapping, const void *unused)
+{
+    (void)unused;
+    return strstr(mapping->path, "memfd:" HOST_NAME_PREFIX);
+}
+
+pid_t host_recorder_of(pid_t pid)
+{
+    struct mapping mapping;
+    return proc_find_mapping(pid, is_hosted, NULL, &mapping)
+               ? (pid_t)strtol(strrchr(mapping.path, '-') + 1, NULL, 10)
+               : 0;
 }
 
 void host_unlink(struct host *host)

@@ -26,6 +26,8 @@ bool host_create(struct host *host, const struct arena_config *config, uint64_t 
 bool host_commit_ahead(struct host *host, uint64_t room);
 // The guest has opened the arena.
 void host_unlink(struct host *host);
+// The recorder whose arena a process has mapped, or 0.
+pid_t host_recorder_of(pid_t pid);
 // Whether any process has the arena mapped.
 bool host_in_use(const struct host *host);
 // Whether the header is as we wrote it.

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "base/memory.h"
@@ -30,6 +31,16 @@ bool proc_read(char *text, size_t size, const char *format, ...)
     return length > 0;
 }
 
+bool proc_read_all(pid_t pid, const char *name, struct bytes *content)
+{
+    SCOPED(free_pointer) char *path = xasprintf("/proc/%d/%s", pid, name);
+    SCOPED(close_fd) int fd = open(path, O_RDONLY | O_CLOEXEC);
+    char block[1 << 14];
+    for (ssize_t length; fd >= 0 && (length = read(fd, block, sizeof block)) > 0;)
+        bytes_append(content, block, (size_t)length);
+    return fd >= 0;
+}
+
 struct stat proc_stat(pid_t pid, const char *name)
 {
     SCOPED(free_pointer) char *path = xasprintf("/proc/%d/%s", pid, name);
@@ -44,6 +55,37 @@ long proc_status(pid_t pid, const char *field)
     const char *line =
         proc_read(text, sizeof text, "/proc/%d/status", pid) ? strstr(text, label) : NULL;
     return line ? strtol(line + strlen(label), NULL, 10) : 0;
+}
+
+uint64_t proc_stat_field(pid_t pid, enum proc_stat_field field)
+{
+    char text[2048];
+    // The second field is the name, in parentheses, and may hold anything.
+    const char *at = proc_read(text, sizeof text, "/proc/%d/stat", pid) ? strrchr(text, ')') : NULL;
+    for (unsigned place = 2; at && place < field; place++)
+        at = strchr(at + 1, ' ');
+    return at ? strtoull(at, NULL, 10) : 0;
+}
+
+// The kernel's struct pidfd_info as first published, which older headers lack.
+struct pidfd_facts {
+    uint64_t mask, cgroup;
+    uint32_t ids[11];
+    int32_t exit_code;
+};
+
+#define PIDFD_GET_FACTS _IOWR(0xff, 11, struct pidfd_facts)
+
+enum { PIDFD_FACT_EXIT = 8 };
+
+int proc_wait_status(pid_t pid, int pidfd)
+{
+    // A zombie still shows it. To those who may not look, it reads 0 as a success does.
+    int status = (int)proc_stat_field(pid, STAT_EXIT_CODE);
+    struct pidfd_facts facts = {.mask = PIDFD_FACT_EXIT};
+    if (ioctl(pidfd, PIDFD_GET_FACTS, &facts) == 0 && facts.mask & PIDFD_FACT_EXIT)
+        return facts.exit_code;
+    return status ? status : -1;
 }
 
 char *proc_command(pid_t pid)

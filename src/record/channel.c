@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/memory.h"
+#include "collect/host.h"
 #include "collect/proc.h"
 
 enum { BACKLOG = 16, REQUEST_TIMEOUT_US = 200000 };
@@ -128,12 +129,13 @@ static enum channel_answer ask_one(pid_t name, pid_t pid, int file, struct error
     return ANSWER_FAILED;
 }
 
-// A recorder adopts its program's orphans, so it is among the ancestors of all that it traces.
+// A recorder is named after an ancestor of each process that it traces, unless that is an orphan.
 enum channel_answer channel_ask(pid_t pid, int file, struct error *err)
 {
     enum channel_answer answer = ANSWER_NOT_OURS;
     for (pid_t name = pid; name > 0 && answer == ANSWER_NOT_OURS;
          name = (pid_t)proc_status(name, "PPid"))
         answer = ask_one(name, pid, file, err);
-    return answer;
+    pid_t host = answer == ANSWER_NOT_OURS ? host_recorder_of(pid) : 0;
+    return host ? ask_one(host, pid, file, err) : answer;
 }

@@ -4,7 +4,6 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/utsname.h>
 #include <sys/wait.h>
@@ -170,7 +169,10 @@ static bool goes_on(struct recorder *recorder, struct schedule *schedule, uint64
         return false;
     if (!host_in_use(&recorder->host)) {
         schedule->unused_since = schedule->unused_since ? schedule->unused_since : now;
-        return recorder->children_left && !interrupted && now - schedule->unused_since < GRACE;
+        // A process may join, and clear its variables, between the first look and the second.
+        return !interrupted && now - schedule->unused_since < GRACE &&
+               (launch_may_be_joined(recorder->launched, &recorder->host) ||
+                host_in_use(&recorder->host));
     }
     schedule->unused_since = 0;
     bool lingers = now - schedule->orphaned_at > GRACE;
@@ -335,13 +337,12 @@ static bool record_new(struct recorder *recorder, struct error *err)
         return error_set(err, ERR_USAGE, "--budget cannot patch an emulated program; use --skip");
     bool traced = open_arena(recorder, err);
     struct launch launch;
-    prctl(PR_SET_CHILD_SUBREAPER, 1);
     signals_hold();
     if (!launch_prepare(&launch, foreign->command ? foreign->command : request->command,
                         traced ? &recorder->host : NULL, &recorder->collector.catalog,
                         request->preload && !foreign->architecture, err))
         return false;
-    recorder->child = launch.pid;
+    recorder->child = recorder->launched = launch.pid;
     recorder->child_has_runtime = launch.has_runtime;
     signals_handle(launch.pid, traced ? &recorder->host.view.header->doorbell : NULL);
     recorder_observe(recorder, launch.pid, false);

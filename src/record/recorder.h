@@ -24,8 +24,8 @@ struct recorder {
     int listeners[2];
     ino_t pid_namespace;
 
-    pid_t child; // until it is reaped
-    bool children_left;
+    pid_t child;         // until it is reaped
+    pid_t launched;      // the same, for good
     uint64_t control_at; // in the process that was attached to
     uint32_t faults;     // enum arena_fault
     bool overwritten;    // the program wrote over the arena

@@ -22,8 +22,7 @@ static pid_t local_pid(const struct recorder *recorder, const struct tracee *tra
 // Two rows with one id are an exec: the earlier tracee ended as the later began.
 static void end_predecessors(struct recorder *recorder, struct tracee *tracee)
 {
-    EACH_TRACEE(other, &recorder->collector)
-    {
+    EACH_TRACEE (other, &recorder->collector) {
         if (other == tracee || other->facts.pid != tracee->facts.pid ||
             other->facts.pid_namespace != tracee->facts.pid_namespace)
             continue;
@@ -62,11 +61,10 @@ static void reap_children(struct recorder *recorder)
             signals_handle(0, &recorder->host.view.header->doorbell);
         }
         recorder_admit(recorder);
-        EACH_TRACEE(tracee, &recorder->collector)
-        if (tracee->pid == pid)
-            tracee->wait_status = status;
+        EACH_TRACEE (tracee, &recorder->collector)
+            if (tracee->pid == pid)
+                tracee->wait_status = status;
     }
-    recorder->children_left = pid == 0;
 }
 
 static bool has_gone(const struct recorder *recorder, const struct tracee *tracee)
@@ -86,9 +84,13 @@ void recorder_notice_ends(struct recorder *recorder)
 {
     uint64_t now = timebase_now(&recorder->timebase);
     reap_children(recorder);
-    EACH_TRACEE(tracee, &recorder->collector)
-    if (has_gone(recorder, tracee))
+    EACH_TRACEE (tracee, &recorder->collector) {
+        if (!has_gone(recorder, tracee))
+            continue;
+        if (tracee->wait_status == -1)
+            tracee->wait_status = proc_wait_status(tracee->pid, tracee->pidfd);
         recorder_end_tracee(recorder, tracee, MAX(now, tracee->facts.started));
+    }
 }
 
 // A thread that is killed cannot say what its name had become.
@@ -136,8 +138,8 @@ static bool has_moved_on(struct tracee *tracee)
 
 void recorder_census(struct recorder *recorder)
 {
-    EACH_TRACEE(tracee, &recorder->collector)
-    if (tracee->pid && has_moved_on(tracee))
-        recorder_end_tracee(recorder, tracee, timebase_now(&recorder->timebase));
+    EACH_TRACEE (tracee, &recorder->collector)
+        if (tracee->pid && has_moved_on(tracee))
+            recorder_end_tracee(recorder, tracee, timebase_now(&recorder->timebase));
     read_names(recorder);
 }

@@ -1,5 +1,6 @@
 #include "record/control/launch.h"
 
+#include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -23,6 +24,15 @@ static bool has_runtime(struct catalog *catalog, const char *command)
     SCOPED(free_pointer) char *path = launch_find(command);
     const struct catalog_file *file = path ? catalog_open(catalog, path, path) : NULL;
     return file && binary_section(file->binary, CONTROL_SECTION, NULL);
+}
+
+// The loader of a 32-bit program would complain of our library on the program's standard error.
+static bool is_32_bit(const char *command)
+{
+    SCOPED(free_pointer) char *path = launch_find(command);
+    char head[EI_NIDENT] = "";
+    return path && proc_read(head, sizeof head, "%s", path) && memcmp(head, ELFMAG, SELFMAG) == 0 &&
+           head[EI_CLASS] == ELFCLASS32;
 }
 
 static void append_to_variable(const char *name, const char *item)
@@ -59,7 +69,7 @@ bool launch_prepare(struct launch *launch, char *const *command, const struct ho
 {
     SCOPED(free_pointer) char *runtime = NULL;
     bool linked = host && has_runtime(catalog, command[0]);
-    if (host && preload && !linked) {
+    if (host && preload && !linked && !is_32_bit(command[0])) {
         runtime = support_path("lib/libfluoro.so.1", err);
         if (!runtime)
             return false;
@@ -94,4 +104,24 @@ int launch_go(struct launch *launch)
         failure = 0;
     close(launch->channel);
     return failure;
+}
+
+// Only a young process is likely to be on its way to an exec, and the young have the latest ids.
+bool launch_may_be_joined(pid_t program, const struct host *host)
+{
+    enum { LATEST = 1024 };
+    char load[128];
+    const char *field = proc_read(load, sizeof load, "/proc/loadavg") ? strrchr(load, ' ') : NULL;
+    pid_t last = field ? (pid_t)strtol(field, NULL, 10) : 0;
+    SCOPED(free_pointer) char *ours = xasprintf(ARENA_VARIABLE "=%" PRIu64 ":", host->nonce);
+    for (pid_t pid = last; pid > MAX(last - LATEST, 1) && pid != program; pid--) {
+        SCOPED(bytes_free) struct bytes variables = {0};
+        if (!proc_read_all(pid, "environ", &variables))
+            continue;
+        // In the middle of an exec, a process shows no variables at all.
+        if (variables.size ? memmem(variables.data, variables.size, ours, strlen(ours)) != NULL
+                           : proc_status(pid, "VmSize") && proc_status(pid, "PPid") != getpid())
+            return true;
+    }
+    return false;
 }

@@ -18,3 +18,6 @@ bool launch_prepare(struct launch *launch, char *const *command, const struct ho
                     struct catalog *catalog, bool preload, struct error *err);
 // Lets the child exec. Returns 0, or the errno with which it failed.
 int launch_go(struct launch *launch);
+// After the program has ended: whether it left a process that could yet start a traced program. The
+// recorder adopts no orphans, since they would see that, and so it has to look for them.
+bool launch_may_be_joined(pid_t program, const struct host *host);

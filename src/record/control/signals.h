@@ -1,5 +1,6 @@
-// The recorder's signals. Those sent to it alone are passed on to its child; a terminal has already
-// sent its own to both. Any of them also ends the recorder's sleep.
+// The recorder's signals. The program gets each signal once: one that was sent to the recorder
+// alone is passed on, and one that was sent to both, by a terminal or to a group, is not. A helper
+// process (record/control/witness) tells which is which. Any signal also ends the recorder's sleep.
 #pragma once
 
 #include <stdatomic.h>

@@ -1,6 +1,12 @@
 // The runtime as a library, linked or preloaded. One runtime owns a process: if the executable has
 // its own, this one stays inert.
+//
+// A preloaded library reaches every program that the recorded one starts, and musl's loader refuses
+// to start a program if a symbol is missing. So whatever only glibc has is weak here.
 #include <link.h>
+#include <pthread.h>
+#include <sys/auxv.h>
+#include <unistd.h>
 
 #include "format/registration.h"
 #include "runtime/link/start.h"
@@ -9,6 +15,17 @@
 
 extern const char __ehdr_start[] __attribute__((visibility("hidden")));
 extern const char _etext[] __attribute__((visibility("hidden")));
+
+extern void *__dso_handle __attribute__((visibility("hidden")));
+__attribute__((weak)) int __register_atfork(void (*prepare)(void), void (*parent)(void),
+                                            void (*child)(void), void *library);
+
+// glibc's own is a static stub, which would make the reference above a strong one. The runtime
+// needs fork handlers only on kernels before 4.14 and in emulators.
+int pthread_atfork(void (*prepare)(void), void (*parent)(void), void (*child)(void))
+{
+    return __register_atfork ? __register_atfork(prepare, parent, child, __dso_handle) : 0;
+}
 
 static int first_bias(struct dl_phdr_info *info, size_t size, void *bias)
 {
@@ -22,7 +39,9 @@ bool program_sled_map(const void **map, const void **map_end)
 {
     struct elf_file file;
     Elf64_Shdr section;
-    if (!elf_file_open(&file, "/proc/self/exe"))
+    // With no interpreter the kernel ran the loader itself, as in `ld.so ./app`.
+    const char *path = getauxval(AT_BASE) ? "/proc/self/exe" : (const char *)getauxval(AT_EXECFN);
+    if (!path || !elf_file_open(&file, path))
         return false;
     bool found = elf_file_find(&file, "xray_instr_map", &section);
     elf_file_close(&file);
@@ -62,8 +81,13 @@ static void start(int count, char **arguments, char **environment)
     (void)count;
     // The loader binds this name to the first runtime in the process.
     const char *volatile owner = (const char *)(uintptr_t)__fluoro_register;
-    if (owner >= __ehdr_start && owner < _etext)
+    if (owner < __ehdr_start || owner >= _etext)
+        return;
+    // Only glibc passes arguments to a constructor.
+    if (__register_atfork)
         runtime_start(arguments, environment);
+    else
+        runtime_start(NULL, __environ);
 }
 
 __attribute__((section(".init_array.00000"), used)) static void (*const at_start)(int, char **,

@@ -44,11 +44,15 @@ static void never_run(void)
 {
 }
 
+// musl has no such function.
+#pragma weak makecontext
+
 void arch_start(void)
 {
     _Alignas(16) uintptr_t stack[32];
     ucontext_t context = {.uc_stack = {.ss_sp = stack, .ss_size = sizeof stack}};
-    makecontext(&context, never_run, 0);
+    if (makecontext)
+        makecontext(&context, never_run, 0);
     fiber_return = context.uc_mcontext.regs[30];
     has_scalable_vectors = getauxval(AT_HWCAP) & HAS_SVE;
     emulated = sys(SYS_madvise, &page, sizeof page, NO_SUCH_ADVICE) == 0;

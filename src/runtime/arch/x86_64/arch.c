@@ -87,8 +87,13 @@ static void never_run(void)
 {
 }
 
+// musl has no such function.
+#pragma weak makecontext
+
 void arch_start(void)
 {
+    if (!makecontext)
+        return;
     uintptr_t stack[32];
     ucontext_t context = {.uc_stack = {.ss_sp = stack, .ss_size = sizeof stack}};
     makecontext(&context, never_run, 0);
