@@ -34,12 +34,14 @@ foreach(part engine static shared object)
   target_link_libraries(fluoro_${part}_code PRIVATE fluoro_runtime_flags)
 endforeach()
 
-# One object whose inner names are all local, so that none can clash with the program's.
+# One object whose inner names are all local, so that none can clash with the program's. Its code has
+# a section of its own, by which samples in it are known for overhead, also in a stripped program.
 set(whole "${lib}/fluoro/runtime.o")
 set(parts $<TARGET_OBJECTS:fluoro_engine_code> $<TARGET_OBJECTS:fluoro_static_code>)
 add_custom_command(OUTPUT "${whole}"
   COMMAND "${CMAKE_LINKER}" -r -o "${whole}" ${parts}
-  COMMAND "${CMAKE_OBJCOPY}" --localize-hidden "${whole}"
+  COMMAND "${CMAKE_OBJCOPY}" --localize-hidden --rename-section .text=.fluoro.text
+    --rename-section .text.unlikely=.fluoro.text "${whole}"
   DEPENDS fluoro_engine_code fluoro_static_code ${parts}
   COMMAND_EXPAND_LISTS VERBATIM)
 add_library(fluoro_static STATIC "${whole}")

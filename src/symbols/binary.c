@@ -59,6 +59,9 @@ void binary_close(struct binary **address)
     if (!binary)
         return;
     line_index_free(binary->lines);
+    code_index_free(binary->code);
+    if (binary->cfi)
+        dwarf_cfi_end(binary->cfi);
     elf_file_close(&binary->debug_file);
     elf_file_close(&binary->file);
     free(binary->sleds.items);
@@ -174,7 +177,7 @@ bool binary_function_matches(struct binary *binary, uint32_t id, const char *pat
 struct binary_location binary_function_location(struct binary *binary, uint32_t id)
 {
     const struct function *function = function_of(binary, id);
-    return function ? line_of_entry(binary, function) : (struct binary_location){0};
+    return function ? line_at(binary, function->address) : (struct binary_location){0};
 }
 
 bool binary_section(const struct binary *binary, const char *name, uint64_t *address)

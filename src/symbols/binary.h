@@ -49,6 +49,10 @@ struct binary {
     struct map ids;                    // by place_key
     uint64_t last_place;               // of the function with the highest id
     struct line_index *lines;
+    struct code_index *code;
+    Dwarf_CFI *cfi; // of .eh_frame
+    bool cfi_sought, debug_file_is_system;
+    bool no_lines; // see binary_skip_system_lines()
 };
 
 // Tells places apart. In an object file, each section has addresses of its own.
@@ -100,10 +104,22 @@ char *path_real_folder(const char *path);
 // symbol_names.c
 // Gives each function its symbol, aliases and unit.
 void symbols_read(struct binary *binary);
+// The unit of a symbol that follows the file symbol `file`; NULL if it is not local to one.
+const char *symbol_unit(const char *name, const GElf_Sym *symbol, const char *file);
+
+// code.c
+void code_index_free(struct code_index *index);
 
 // lines.c
 // Fills in the function's file and line, if they can be found.
 void line_find(struct binary *binary, struct function *function);
-struct binary_location line_of_entry(struct binary *binary, const struct function *function);
+// The line table's row for an instruction.
+struct binary_location line_at(struct binary *binary, uint64_t address);
+// Finds the entry of the function that holds an address.
+bool subprogram_at(struct binary *binary, uint64_t address, Dwarf_Die *die);
+// The whole path that an entry's attribute, such as DW_AT_decl_file, names; or NULL.
+const char *source_file(struct binary *binary, Dwarf_Die *die, unsigned name);
+// NULL if there is no debug information.
+Dwarf *binary_dwarf(struct binary *binary);
 bool has_debug_info(const struct elf_file *file);
 void line_index_free(struct line_index *index);

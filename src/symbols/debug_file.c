@@ -89,8 +89,10 @@ void debug_file_find(struct binary *binary)
     SCOPED(free_pointer) char *roots = xasprintf("%s:" SYSTEM_FOLDER, extra ? extra : "");
     char *rest = NULL;
     for (char *root = strtok_r(roots, ":", &rest); root; root = strtok_r(NULL, ":", &rest))
-        if (try_root(&search, root))
+        if (try_root(&search, root)) {
+            binary->debug_file_is_system = strcmp(root, SYSTEM_FOLDER) == 0;
             return;
+        }
 }
 
 char *path_real_folder(const char *path)

@@ -5,31 +5,69 @@
 
 #include "symbols/binary.h"
 
+// Code that belongs to a unit or a function.
+struct range {
+    uint64_t start, end;
+    size_t owner;
+};
+
+struct ranges {
+    VECTOR(struct range) all; // by start
+};
+
 struct unit {
     Dwarf_Die die;
     bool walked;
-};
-
-struct unit_range {
-    uint64_t start, end;
-    size_t unit;
+    VECTOR(Dwarf_Die) subprograms; // those with code
+    struct ranges ranges;          // of the subprograms
 };
 
 struct line_index {
     Dwarf *dwarf; // NULL: there are no lines
     VECTOR(struct unit) units;
-    VECTOR(struct unit_range) ranges; // by start
+    struct ranges ranges; // of the units
     VECTOR(const char *) path_list;
     struct map paths; // from libdw's string for a file to its whole path's place there, from 1
 };
 
 static int by_start(const void *left, const void *right)
 {
-    const struct unit_range *a = left, *b = right;
+    const struct range *a = left, *b = right;
     if (a->start != b->start)
         return a->start < b->start ? -1 : 1;
     // Inline functions are in many units; the search finds the last range, so that is the first's.
-    return a->unit > b->unit ? -1 : a->unit < b->unit;
+    return COMPARE(b->owner, a->owner);
+}
+
+// Returns whether the entry has code.
+static bool ranges_add(struct ranges *ranges, Dwarf_Die *die, size_t owner)
+{
+    size_t before = ranges->all.count;
+    Dwarf_Addr base, start, end;
+    // The linker moves the code that it discards to address 0 or 1.
+    for (ptrdiff_t at = 0; (at = dwarf_ranges(die, at, &base, &start, &end)) > 0;)
+        if (start > 1 && start < end)
+            vector_push(&ranges->all, (struct range){start, end, owner});
+    return ranges->all.count > before;
+}
+
+static void ranges_sort(struct ranges *ranges)
+{
+    if (ranges->all.count)
+        qsort(ranges->all.items, ranges->all.count, sizeof *ranges->all.items, by_start);
+}
+
+static const struct range *range_at(const struct ranges *ranges, uint64_t address)
+{
+    size_t low = 0, high = ranges->all.count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (ranges->all.items[middle].start <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low && address < ranges->all.items[low - 1].end ? &ranges->all.items[low - 1] : NULL;
 }
 
 static void list_units(struct line_index *index)
@@ -40,15 +78,10 @@ static void list_units(struct line_index *index)
     while (dwarf_get_units(index->dwarf, cu, &cu, NULL, &type, &unit.die, NULL) == 0) {
         if (type != DW_UT_compile && type != DW_UT_skeleton)
             continue;
-        Dwarf_Addr base, start, end;
-        // The linker moves the code that it discards to address 0 or 1.
-        for (ptrdiff_t at = 0; (at = dwarf_ranges(&unit.die, at, &base, &start, &end)) > 0;)
-            if (start > 1 && start < end)
-                vector_push(&index->ranges, (struct unit_range){start, end, index->units.count});
+        ranges_add(&index->ranges, &unit.die, index->units.count);
         vector_push(&index->units, unit);
     }
-    if (index->ranges.count)
-        qsort(index->ranges.items, index->ranges.count, sizeof *index->ranges.items, by_start);
+    ranges_sort(&index->ranges);
 }
 
 // Some releases of libdw read past a table of strings whose last has no end.
@@ -73,7 +106,7 @@ static Dwarf *open_dwarf(const struct elf_file *file)
     return NULL;
 }
 
-static struct unit *unit_at(struct binary *binary, uint64_t address)
+Dwarf *binary_dwarf(struct binary *binary)
 {
     if (!binary->lines) {
         binary->lines = xcalloc(1, sizeof *binary->lines);
@@ -83,18 +116,14 @@ static struct unit *unit_at(struct binary *binary, uint64_t address)
         if (binary->lines->dwarf)
             list_units(binary->lines);
     }
-    const struct line_index *index = binary->lines;
-    size_t low = 0, high = index->ranges.count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (index->ranges.items[middle].start <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    if (!low || address >= index->ranges.items[low - 1].end)
-        return NULL;
-    return &index->units.items[index->ranges.items[low - 1].unit];
+    return binary->lines->dwarf;
+}
+
+static struct unit *unit_at(struct binary *binary, uint64_t address)
+{
+    const struct range *range =
+        binary_dwarf(binary) ? range_at(&binary->lines->ranges, address) : NULL;
+    return range ? &binary->lines->units.items[range->owner] : NULL;
 }
 
 // Drops `./` and doubled slashes in place. `..` stays, since it may pass through a link.
@@ -130,14 +159,14 @@ static const char *whole_path(struct binary *binary, Dwarf_Die *unit, const char
 }
 
 // Not dwarf_decl_file, which in some releases refuses DWARF 5's file 0.
-static const char *declared_file(struct binary *binary, Dwarf_Die *die)
+const char *source_file(struct binary *binary, Dwarf_Die *die, unsigned name)
 {
     Dwarf_Attribute attribute;
     Dwarf_Word number;
     Dwarf_Die unit;
     Dwarf_Half version;
     Dwarf_Files *files;
-    if (dwarf_formudata(dwarf_attr_integrate(die, DW_AT_decl_file, &attribute), &number) != 0 ||
+    if (dwarf_formudata(dwarf_attr_integrate(die, name, &attribute), &number) != 0 ||
         !dwarf_cu_die(attribute.cu, &unit, &version, NULL, NULL, NULL, NULL, NULL) ||
         (number == 0 && version < 5) || dwarf_getsrcfiles(&unit, &files, NULL) != 0)
         return NULL;
@@ -163,7 +192,7 @@ static void take_subprogram(struct binary *binary, Dwarf_Die *die)
             (function->file && !(function->alias_count && is_named(die, function->symbol))))
             continue;
         int line;
-        const char *file = declared_file(binary, die);
+        const char *file = source_file(binary, die, DW_AT_decl_file);
         if (file && dwarf_decl_line(die, &line) == 0 && line > 0) {
             function->file = file;
             function->line = (uint32_t)line;
@@ -189,13 +218,28 @@ static void walk_unit(struct binary *binary, struct unit *unit)
         int status = dwarf_child(&parents.items[--parents.count], &die);
         for (; status == 0; status = dwarf_siblingof(&die, &die)) {
             int tag = dwarf_tag(&die);
-            if (tag == DW_TAG_subprogram)
+            if (tag == DW_TAG_subprogram &&
+                ranges_add(&unit->ranges, &die, unit->subprograms.count)) {
+                vector_push(&unit->subprograms, die);
                 take_subprogram(binary, &die);
+            }
             if (may_hold_functions(tag) && dwarf_haschildren(&die) > 0)
                 vector_push(&parents, die);
         }
     }
     free(parents.items);
+    ranges_sort(&unit->ranges);
+}
+
+bool subprogram_at(struct binary *binary, uint64_t address, Dwarf_Die *die)
+{
+    struct unit *unit = unit_at(binary, address);
+    if (unit && !unit->walked)
+        walk_unit(binary, unit);
+    const struct range *range = unit ? range_at(&unit->ranges, address) : NULL;
+    if (range)
+        *die = unit->subprograms.items[range->owner];
+    return range != NULL;
 }
 
 static struct binary_location row_at(struct binary *binary, struct unit *unit, uint64_t address)
@@ -223,10 +267,10 @@ void line_find(struct binary *binary, struct function *function)
     }
 }
 
-struct binary_location line_of_entry(struct binary *binary, const struct function *function)
+struct binary_location line_at(struct binary *binary, uint64_t address)
 {
-    struct unit *unit = unit_at(binary, function->address);
-    return unit ? row_at(binary, unit, function->address) : (struct binary_location){0};
+    struct unit *unit = unit_at(binary, address);
+    return unit ? row_at(binary, unit, address) : (struct binary_location){0};
 }
 
 bool has_debug_info(const struct elf_file *file)
@@ -242,8 +286,12 @@ void line_index_free(struct line_index *index)
     if (!index)
         return;
     dwarf_end(index->dwarf);
+    for (size_t i = 0; i < index->units.count; i++) {
+        free(index->units.items[i].subprograms.items);
+        free(index->units.items[i].ranges.all.items);
+    }
     free(index->units.items);
-    free(index->ranges.items);
+    free(index->ranges.all.items);
     free(index->path_list.items);
     map_free(&index->paths);
     free(index);

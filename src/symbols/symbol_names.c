@@ -40,8 +40,7 @@ static void group_aliases(struct binary *binary)
         function_of(binary, binary->aliases.items[i].function)->first_alias = (uint32_t)i;
 }
 
-// The unit of a symbol that follows the file symbol `file`; NULL if it is not local to one.
-static const char *unit_of(const char *name, const GElf_Sym *symbol, const char *file)
+const char *symbol_unit(const char *name, const GElf_Sym *symbol, const char *file)
 {
     bool is_local = GELF_ST_BIND(symbol->st_info) == STB_LOCAL;
     // Link-time optimisation renames static functions, may make them global, and loses their file.
@@ -65,7 +64,7 @@ static void offer(struct binary *binary, struct function *function, const char *
         add_alias(binary, function, function->symbol);
     function->symbol = name;
     function->binding = binding;
-    function->unit = unit_of(name, symbol, file);
+    function->unit = symbol_unit(name, symbol, file);
 }
 
 static bool read_table(struct binary *binary, const struct elf_file *file, uint32_t type)
