@@ -92,8 +92,12 @@ bool text_is_plain(const char *text, size_t size)
 char *text_escape(const char *text)
 {
     size_t size = strlen(text);
-    if (text_is_plain(text, size))
-        return xstrdup(text);
+    return text_is_plain(text, size) ? xstrdup(text) : text_escape_bytes(text, size);
+}
+
+char *text_escape_bytes(const void *bytes, size_t size)
+{
+    const char *text = bytes;
     char *escaped = xcalloc(size + 1, strlen("\\x00"));
     char *end = escaped;
     for (size_t at = 0; at < size;) {

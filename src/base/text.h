@@ -18,6 +18,7 @@ void text_write(FILE *out, const char *text);
 void text_write_bytes(FILE *out, const void *bytes, size_t size);
 // The same as a string, which the caller frees.
 char *text_escape(const char *text);
+char *text_escape_bytes(const void *bytes, size_t size);
 // Whether escaping would change nothing.
 bool text_is_plain(const char *text, size_t size);
 

@@ -5,7 +5,6 @@
 #include "analysis/calls/folding.h"
 #include "analysis/walk/instants.h"
 #include "analysis/walk/labels.h"
-#include "analysis/walk/last_calls.h"
 #include "base/text.h"
 #include "cli/input.h"
 #include "cli/text/call_text.h"
@@ -259,10 +258,7 @@ static bool replay(struct trace *trace, const struct settings *settings,
                                       text_instant,      text_end_thread, &r};
     const struct call_visitor json = {json_begin_thread, json_enter, json_leave, json_instant,
                                       .context = &r};
-    const struct call_visitor *visitor = as_json ? &json : &text;
-    bool ok = settings->last == ALL_CALLS
-                  ? calls_walk(trace, selection, visitor, err)
-                  : calls_walk_last(trace, selection, settings->last, visitor, err);
+    bool ok = calls_walk(trace, selection, as_json ? &json : &text, err);
     if (ok && as_json)
         end_document(&r);
     else if (ok && !r.threads.count)
@@ -282,6 +278,7 @@ static int run(void *context, int count, char **operands, struct error *err)
         return error_set(err, ERR_USAGE, "--last takes a number of calls, from 1");
     if (!selection_from_settings(&settings->selection, &selection, err))
         return STATUS_USAGE;
+    selection.last_calls = settings->last == ALL_CALLS ? 0 : settings->last;
     SCOPED(trace_close) struct trace *trace = input_open(&settings->input, count, operands, err);
     terminal_show_progress(false);
     if (!trace || !replay(trace, settings, &selection, err))

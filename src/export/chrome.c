@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "analysis/walk/instants.h"
+#include "base/text.h"
 #include "export/export.h"
 #include "export/timeline.h"
 
@@ -20,7 +21,7 @@ struct chrome {
 
 static void put_text(FILE *out, const char *before, const void *bytes, size_t size)
 {
-    SCOPED(free_pointer) char *text = timeline_text(bytes, size);
+    SCOPED(free_pointer) char *text = text_escape_bytes(bytes, size);
     SCOPED(free_pointer) char *quoted = timeline_quote(text);
     fprintf(out, "%s%s", before, quoted);
 }

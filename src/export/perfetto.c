@@ -96,7 +96,7 @@ static size_t begin_packet(struct perfetto *p)
 
 static void put_text(struct protobuf *b, uint32_t field, const void *bytes, size_t size)
 {
-    SCOPED(free_pointer) char *text = timeline_text(bytes, size);
+    SCOPED(free_pointer) char *text = text_escape_bytes(bytes, size);
     protobuf_string(b, field, text);
 }
 

@@ -12,8 +12,6 @@
 // slice's end for that of another.
 enum { PERFETTO_LEVELS = 254 };
 
-// Any bytes as a string that is escaped as base/text.h does. The caller frees it.
-char *timeline_text(const void *bytes, size_t size);
 // Escaped text as a JSON string, with its quotes. The caller frees it.
 char *timeline_quote(const char *escaped);
 

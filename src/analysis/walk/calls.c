@@ -18,23 +18,25 @@ struct walk {
     struct call_cursor cursor;
     const struct call_visitor *visitor;
     bool begun;
-    uint32_t announced;               // how many of the open selected calls the visitor has seen
+    bool hiding;        // the visitor sees nothing until the call after the hidden ones
+    uint64_t hidden;    // how many more calls to pass over
+    uint32_t announced; // how many of the open selected calls the visitor has seen
     VECTOR(struct held_instant) held; // depths never fall from one to the next
     size_t released;
 };
 
-#define VISIT(walk, method, ...)                                             \
-    do {                                                                     \
-        if (!(walk)->cursor.stopped && (walk)->visitor->method &&            \
-            !(walk)->visitor->method((walk)->visitor->context, __VA_ARGS__)) \
-            cursor_stop(&(walk)->cursor);                                    \
+#define VISIT(walk, method, ...)                                                     \
+    do {                                                                             \
+        if (!(walk)->cursor.stopped && !(walk)->hiding && (walk)->visitor->method && \
+            !(walk)->visitor->method((walk)->visitor->context, __VA_ARGS__))         \
+            cursor_stop(&(walk)->cursor);                                            \
     } while (0)
 
 static void begin_thread(struct walk *walk)
 {
     if (!walk->begun)
         VISIT(walk, begin_thread, walk->cursor.thread);
-    walk->begun = true;
+    walk->begun = !walk->hiding;
 }
 
 // Hands over the instants whose callers have all been announced.
@@ -51,9 +53,25 @@ static void release_instants(struct walk *walk)
     walk->released = walk->held.count = 0;
 }
 
+// Ends the hiding with the callers of `call`, as if they were resumed where it starts.
+static COLD void show_callers(struct walk *walk, const struct call *call)
+{
+    SCOPED(free_pointer) struct call *callers = xcalloc(call->depth, sizeof *callers);
+    walk->hiding = false;
+    begin_thread(walk);
+    for (uint32_t i = 0; i < call->depth; i++) {
+        callers[i] = (call - call->depth)[i];
+        callers[i].start = call->start;
+        callers[i].resumed = true;
+        VISIT(walk, enter, &callers[i]);
+    }
+}
+
 static void announce(struct walk *walk, const struct call *call)
 {
     assert(call->depth == walk->announced);
+    if (unlikely(walk->hiding) && !call->resumed && !walk->hidden--)
+        show_callers(walk, call);
     begin_thread(walk);
     VISIT(walk, enter, call);
     walk->announced++;
@@ -113,6 +131,38 @@ static void add_instant(struct call_cursor *cursor, const struct trace_event *ev
 
 CURSOR_FAST_PATH(fast_path, open_call, close_call)
 
+static bool walk_thread(struct walk *walk, uint32_t thread, uint64_t hidden, struct error *err)
+{
+    walk->begun = false;
+    walk->announced = 0;
+    walk->hiding = hidden;
+    walk->hidden = hidden;
+    if (!cursor_read_thread(&walk->cursor, thread, err))
+        return false;
+    if (walk->begun)
+        VISIT(walk, end_thread, thread);
+    return true;
+}
+
+// Counts the calls in ever more of the thread's last steps until there are enough. Then it walks
+// those steps again, and hides the surplus.
+static bool walk_last_calls(struct walk *walk, struct filter *filter, size_t first, size_t end,
+                            uint64_t wanted, struct error *err)
+{
+    const struct segment_step *steps = walk->cursor.steps->items;
+    uint64_t from = filter->from, found = 0;
+    bool ok = true, all = false;
+    for (size_t back = 1; ok && !all && found <= wanted; back *= 4) {
+        all = back >= end - first;
+        filter->from = all ? from : MAX(from, steps[end - back].since + 1);
+        ok = walk_thread(walk, steps[first].thread, UINT64_MAX, err);
+        found = UINT64_MAX - walk->hidden;
+    }
+    ok = ok && walk_thread(walk, steps[first].thread, saturating_sub(found, wanted), err);
+    filter->from = from;
+    return ok;
+}
+
 bool calls_walk(struct trace *trace, const struct selection *selection,
                 const struct call_visitor *visitor, struct error *err)
 {
@@ -132,11 +182,9 @@ bool calls_walk(struct trace *trace, const struct selection *selection,
     progress_begin("Reading", steps.count);
     for (size_t first = 0, end; ok && first < steps.count && !walk.cursor.stopped; first = end) {
         end = steps_thread_end(&steps, first);
-        walk.begun = false;
-        walk.announced = 0;
-        ok = cursor_read(&walk.cursor, first, end, err);
-        if (ok && walk.begun)
-            VISIT(&walk, end_thread, walk.cursor.thread);
+        ok = selection && selection->last_calls
+                 ? walk_last_calls(&walk, &filter, first, end, selection->last_calls, err)
+                 : walk_thread(&walk, steps.items[first].thread, 0, err);
     }
     progress_end();
     while (walk.released < walk.held.count)

@@ -13,6 +13,9 @@ struct selection {
     uint64_t min_time;  // leaves out shorter calls
     // For calls_walk: skips each thread's early segments, but keeps at least this many events.
     uint64_t last_events;
+    // For calls_walk: only this many of each thread's calls, from its end. The calls that are open
+    // there come first, as resumed. 0 is all.
+    uint64_t last_calls;
 };
 
 // A selection with its patterns looked up in one trace.

@@ -1,9 +1,9 @@
 #include "export/page/marks.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
 #include "base/text.h"
+#include "base/units.h"
 
 enum { TEXT_MOST = 200 }; // bytes of an event's name or payload
 
@@ -43,20 +43,12 @@ static struct mark mark_of(const struct trace_event *event, uint64_t since)
 // The value goes as text too, since JavaScript's numbers have only 53 bits.
 static void add_text(struct json *json, const struct trace_event *event)
 {
-    SCOPED(free_pointer) char *text = NULL;
-    size_t size = 0;
-    FILE *out = open_memstream(&text, &size);
-    if (!out)
-        out_of_memory();
-    text_write_bytes(out, event->data, MIN((size_t)event->size, (size_t)TEXT_MOST));
-    if (event->size > TEXT_MOST)
-        fprintf(out, "... (%u bytes)", event->size);
-    fclose(out);
-    char value[24];
-    snprintf(value, sizeof value, "%" PRIu64, event->value);
+    SCOPED(free_pointer) char *start = text_escape_bytes(event->data, MIN(event->size, TEXT_MOST));
+    SCOPED(free_pointer)
+    char *text = xasprintf(event->size > TEXT_MOST ? "%s... (%u bytes)" : "%s", start, event->size);
     json_begin_array(json, NULL);
     json_string(json, NULL, text);
-    json_string(json, NULL, value);
+    json_string(json, NULL, format_digits(event->value).text);
     json_end_array(json);
 }
 
