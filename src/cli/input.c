@@ -9,6 +9,7 @@
 #include "base/units.h"
 #include "cli/usage/terminal.h"
 #include "collect/dump.h"
+#include "xray/convert/convert.h"
 
 const char *const formats_text_json[] = {"text", "json", NULL};
 const char *const formats_text_json_csv[] = {"text", "json", "csv", NULL};
@@ -50,10 +51,14 @@ struct trace *input_open(const struct input_settings *settings, int count, char 
         return NULL;
     }
     const char *path = count ? operands[0] : DEFAULT_RECORDING;
-    struct trace_open_options options = {settings->executables.items, settings->executables.count};
     terminal_show_progress(true);
-    int fd = trace_open_file(&path, err);
-    return fd < 0 ? NULL : dump_open(fd, path, &options, err);
+    int fd = trace_open_file(&path, xray_is_file, err);
+    if (fd < 0)
+        return NULL;
+    if (xray_format_of(fd) == XRAY_FORMAT_NONE)
+        return dump_open(fd, path, err);
+    return xray_convert(fd, path, settings->executables.items, settings->executables.count, true,
+                        err);
 }
 
 bool selection_from_settings(const struct selection_settings *settings, struct selection *selection,

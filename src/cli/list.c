@@ -8,9 +8,9 @@
 #include "cli/input.h"
 #include "cli/text/profile_text.h"
 #include "cli/text/sheet.h"
+#include "symbols/libraries.h"
 #include "symbols/names.h"
 #include "symbols/symbols.h"
-#include "xray/files/libraries.h"
 
 enum { LOCATION_WIDTH = 32 };
 
@@ -72,7 +72,7 @@ static bool take_stock(struct inventory *inventory, const char *program, struct 
 {
     if (!add_object(inventory, program, err))
         return false;
-    SCOPED(path_list_free) struct path_list libraries = xray_linked_libraries(program);
+    SCOPED(path_list_free) struct path_list libraries = linked_libraries(program);
     for (size_t i = 0; i < libraries.count; i++)
         if (!add_object(inventory, libraries.items[i], err))
             return false;

@@ -164,8 +164,7 @@ static void sum_up(const struct record_request *request, const struct record_res
     const struct destination *output = &result->output;
     bool readable = fstat(output->fd, &file) == 0 && S_ISREG(file.st_mode);
     SCOPED(trace_close)
-    struct trace *trace =
-        readable ? trace_open_fd(dup(output->fd), output->path, NULL, &ignored) : NULL;
+    struct trace *trace = readable ? trace_open_fd(dup(output->fd), output->path, &ignored) : NULL;
     if (output->news && !quiet)
         print_message("%s", output->news);
     if (!quiet)

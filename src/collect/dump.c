@@ -141,12 +141,11 @@ void dump_free(struct dump *dump)
     bytes_free(&dump->notes);
 }
 
-struct trace *dump_open(int fd, const char *path, const struct trace_open_options *options,
-                        struct error *err)
+struct trace *dump_open(int fd, const char *path, struct error *err)
 {
     uint64_t magic = 0;
     if (pread(fd, &magic, sizeof magic, 0) < 0 || magic != IMAGE_MAGIC)
-        return trace_open_fd(fd, path, options, err);
+        return trace_open_fd(fd, path, err);
     SCOPED(close_fd) int image = fd;
     SCOPED(dump_free) struct dump dump = {0};
     if (!dump_add_file(&dump, image, path, err))
@@ -160,7 +159,7 @@ struct trace *dump_open(int fd, const char *path, const struct trace_open_option
     if (recording < 0 ||
         !dump_write(&dump, recording, "a scratch file (TMPDIR chooses the folder)", false, err))
         return NULL;
-    struct trace *trace = trace_open_fd(dup(recording), path, options, err);
+    struct trace *trace = trace_open_fd(dup(recording), path, err);
     if (trace) {
         trace->from_image = true;
         trace->given_size = (uint64_t)lseek(image, 0, SEEK_END);

@@ -28,5 +28,4 @@ bool dump_write(struct dump *dump, int fd, const char *path, bool calibrate, str
 void dump_free(struct dump *dump);
 
 // Like trace_open_fd(), but also takes an arena image, which it converts in a scratch file.
-struct trace *dump_open(int fd, const char *path, const struct trace_open_options *options,
-                        struct error *err);
+struct trace *dump_open(int fd, const char *path, struct error *err);

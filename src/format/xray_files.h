@@ -27,6 +27,18 @@ struct xray_file_header {
     uint64_t unused;
 };
 
+static inline struct xray_file_header xray_header(enum xray_log_type type,
+                                                  uint64_t ticks_per_second, uint64_t buffer_size)
+{
+    return (struct xray_file_header){
+        .version = type == XRAY_FILE_FDR ? XRAY_FDR_VERSION : XRAY_BASIC_VERSION,
+        .type = type,
+        .flags = XRAY_CONSTANT_TSC | XRAY_NONSTOP_TSC,
+        .ticks_per_second = ticks_per_second,
+        .buffer_size = buffer_size,
+    };
+}
+
 // What a record says happened. The first four are stored in function records of both logs.
 enum xray_kind {
     XRAY_ENTER,

@@ -2,8 +2,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "format/signature.h"
 #include "symbols/binary.h"
-#include "trace/native/layout.h"
 
 static bool check_kind(const struct elf_file *file, const char *path, struct error *err)
 {

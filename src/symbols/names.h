@@ -1,7 +1,7 @@
 // Demangling, and the one rule by which every command matches a pattern with a function.
 #pragma once
 
-#include "trace/model.h"
+#include "symbols/function.h"
 
 // A C++ or Rust symbol demangled, with a clone's suffix as ` [clone .isra.0]`; a copy of any other.
 // Suffixes that only keep a symbol unique, such as `.lto_priv.0` and `.llvm.123`, are dropped, and

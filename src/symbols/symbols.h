@@ -7,7 +7,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "trace/model.h"
+#include "symbols/function.h"
 
 struct binary_sled {
     uint64_t address, function; // at link time

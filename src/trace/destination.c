@@ -36,7 +36,7 @@ static bool holds_nothing(const char *path)
     if (file.st_size > LARGEST_EMPTY_RECORDING || !is_recording(path))
         return false;
     struct error ignored;
-    SCOPED(trace_close) struct trace *trace = trace_open(path, NULL, &ignored);
+    SCOPED(trace_close) struct trace *trace = trace_open(path, &ignored);
     return trace && !trace->function_count;
 }
 

@@ -1,6 +1,4 @@
-// Opens a file, works out from its content what it is, and hands it to that format.
-#include "trace/open.h"
-
+// Opens a file or a pipe as a recording, or says what it is instead.
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -12,7 +10,8 @@
 #include "base/scratch.h"
 #include "format/arena_image.h"
 #include "trace/native/source.h"
-#include "xray/convert/source.h"
+
+typedef bool recognise(const uint8_t *head, size_t size);
 
 enum { SPOOL_BUFFER_SIZE = 64 << 10 };
 
@@ -67,8 +66,7 @@ static bool is_image(const void *head, size_t size)
     return size >= sizeof magic && memcmp(head, &magic, sizeof magic) == 0;
 }
 
-static bool open_source(struct trace *trace, int fd, const struct trace_open_options *options,
-                        struct error *err)
+static bool open_source(struct trace *trace, struct error *err)
 {
     uint8_t head[SOURCE_HEAD_SIZE];
     ssize_t got = trace_pread(trace, head, sizeof head, 0, err);
@@ -77,9 +75,6 @@ static bool open_source(struct trace *trace, int fd, const struct trace_open_opt
     size_t size = (size_t)got;
     if (size && native_source_detect(head, size))
         return native_source_open(trace, err);
-    if (size && xray_source_detect(head, size))
-        return xray_source_open(trace, fd, options ? options : &(struct trace_open_options){0},
-                                err);
     if (!other_kind(head, size) && native_source_salvageable(trace))
         return native_source_open(trace, err);
     return refuse(trace->path, head, size, err);
@@ -112,7 +107,8 @@ static bool write_fully(int fd, const uint8_t *bytes, size_t size)
 }
 
 // Gives up on what is no recording, so that an endless source of something else ends.
-static bool copy_stream(int from, int to, const char *path, struct error *err)
+static bool copy_stream(int from, int to, const char *path, recognise *is_foreign,
+                        struct error *err)
 {
     SCOPED(free_pointer) uint8_t *buffer = xmalloc(SPOOL_BUFFER_SIZE);
     bool known = false;
@@ -121,9 +117,9 @@ static bool copy_stream(int from, int to, const char *path, struct error *err)
         if (got < 0)
             return error_errno(err, "cannot read %s", path);
         size_t size = (size_t)got;
-        known =
-            known || native_source_holds_chunk(buffer, size) || is_image(buffer, size) ||
-            (!copied && size && xray_source_detect(buffer, MIN(size, (size_t)SOURCE_HEAD_SIZE)));
+        known = known || native_source_holds_chunk(buffer, size) || is_image(buffer, size) ||
+                (!copied && size && is_foreign &&
+                 is_foreign(buffer, MIN(size, (size_t)SOURCE_HEAD_SIZE)));
         if (!write_fully(to, buffer, size))
             return error_errno(err, "cannot keep a copy of %s (TMPDIR chooses the folder)", path);
         if (size < SPOOL_BUFFER_SIZE)
@@ -133,17 +129,17 @@ static bool copy_stream(int from, int to, const char *path, struct error *err)
 }
 
 // Readers seek, so a pipe is copied to a file that has no name. Returns that, or -1.
-static int spool(int fd, const char *path, struct error *err)
+static int spool(int fd, const char *path, recognise *is_foreign, struct error *err)
 {
     int copy = scratch_open(err);
-    if (copy < 0 || copy_stream(fd, copy, path, err))
+    if (copy < 0 || copy_stream(fd, copy, path, is_foreign, err))
         return copy;
     close(copy);
     return -1;
 }
 
 // Takes over `fd`, and returns a regular file with its content, or -1.
-static int as_regular_file(int fd, const char *path, struct error *err)
+static int as_regular_file(int fd, const char *path, recognise *is_foreign, struct error *err)
 {
     struct stat status;
     int file = -1;
@@ -156,26 +152,21 @@ static int as_regular_file(int fd, const char *path, struct error *err)
     else if (isatty(fd))
         error_set(err, ERR_DATA, "%s is a terminal: name a recording, or pipe one in", path);
     else
-        file = spool(fd, path, err);
+        file = spool(fd, path, is_foreign, err);
     close(fd);
     return file;
 }
 
-struct trace *trace_open_fd(int fd, const char *path, const struct trace_open_options *options,
-                            struct error *err)
+struct trace *trace_open_fd(int fd, const char *path, struct error *err)
 {
-    struct stat status;
-    fd = as_regular_file(fd, path, err);
-    if (fd < 0)
-        return NULL;
-    struct trace *trace = trace_new(fd, path);
-    trace->given_size = trace->file_size = fstat(fd, &status) == 0 ? (uint64_t)status.st_size : 0;
-    if (!open_source(trace, fd, options, err))
+    fd = as_regular_file(fd, path, NULL, err);
+    struct trace *trace = fd < 0 ? NULL : trace_new(fd, path);
+    if (trace && !open_source(trace, err))
         trace_close(&trace);
     return trace;
 }
 
-int trace_open_file(const char **path, struct error *err)
+int trace_open_file(const char **path, recognise *is_foreign, struct error *err)
 {
     bool standard_input = strcmp(*path, "-") == 0;
     int fd = standard_input ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
@@ -183,12 +174,11 @@ int trace_open_file(const char **path, struct error *err)
     *path = standard_input ? "standard input" : *path;
     if (fd < 0)
         error_errno(err, "cannot open %s", *path);
-    return fd < 0 ? -1 : as_regular_file(fd, *path, err);
+    return fd < 0 ? -1 : as_regular_file(fd, *path, is_foreign, err);
 }
 
-struct trace *trace_open(const char *path, const struct trace_open_options *options,
-                         struct error *err)
+struct trace *trace_open(const char *path, struct error *err)
 {
-    int fd = trace_open_file(&path, err);
-    return fd < 0 ? NULL : trace_open_fd(fd, path, options, err);
+    int fd = trace_open_file(&path, NULL, err);
+    return fd < 0 ? NULL : trace_open_fd(fd, path, err);
 }

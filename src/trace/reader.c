@@ -5,11 +5,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/memory.h"
 #include "base/pool.h"
-#include "trace/open.h"
 #include "trace/source.h"
 
 enum { MAX_WARNINGS = 64 };
@@ -49,6 +49,8 @@ struct trace *trace_new(int fd, const char *path)
     trace->format = trace->command = trace->host = trace->architecture = "";
     trace->clock = trace->options = "";
     trace->runs = 1;
+    struct stat status;
+    trace->given_size = trace->file_size = fstat(fd, &status) == 0 ? (uint64_t)status.st_size : 0;
     trace->warnings = owner->warnings;
     trace->omissions = owner->omissions;
     return trace;

@@ -1,4 +1,4 @@
-// Opens a recording, ours or XRay's, told apart by content, and streams what it holds.
+// Opens a recording, and streams what it holds.
 //
 // Opening reads the tables and indexes the segments; memory does not grow with events. Damage
 // costs only the chunks that it touches, and adds a warning. After trace_open, any number of
@@ -64,21 +64,16 @@ struct trace {
     struct trace_source *source; // the format's own state
 };
 
-struct trace_open_options {
-    // The program, then its libraries in load order: they name the functions of an XRay file.
-    const char *const *executables;
-    size_t executable_count;
-};
-
 // Opens `*path` as a regular file, copying a pipe to a scratch file, and returns that or -1. `-` is
 // standard input, for which `*path` becomes a name that messages can use.
-int trace_open_file(const char **path, struct error *err);
-// `options` may be NULL. Returns NULL on failure.
-struct trace *trace_open(const char *path, const struct trace_open_options *options,
-                         struct error *err);
+// Copying gives up after a few megabytes of what is no recording, unless `is_foreign`, which may be
+// NULL, knows the first bytes as those of a format that the caller can read.
+int trace_open_file(const char **path, bool (*is_foreign)(const uint8_t *head, size_t size),
+                    struct error *err);
+// Returns NULL on failure.
+struct trace *trace_open(const char *path, struct error *err);
 // The same for an open file, which it takes over. `path` is for messages.
-struct trace *trace_open_fd(int fd, const char *path, const struct trace_open_options *options,
-                            struct error *err);
+struct trace *trace_open_fd(int fd, const char *path, struct error *err);
 // Takes the pointer's address, for SCOPED. NULL is fine.
 void trace_close(struct trace **address);
 

@@ -1,4 +1,4 @@
-// Between trace_open and the code for one file format. Private to src/trace.
+// Between trace_open and the code for one file format.
 //
 // trace_open hands a format's open function a zeroed trace with `path` and `file_size` set, empty
 // strings for the other texts and `runs` at 1, and a regular file: a pipe has been copied to a
@@ -30,6 +30,10 @@ struct trace_source {
 
 // How many of a file's first bytes a format is shown, to tell whether the file is its own.
 enum { SOURCE_HEAD_SIZE = 4096 };
+
+// An empty trace with no source, which takes over `fd`. It can be read as bytes, and keeps
+// warnings.
+struct trace *trace_new(int fd, const char *path);
 
 // While opening only. Each appends a row, with copies of its strings, and returns its number. A
 // NULL where model.h allows none becomes an empty string. Rows may be edited in place afterwards.

@@ -21,7 +21,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (size && data[size - 1] % 2 == 0)
         seal(copy, size);
     struct error err;
-    SCOPED(trace_close) struct trace *trace = dump_open(fuzz_file(copy, size), "", NULL, &err);
+    SCOPED(trace_close) struct trace *trace = dump_open(fuzz_file(copy, size), "", &err);
     // An image is refused only for its start or its version. What is made of any other must open.
     REQUIRE(trace || size < 8 || memcmp(copy, "FLUOROI", 8) != 0 ||
             strstr(err.message, "very start") || strstr(err.message, "of version"));

@@ -10,7 +10,7 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t max_size, unsi
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct error err;
-    SCOPED(trace_close) struct trace *trace = trace_open_fd(fuzz_file(data, size), "", NULL, &err);
+    SCOPED(trace_close) struct trace *trace = trace_open_fd(fuzz_file(data, size), "", &err);
     if (trace && strcmp(trace->format, "fluoro") == 0)
         exercise_trace(trace);
     return 0;

@@ -76,7 +76,7 @@ static inline struct trace *open_bytes(const void *bytes, size_t size, struct er
 {
     int fd = memfd_create("copy", 0);
     assert_int_equal(write(fd, bytes, size), size);
-    return trace_open_fd(fd, "copy", NULL, err);
+    return trace_open_fd(fd, "copy", err);
 }
 
 static inline struct trace *open_file(const struct bytes *file)

@@ -223,9 +223,9 @@ static void other_files_are_refused_by_name(void **state)
     file.data[NATIVE_MAGIC_SIZE] = NATIVE_VERSION + 1;
     assert_refused(file.data, file.size, "newer fluoro");
     struct error err;
-    assert_null(trace_open("/", NULL, &err));
+    assert_null(trace_open("/", &err));
     assert_non_null(strstr(err.message, "is a directory"));
-    assert_null(trace_open("/dev/zero", NULL, &err));
+    assert_null(trace_open("/dev/zero", &err));
     assert_non_null(strstr(err.message, "is not a recording"));
 }
 
@@ -238,7 +238,7 @@ static void a_pipe_reads_like_a_file(void **state)
     assert_int_equal(write(ends[1], file.data, file.size), file.size);
     close(ends[1]);
     struct error err;
-    SCOPED(trace_close) struct trace *trace = trace_open_fd(ends[0], "pipe", NULL, &err);
+    SCOPED(trace_close) struct trace *trace = trace_open_fd(ends[0], "pipe", &err);
     SCOPED(reading_free) struct reading reading = read_events(trace);
     assert_int_equal(reading.calls, ALL_CALLS);
     assert_int_equal(trace->warning_count, 0);

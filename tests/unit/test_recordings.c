@@ -110,7 +110,7 @@ static void version_1_opens_whole(void **state)
     for (enum trace_mode mode = MODE_PROFILE; mode <= MODE_FLIGHT; mode++) {
         SCOPED(free_pointer) char *path = xasprintf("%s/v1-%s.data", RECORDINGS, mode_names[mode]);
         struct error err;
-        SCOPED(trace_close) struct trace *trace = trace_open(path, NULL, &err);
+        SCOPED(trace_close) struct trace *trace = trace_open(path, &err);
         assert_non_null(trace);
         assert_true(trace->mode == mode && trace->duration == 20000);
         assert_true(trace->function_count == 4 && trace->thread_count == 2);

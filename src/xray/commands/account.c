@@ -1,5 +1,4 @@
-#include "xray/statistics/account.h"
-
+// `fluoro xray account`: a table of each function's calls and their durations.
 #include <stdlib.h>
 #include <string.h>
 
@@ -18,14 +17,14 @@ static const char *const orders[] = {"asc", "dsc", NULL};
 struct sorting {
     const struct xray_settings *settings;
     struct xray_input *input;
-    const struct xray_account_row *rows;
+    const struct xray_latency *rows;
 };
 
 static int compare_rows(const void *left, const void *right, void *context)
 {
     const struct sorting *sorting = context;
-    const struct xray_account_row *a = &sorting->rows[*(const size_t *)left];
-    const struct xray_account_row *b = &sorting->rows[*(const size_t *)right];
+    const struct xray_latency *a = &sorting->rows[*(const size_t *)left];
+    const struct xray_latency *b = &sorting->rows[*(const size_t *)right];
     int key = sorting->settings->sort;
     int order;
     if (key == SORT_ID)
@@ -34,8 +33,7 @@ static int compare_rows(const void *left, const void *right, void *context)
         order =
             strcmp(xray_name(sorting->input, a->function), xray_name(sorting->input, b->function));
     else
-        order = (a->stats.of[key - 1] > b->stats.of[key - 1]) -
-                (a->stats.of[key - 1] < b->stats.of[key - 1]);
+        order = (a->stats[key - 1] > b->stats[key - 1]) - (a->stats[key - 1] < b->stats[key - 1]);
     if (order == 0)
         return (a > b) - (a < b);
     return sorting->settings->order ? -order : order;
@@ -58,9 +56,9 @@ static void write_field(FILE *out, const char *text)
 }
 
 static void write_row(FILE *out, int format, struct xray_input *input,
-                      const struct xray_account_row *row)
+                      const struct xray_latency *row)
 {
-    const double *of = row->stats.of;
+    const double *of = row->stats;
     SCOPED(free_pointer) char *location = xray_location(input, row->function);
     fprintf(out,
             format == FORMAT_CSV ? "%d,%.0f,%e,%e,%e,%e,%e,%e"
@@ -79,13 +77,13 @@ static void write_row(FILE *out, int format, struct xray_input *input,
 }
 
 static void write_table(FILE *out, const struct xray_settings *settings, struct xray_input *input,
-                        const struct xray_account *account)
+                        const struct xray_latencies *account)
 {
     SCOPED(free_pointer) size_t *order = xcalloc(account->count + 1, sizeof *order);
     for (size_t i = 0; i < account->count; i++)
         order[i] = i;
     qsort_r(order, account->count, sizeof *order, compare_rows,
-            &(struct sorting){settings, input, account->rows});
+            &(struct sorting){settings, input, account->items});
     if (settings->format == FORMAT_CSV)
         fputs("funcid,count,min,median,90%ile,99%ile,max,sum,debug,function\n", out);
     else
@@ -94,25 +92,23 @@ static void write_table(FILE *out, const struct xray_settings *settings, struct 
                 account->count, "funcid", "count", "min", "med", "90p", "99p", "max", "sum",
                 "function");
     for (size_t i = 0; i < account->count && (i < settings->top || settings->top == 0); i++)
-        write_row(out, settings->format, input, &account->rows[order[i]]);
+        write_row(out, settings->format, input, &account->items[order[i]]);
 }
 
-static bool run(const struct xray_settings *settings, struct error *err)
+static bool run(const struct xray_settings *settings, struct xray_input *input, FILE *out,
+                struct error *err)
 {
-    SCOPED(xray_input_close) struct xray_input input = {0};
-    SCOPED(output_discard) struct output out = {0};
-    SCOPED(xray_account_free) struct xray_account account = {0};
-    if (!xray_input_open(&input, settings, err) || !xray_input_need_stat(&input, STAT_MAX, err) ||
-        !xray_output_open(&out, settings, err))
+    if (!xray_input_open(input, settings, err) || !xray_input_need_stat(input, STAT_MAX, err))
         return false;
-    struct xray_walk walk = xray_input_walk(&input);
+    SCOPED(xray_latencies_free) struct xray_latencies account = {0};
+    struct xray_walk walk = xray_input_walk(input);
     if (!xray_account_build(&account, &walk, settings->recursive_only, err))
         return false;
-    write_table(out.file, settings, &input, &account);
-    if (xray_is_profile(input.log))
+    write_table(out, settings, input, &account);
+    if (xray_is_profile(input->log))
         xray_say("%s is a profile: min, med, 90p and 99p come from histograms, and are within 7%%",
-                 input.trace->path);
-    return output_commit(&out, err);
+                 input->trace->path);
+    return true;
 }
 
 static const struct option options[] = {

@@ -1,3 +1,4 @@
+// `fluoro xray convert`, and its YAML output. The other formats have files of their own.
 #include "xray/commands/convert.h"
 
 #include <inttypes.h>
@@ -74,28 +75,26 @@ static bool convert_yaml(const struct xray_conversion *conversion, struct error 
     return true;
 }
 
-static bool run(const struct xray_settings *settings, struct error *err)
+static bool run(const struct xray_settings *settings, struct xray_input *input, FILE *out,
+                struct error *err)
 {
     static bool (*const writers[])(const struct xray_conversion *, struct error *) = {
         [FORMAT_RAW] = xray_convert_raw,
         [FORMAT_YAML] = convert_yaml,
         [FORMAT_TRACE_EVENT] = xray_convert_trace_event,
     };
-    SCOPED(xray_input_close) struct xray_input input = {0};
-    SCOPED(output_discard) struct output out = {0};
-    if (!xray_input_open(&input, settings, err) ||
-        !xray_input_need_records(&input, "convert it with `fluoro export`", err) ||
-        !xray_output_open(&out, settings, err))
+    if (!xray_input_open(input, settings, err) ||
+        !xray_input_need_records(input, "convert it with `fluoro export`", err))
         return false;
-    if (settings->format == FORMAT_RAW && isatty(fileno(out.file)))
+    if (settings->format == FORMAT_RAW && isatty(fileno(out)))
         return error_set(err, ERR_USAGE, "the raw format is binary; give -o FILE, or -f yaml");
     struct xray_conversion conversion = {
-        .input = &input,
+        .input = input,
         .order = settings->sort_records ? XRAY_BY_TIME : XRAY_AS_LOGGED,
         .symbolize = settings->symbolize,
-        .out = out.file,
+        .out = out,
     };
-    return writers[settings->format](&conversion, err) && output_commit(&out, err);
+    return writers[settings->format](&conversion, err);
 }
 
 static const struct option options[] = {

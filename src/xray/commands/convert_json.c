@@ -15,26 +15,24 @@ struct json_output {
     uint64_t ticks_per_second;
     bool old;                  // a log from before version 3
     struct xray_forest stacks; // node 0 stands above the roots, so a stack's id is its node less 1
-    struct numbering functions;
-    VECTOR(char *) quoted_names;
+    struct pointer_map quoted_names; // by function id
     bool has_events;
 };
 
 static const char *quoted_name(struct json_output *output, int32_t function)
 {
-    uint32_t number = numbering_get(&output->functions, (uint32_t)function);
-    if (number == output->quoted_names.count) {
-        char *text = NULL;
-        size_t size;
-        struct json json = {.out = open_memstream(&text, &size), .compact = true};
-        if (!json.out)
-            abort();
-        json_string(&json, NULL, xray_conversion_name(output->conversion, function));
-        fclose(json.out);
-        text[strcspn(text, "\n")] = '\0';
-        vector_push(&output->quoted_names, text);
-    }
-    return output->quoted_names.items[number];
+    char *text = pointer_get(&output->quoted_names, (uint32_t)function);
+    if (text)
+        return text;
+    size_t size;
+    struct json json = {.out = open_memstream(&text, &size), .compact = true};
+    if (!json.out)
+        out_of_memory();
+    json_string(&json, NULL, xray_conversion_name(output->conversion, function));
+    fclose(json.out);
+    text[strcspn(text, "\n")] = '\0';
+    pointer_put(&output->quoted_names, (uint32_t)function, text);
+    return text;
 }
 
 // llvm-xray's floating-point result while its last digit is good, and the exact one beyond.
@@ -75,28 +73,27 @@ static void write_event(struct json_output *output, char phase, uint32_t node,
 static uint32_t enter(void *context, const struct xray_call *call)
 {
     struct json_output *output = context;
-    uint32_t node =
-        xray_forest_child(&output->stacks, call->caller ? call->caller->token : 0, call->function);
+    uint32_t node = xray_forest_child(&output->stacks, call->caller ? call->caller->token : 0,
+                                      call->frame->function);
     write_event(output, 'B', node, call->record);
     return node;
 }
 
-static void leave(void *context, const struct xray_frame *frame, uint64_t duration,
-                  const struct xray_record *record)
+static void leave(void *context, const struct xray_call *call, uint64_t duration)
 {
     (void)duration;
-    if (!(record->flags & XRAY_UNFINISHED))
-        write_event(context, 'E', frame->token, record);
+    if (!(call->record->flags & XRAY_UNFINISHED))
+        write_event(context, 'E', call->frame->token, call->record);
 }
 
 static void write_stacks(struct json_output *output)
 {
     FILE *out = output->conversion->out;
     size_t count = output->stacks.nodes.count - 1;
-    SCOPED(free_pointer) uint32_t *hashes = xcalloc(count + 1, sizeof *hashes);
+    SCOPED(free_pointer) uint32_t *order = xcalloc(count + 1, sizeof *order);
     for (size_t i = 0; i < count; i++)
-        hashes[i] = xray_hash_id((uint32_t)i);
-    SCOPED(free_pointer) uint32_t *order = xray_listing(hashes, count);
+        order[i] = (uint32_t)i;
+    xray_relist(order, count, sizeof *order, xray_hash_id);
     for (size_t i = 0; i < count; i++) {
         const struct xray_node *node = &output->stacks.nodes.items[order[i] + 1];
         fprintf(out, "%s\n    \"%u\" : { \"name\" : %s", i ? "," : "", order[i],
@@ -110,10 +107,10 @@ static void write_stacks(struct json_output *output)
 static void free_output(struct json_output *output)
 {
     xray_forest_free(&output->stacks);
-    numbering_free(&output->functions);
-    for (size_t i = 0; i < output->quoted_names.count; i++)
-        free(output->quoted_names.items[i]);
-    free((void *)output->quoted_names.items);
+    size_t slot = 0;
+    for (void *name; (name = pointer_next(&output->quoted_names, &slot));)
+        free(name);
+    pointer_map_free(&output->quoted_names);
 }
 
 bool xray_convert_trace_event(const struct xray_conversion *conversion, struct error *err)

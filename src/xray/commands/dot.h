@@ -2,7 +2,6 @@
 #pragma once
 
 #include "xray/commands/input.h"
-#include "xray/statistics/graph.h"
 
 // A choice of statistic is 0 for none, and otherwise 1 + an enum xray_stat.
 extern const char *const dot_stat_choices[];

@@ -1,3 +1,4 @@
+// `fluoro xray extract`: a binary's instrumentation map as YAML.
 #include <inttypes.h>
 #include <string.h>
 
@@ -17,30 +18,27 @@ static void write_sled(FILE *out, const struct binary_sled *sled, const char *na
     fprintf(out, ", version: %u }\n", sled->version);
 }
 
-static bool run(const struct xray_settings *settings, struct error *err)
+static bool run(const struct xray_settings *settings, struct xray_input *input, FILE *out,
+                struct error *err)
 {
     const char *path = settings->operands.items[0];
-    SCOPED(xray_input_close) struct xray_input input = {0};
-    if (!xray_input_open_map(&input, settings, &(struct xray_input_settings){.map = path}, err))
+    if (!xray_input_open_map(input, settings, &(struct xray_input_settings){.map = path}, err))
         return false;
-    size_t count = 0;
-    const struct binary_sled *sleds = input.map ? xray_map_sleds(input.map, 0, &count) : NULL;
+    size_t count = input->map.count ? input->map.items->sled_count : 0;
     if (count == 0)
         return error_set(err, ERR_DATA, "Failed to find XRay instrumentation map in '%s'", path);
+    const struct binary_sled *sleds = input->map.items->sleds;
     for (size_t i = 0; i < count; i++)
         if (sleds[i].kind >= SLED_KINDS)
             return error_set(err, ERR_DATA, "%s has a sled of unknown kind %u, in function %u",
                              path, sleds[i].kind, sleds[i].id);
 
-    SCOPED(output_discard) struct output out = {0};
-    if (!xray_output_open(&out, settings, err))
-        return false;
-    fputs("---\n", out.file);
+    fputs("---\n", out);
     for (size_t i = 0; i < count; i++)
-        write_sled(out.file, &sleds[i],
-                   settings->symbolize ? xray_name(&input, (int32_t)sleds[i].id) : "");
-    fputs("...\n", out.file);
-    return output_commit(&out, err);
+        write_sled(out, &sleds[i],
+                   settings->symbolize ? xray_name(input, (int32_t)sleds[i].id) : "");
+    fputs("...\n", out);
+    return true;
 }
 
 static const struct option options[] = {

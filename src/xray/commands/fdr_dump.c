@@ -1,3 +1,5 @@
+// `fluoro xray fdr-dump`: a line for each record of an FDR log, as it lies in the file. With
+// --verify, the buffers are checked first, and then shown thread by thread.
 #include <inttypes.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -136,9 +138,8 @@ static const char *prefix_of(enum place place, const struct fdr_item *item)
 }
 
 struct block {
+    struct xray_owner owner;
     uint64_t offset;
-    uint32_t tid, pid;
-    uint32_t place; // of its thread in the listing
 };
 
 struct block_list {
@@ -150,28 +151,15 @@ static int compare_blocks(const void *left, const void *right)
 {
     const struct block *a = left;
     const struct block *b = right;
-    if (a->place != b->place)
-        return a->place < b->place ? -1 : 1;
+    if (a->owner.place != b->owner.place)
+        return a->owner.place < b->owner.place ? -1 : 1;
     return (a->offset > b->offset) - (a->offset < b->offset);
 }
 
-static void group_by_thread(struct block_list *blocks)
-{
-    struct xray_thread_listing listing = {0};
-    for (size_t i = 0; i < blocks->count; i++)
-        blocks->items[i].place =
-            xray_thread_listing_add(&listing, blocks->items[i].pid, blocks->items[i].tid);
-    SCOPED(free_pointer) uint32_t *places = xray_thread_listing_finish(&listing);
-    for (size_t i = 0; i < blocks->count; i++)
-        blocks->items[i].place = places[blocks->items[i].place];
-    if (blocks->count)
-        qsort(blocks->items, blocks->count, sizeof *blocks->items, compare_blocks);
-}
-
 // Lists the buffers that hold something, and checks the order of their records.
-static bool verify(const struct xray_log *log, struct block_list *blocks, struct error *err)
+static bool verify(struct xray_log *log, struct block_list *blocks, struct error *err)
 {
-    SCOPED(fdr_scanner_free) struct fdr_scanner scanner = {.log = log};
+    struct fdr_scanner scanner = {.log = log};
     enum place place = AT_START;
     for (struct fdr_item item; fdr_scanner_next(&scanner, &item, err);) {
         if (scanner.starts_buffer)
@@ -182,10 +170,9 @@ static bool verify(const struct xray_log *log, struct block_list *blocks, struct
             return error_set(err, ERR_DATA, "%s: the record at byte %" PRIu64 " is out of order",
                              log->trace->path, scanner.offset - item.length);
         if (place == AT_START)
-            vector_push(blocks,
-                        (struct block){.offset = scanner.buffer_start, .tid = (uint32_t)item.id});
+            vector_push(blocks, (struct block){{.tid = (uint32_t)item.id}, scanner.buffer_start});
         else if (item.tag == XRAY_FDR_PID)
-            blocks->items[blocks->count - 1].pid = (uint32_t)item.id;
+            blocks->items[blocks->count - 1].owner.pid = (uint32_t)item.id;
         place = place_after(&item);
     }
     if (scanner.damage && !err->kind)
@@ -195,12 +182,14 @@ static bool verify(const struct xray_log *log, struct block_list *blocks, struct
     return !err->kind;
 }
 
-static bool dump_blocks(const struct xray_log *log, struct error *err)
+static bool dump_blocks(struct xray_log *log, struct error *err)
 {
     struct block_list blocks = {0};
-    SCOPED(fdr_scanner_free) struct fdr_scanner scanner = {.log = log};
-    if (verify(log, &blocks, err))
-        group_by_thread(&blocks);
+    struct fdr_scanner scanner = {.log = log};
+    if (verify(log, &blocks, err) && blocks.count) {
+        xray_place_owners(blocks.items, blocks.count, sizeof *blocks.items);
+        qsort(blocks.items, blocks.count, sizeof *blocks.items, compare_blocks);
+    }
     for (size_t i = 0; i < blocks.count && !err->kind; i++) {
         scanner.offset = blocks.items[i].offset;
         scanner.buffer_end = 0;
@@ -218,21 +207,21 @@ static bool dump_blocks(const struct xray_log *log, struct error *err)
     return !err->kind;
 }
 
-static bool run(const struct xray_settings *settings, struct error *err)
+static bool run(const struct xray_settings *settings, struct xray_input *input, FILE *out,
+                struct error *err)
 {
-    SCOPED(xray_input_close) struct xray_input input = {0};
-    if (!xray_input_open(&input, settings, err))
+    if (!xray_input_open(input, settings, err))
         return false;
-    if (input.log->format != XRAY_FORMAT_FDR)
+    if (input->log->format != XRAY_FORMAT_FDR)
         return error_set(
             err, ERR_DATA,
             "%s is not an FDR log; `convert -f yaml` shows the records of other traces",
-            input.trace->path);
+            input->trace->path);
     if (settings->verify)
-        return dump_blocks(input.log, err);
-    SCOPED(fdr_scanner_free) struct fdr_scanner scanner = {.log = input.log};
-    for (struct fdr_item item; !ferror(stdout) && fdr_scanner_next(&scanner, &item, err);)
-        write_item(input.log, &item);
+        return dump_blocks(input->log, err);
+    struct fdr_scanner scanner = {.log = input->log};
+    for (struct fdr_item item; !ferror(out) && fdr_scanner_next(&scanner, &item, err);)
+        write_item(input->log, &item);
     return !err->kind;
 }
 

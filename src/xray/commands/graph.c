@@ -1,19 +1,18 @@
+// `fluoro xray graph`: the call graph in Graphviz's language.
 #include <math.h>
 
 #include "xray/commands/dot.h"
 
-static void write_stat(FILE *out, const struct xray_stats *stats, int choice)
+static void write_stat(FILE *out, const double *stats, int choice)
 {
     if (choice)
-        fprintf(out, choice - 1 == STAT_COUNT ? "%.0f" : "%e", stats->of[choice - 1]);
+        fprintf(out, choice - 1 == STAT_COUNT ? "%.0f" : "%e", stats[choice - 1]);
 }
 
-static void write_color(FILE *out, const struct xray_stats *stats, const struct xray_stats *max,
-                        int choice)
+static void write_color(FILE *out, const double *stats, const double *max, int choice)
 {
     if (choice)
-        fprintf(out, " color=\"%s\"",
-                dot_heat(sqrt(stats->of[choice - 1] / max->of[choice - 1])).text);
+        fprintf(out, " color=\"%s\"", dot_heat(sqrt(stats[choice - 1] / max[choice - 1])).text);
 }
 
 static void write_graph(FILE *out, const struct xray_settings *settings, struct xray_input *input,
@@ -21,40 +20,37 @@ static void write_graph(FILE *out, const struct xray_settings *settings, struct 
 {
     bool records = settings->vertex_label;
     fputs(records ? "digraph xray {\nnode [shape=record];\n" : "digraph xray {\n", out);
-    for (size_t i = 0; i < graph->edge_count; i++) {
-        const struct xray_edge *edge = &graph->edges[i];
-        fprintf(out, "F%u -> F%u [label=\"", (uint32_t)graph->vertices[edge->caller].function,
-                (uint32_t)graph->vertices[edge->callee].function);
-        write_stat(out, &edge->stats, settings->edge_label);
+    for (size_t i = 0; i < graph->edges.count; i++) {
+        const struct xray_latency *edge = &graph->edges.items[i];
+        fprintf(out, "F%u -> F%u [label=\"", (uint32_t)edge->caller, (uint32_t)edge->function);
+        write_stat(out, edge->stats, settings->edge_label);
         fputc('"', out);
-        write_color(out, &edge->stats, &graph->edge_max, settings->edge_color);
+        write_color(out, edge->stats, graph->edges.max, settings->edge_color);
         fputs("];\n", out);
     }
-    for (size_t i = 0; i < graph->vertex_count; i++) {
-        const struct xray_vertex *vertex = &graph->vertices[i];
+    for (size_t i = 0; i < graph->vertices.count; i++) {
+        const struct xray_latency *vertex = &graph->vertices.items[i];
         if (vertex->function == 0)
             continue;
         fprintf(out, "F%u [label=\"%s", (uint32_t)vertex->function, records ? "{" : "");
         dot_write_name(out, xray_name(input, vertex->function), settings->label_length, records);
         fputs(records ? "|" : "", out);
-        write_stat(out, &vertex->stats, settings->vertex_label);
+        write_stat(out, vertex->stats, settings->vertex_label);
         fputs(records ? "}\"" : "\"", out);
-        write_color(out, &vertex->stats, &graph->vertex_max, settings->vertex_color);
+        write_color(out, vertex->stats, graph->vertices.max, settings->vertex_color);
         fputs("];\n", out);
     }
     fputs("}\n", out);
 }
 
-static bool run(const struct xray_settings *settings, struct error *err)
+static bool run(const struct xray_settings *settings, struct xray_input *input, FILE *out,
+                struct error *err)
 {
-    SCOPED(xray_input_close) struct xray_input input = {0};
-    SCOPED(output_discard) struct output out = {0};
     SCOPED(xray_graph_free) struct xray_graph graph = {0};
-    if (!xray_input_open(&input, settings, err) || !xray_output_open(&out, settings, err) ||
-        !dot_build_graph(&graph, &input, settings, err))
+    if (!xray_input_open(input, settings, err) || !dot_build_graph(&graph, input, settings, err))
         return false;
-    write_graph(out.file, settings, &input, &graph);
-    return output_commit(&out, err);
+    write_graph(out, settings, input, &graph);
+    return true;
 }
 
 static const struct option options[] = {

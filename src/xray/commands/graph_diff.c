@@ -1,69 +1,73 @@
+// `fluoro xray graph-diff`: builds two call graphs, pairs up their functions by name and then their
+// edges, and writes the union in Graphviz's language.
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "xray/commands/dot.h"
-#include "xray/statistics/numbering.h"
 
 // A function or an edge, with its statistics before and after; NULL where it is missing.
 struct item {
-    const struct xray_stats *stats[2];
+    const double *stats[2];
     const char *name;        // of a function; NULL for the caller of all roots
     uint32_t caller, callee; // of an edge
 };
 
 struct comparison {
-    struct xray_input inputs[2];
+    struct xray_input *inputs[2];
     struct xray_graph graphs[2];
-    struct numbering vertex_numbers, edge_numbers;
+    struct index vertex_numbers, edge_numbers;
     VECTOR(struct item) vertices;
     VECTOR(struct item) edges;
 };
 
 static uint32_t match_vertex(struct comparison *comparison, int side,
-                             const struct xray_vertex *vertex)
+                             const struct xray_latency *vertex)
 {
-    struct xray_input *input = &comparison->inputs[side];
+    struct xray_input *input = comparison->inputs[side];
     // Namesakes that nothing tells apart, such as a constructor's variants, pair up in turn.
     for (uint64_t key = vertex->function ? xray_identity(input, vertex->function) : 0;; key++) {
-        uint32_t number = numbering_get(&comparison->vertex_numbers, key);
+        uint32_t number =
+            index_intern(&comparison->vertex_numbers, key, comparison->vertices.count);
         if (number == comparison->vertices.count)
             vector_push(&comparison->vertices,
                         (struct item){.name = vertex->function ? xray_name(input, vertex->function)
                                                                : NULL});
         struct item *item = &comparison->vertices.items[number];
         if (!item->stats[side]) {
-            item->stats[side] = &vertex->stats;
+            item->stats[side] = vertex->stats;
             return number;
         }
     }
 }
 
-static int compare_ids(const void *left, const void *right, void *vertices)
+static int compare_ids(const void *left, const void *right)
 {
-    int32_t a = ((const struct xray_vertex *)vertices)[*(const uint32_t *)left].function;
-    int32_t b = ((const struct xray_vertex *)vertices)[*(const uint32_t *)right].function;
-    return (a > b) - (a < b);
+    const struct xray_latency *a = left, *b = right;
+    return (a->function > b->function) - (a->function < b->function);
 }
 
 static void match(struct comparison *comparison, int side)
 {
-    const struct xray_graph *graph = &comparison->graphs[side];
-    SCOPED(free_pointer) uint32_t *order = xcalloc(graph->vertex_count + 1, sizeof *order);
-    SCOPED(free_pointer) uint32_t *numbers = xcalloc(graph->vertex_count + 1, sizeof *numbers);
-    for (size_t i = 0; i < graph->vertex_count; i++)
-        order[i] = (uint32_t)i;
-    qsort_r(order, graph->vertex_count, sizeof *order, compare_ids, graph->vertices);
-    for (size_t i = 0; i < graph->vertex_count; i++)
-        numbers[order[i]] = match_vertex(comparison, side, &graph->vertices[order[i]]);
-    for (size_t i = 0; i < graph->edge_count; i++) {
-        const struct xray_edge *edge = &graph->edges[i];
-        struct item item = {.caller = numbers[edge->caller], .callee = numbers[edge->callee]};
+    struct xray_graph *graph = &comparison->graphs[side];
+    if (graph->vertices.count)
+        qsort(graph->vertices.items, graph->vertices.count, sizeof(struct xray_latency),
+              compare_ids);
+    SCOPED(index_free) struct index numbers = {0};
+    for (size_t i = 0; i < graph->vertices.count; i++) {
+        const struct xray_latency *vertex = &graph->vertices.items[i];
+        index_put(&numbers, (uint32_t)vertex->function, match_vertex(comparison, side, vertex));
+    }
+    for (size_t i = 0; i < graph->edges.count; i++) {
+        const struct xray_latency *edge = &graph->edges.items[i];
+        struct item item = {.caller = index_get(&numbers, (uint32_t)edge->caller),
+                            .callee = index_get(&numbers, (uint32_t)edge->function)};
         uint32_t number =
-            numbering_get(&comparison->edge_numbers, numbering_pair(item.caller, item.callee));
+            index_intern(&comparison->edge_numbers, xray_pair(item.caller, item.callee),
+                         comparison->edges.count);
         if (number == comparison->edges.count)
             vector_push(&comparison->edges, item);
-        comparison->edges.items[number].stats[side] = &edge->stats;
+        comparison->edges.items[number].stats[side] = edge->stats;
     }
 }
 
@@ -74,8 +78,8 @@ static bool is_compared(const struct item *item, int choice)
 
 static double change_of(const struct item *item, int choice)
 {
-    double before = item->stats[0]->of[choice - 1];
-    double after = item->stats[1]->of[choice - 1];
+    double before = item->stats[0][choice - 1];
+    double after = item->stats[1][choice - 1];
     return before == after ? 0 : after / before - 1;
 }
 
@@ -136,21 +140,21 @@ static void write_vertex(FILE *out, const struct xray_settings *settings, const 
 
 static void free_comparison(struct comparison *comparison)
 {
-    for (int side = 0; side < 2; side++) {
-        xray_input_close(&comparison->inputs[side]);
-        xray_graph_free(&comparison->graphs[side]);
-    }
-    numbering_free(&comparison->vertex_numbers);
-    numbering_free(&comparison->edge_numbers);
+    xray_graph_free(&comparison->graphs[0]);
+    xray_graph_free(&comparison->graphs[1]);
+    index_free(&comparison->vertex_numbers);
+    index_free(&comparison->edge_numbers);
     free(comparison->vertices.items);
     free(comparison->edges.items);
 }
 
-static bool run(const struct xray_settings *settings, struct error *err)
+static bool run(const struct xray_settings *settings, struct xray_input *before, FILE *out,
+                struct error *err)
 {
-    SCOPED(free_comparison) struct comparison comparison = {0};
+    SCOPED(xray_input_close) struct xray_input after = {0};
+    SCOPED(free_comparison) struct comparison comparison = {.inputs = {before, &after}};
     for (int side = 0; side < 2; side++) {
-        struct xray_input *input = &comparison.inputs[side];
+        struct xray_input *input = comparison.inputs[side];
         if (!xray_input_open_map(input, settings, side ? &settings->second : &settings->first,
                                  err) ||
             !xray_input_open_trace(input, settings->operands.items[side], err) ||
@@ -158,17 +162,14 @@ static bool run(const struct xray_settings *settings, struct error *err)
             return false;
         match(&comparison, side);
     }
-    SCOPED(output_discard) struct output out = {0};
-    if (!xray_output_open(&out, settings, err))
-        return false;
-    fprintf(out.file, "digraph xrayDiff {\n%s",
-            settings->vertex_label ? "node [shape=record]\n" : "");
+    fprintf(out, "digraph xrayDiff {\n%s", settings->vertex_label ? "node [shape=record]\n" : "");
     for (size_t i = 0; i < comparison.edges.count; i++)
-        write_edge(out.file, settings, &comparison, &comparison.edges.items[i]);
+        write_edge(out, settings, &comparison, &comparison.edges.items[i]);
     for (size_t i = 0; i < comparison.vertices.count; i++)
-        write_vertex(out.file, settings, &comparison.vertices.items[i], i);
-    fputs("}\n", out.file);
-    return output_commit(&out, err);
+        write_vertex(out, settings, &comparison.vertices.items[i], i);
+    fputs("}\n", out);
+    xray_input_close_trace(before); // so that its warnings come first
+    return true;
 }
 
 #define ROWS_FOR_ONE(n, member, file)                                                         \

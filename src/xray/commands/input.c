@@ -7,8 +7,9 @@
 
 #include "analysis/profile/notices.h"
 #include "base/text.h"
+#include "trace/source.h"
 #include "xray/commands/spelling.h"
-#include "xray/statistics/durations.h"
+#include "xray/convert/convert.h"
 
 enum { MAX_FRAMES_SHOWN = 64 };
 
@@ -21,16 +22,10 @@ bool xray_input_open_map(struct xray_input *input, const struct xray_settings *s
     if (!path || !*path)
         return settings->libraries.count == 0 ||
                error_set(err, ERR_USAGE, "--library needs the program too; give it with -m");
-    size_t count = settings->libraries.count + 1;
-    SCOPED(free_pointer) const char **paths = (const char **)xcalloc(count, sizeof *paths);
-    for (size_t i = 0; i < count; i++)
-        paths[i] = i ? settings->libraries.items[i - 1] : path;
-    input->map = xray_map_open(paths, count, err);
-    if (!input->map)
+    if (!xray_map_open(&input->map, path, settings->libraries.items, settings->libraries.count,
+                       err))
         return false;
-    size_t sleds;
-    xray_map_sleds(input->map, 0, &sleds);
-    if (sleds || xray_map_object_count(input->map) > 1)
+    if (input->map.items->sled_count || input->map.count > 1)
         return true;
     return error_set(err, ERR_DATA,
                      "Failed to find XRay instrumentation map in %s; build it with "
@@ -40,7 +35,16 @@ bool xray_input_open_map(struct xray_input *input, const struct xray_settings *s
 
 bool xray_input_open_trace(struct xray_input *input, const char *path, struct error *err)
 {
-    input->trace = trace_open(path, &xray_keep_records, err);
+    int fd = trace_open_file(&path, xray_is_file, err);
+    if (fd < 0)
+        return false;
+    enum xray_format format = xray_format_of(fd);
+    if (format == XRAY_FORMAT_NONE)
+        input->trace = trace_open_fd(fd, path, err);
+    else if (format == XRAY_FORMAT_PROFILE)
+        input->trace = xray_convert(fd, path, NULL, 0, false, err);
+    else
+        input->trace = trace_new(fd, path);
     input->log = input->trace ? xray_log_open(input->trace, err) : NULL;
     return input->log != NULL;
 }
@@ -64,15 +68,13 @@ void xray_input_close_trace(struct xray_input *input)
     }
     xray_log_close(&input->log);
     trace_close(&input->trace);
-    map_free(&input->known);
-    input->known = (struct map){0};
+    pointer_map_free(&input->names);
 }
 
 void xray_input_close(struct xray_input *input)
 {
     xray_input_close_trace(input);
     xray_map_close(&input->map);
-    free((void *)input->names.items);
     pool_free(&input->strings);
 }
 
@@ -146,7 +148,7 @@ static bool look_up(struct xray_input *input, int32_t id, struct trace_function 
     const struct trace_function *known = recorded(input, id);
     if (known)
         *function = *known;
-    return known || (input->map && xray_map_function(input->map, id, function));
+    return known || xray_map_function(&input->map, id, function);
 }
 
 static char *make_name(struct xray_input *input, int32_t id)
@@ -165,14 +167,11 @@ static char *make_name(struct xray_input *input, int32_t id)
 
 const char *xray_name(struct xray_input *input, int32_t id)
 {
-    uint64_t known = map_get(&input->known, (uint32_t)id);
-    if (!known) {
+    if (!pointer_get(&input->names, (uint32_t)id)) {
         SCOPED(free_pointer) char *name = make_name(input, id);
-        vector_push(&input->names, pool_string(&input->strings, name));
-        known = input->names.count;
-        map_put(&input->known, (uint32_t)id, known);
+        pointer_put(&input->names, (uint32_t)id, pool_string(&input->strings, name));
     }
-    return input->names.items[known - 1];
+    return pointer_get(&input->names, (uint32_t)id);
 }
 
 char *xray_location(struct xray_input *input, int32_t id)
@@ -182,7 +181,7 @@ char *xray_location(struct xray_input *input, int32_t id)
         return xstrdup("(unknown)");
     struct binary_location location = {function.file, function.line, 0};
     if (!recorded(input, id))
-        location = xray_map_location(input->map, id);
+        location = xray_map_location(&input->map, id);
     if (!location.file)
         location.file = function.unit ? function.unit : "<invalid>";
     return xasprintf("%s:%u:%u", path_base(location.file), location.line, location.column);

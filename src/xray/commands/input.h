@@ -4,18 +4,17 @@
 #include "base/pool.h"
 #include "xray/commands/subcommand.h"
 #include "xray/files/map.h"
-#include "xray/statistics/walk.h"
+#include "xray/statistics/account.h"
 
 // Zero is closed.
 struct xray_input {
     struct xray_input_settings settings;
     struct trace *trace;
     struct xray_log *log;
-    struct xray_map *map; // or NULL
+    struct xray_map map; // empty if none was given
     bool demangle;
 
-    struct map known; // function id -> 1 + an index in `names`
-    VECTOR(const char *) names;
+    struct pointer_map names; // by function id
     struct pool strings;
 };
 

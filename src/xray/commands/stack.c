@@ -1,10 +1,11 @@
+// `fluoro xray stack`: adds each trace to one forest of call stacks, and prints the top stacks or
+// all.
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/text.h"
 #include "xray/commands/input.h"
-#include "xray/statistics/durations.h"
 #include "xray/statistics/forest.h"
 
 enum { TOP_STACKS = 10, NAME_WIDTH = 60 };
@@ -16,10 +17,10 @@ static const char *const aggregations[] = {"time", "count", NULL};
 
 // The forest's functions are indexes of `labels`, since each recording numbers its own.
 struct stacks {
-    struct xray_input input;
+    struct xray_input *input;
     struct xray_forest forest;
-    struct xray_carry carry;
-    struct numbering identities;
+    struct xray_threads carry;
+    struct index identities;
     VECTOR(char *) labels; // escaped
     struct xray_node_list path;
 };
@@ -27,10 +28,11 @@ struct stacks {
 static int32_t label_of(void *context, int32_t function)
 {
     struct stacks *stacks = context;
-    struct xray_input *input = &stacks->input;
+    struct xray_input *input = stacks->input;
     bool ours = input->log->format == XRAY_FORMAT_NONE;
-    uint32_t number = numbering_get(&stacks->identities,
-                                    ours ? xray_identity(input, function) : (uint32_t)function);
+    uint32_t number = index_intern(&stacks->identities,
+                                   ours ? xray_identity(input, function) : (uint32_t)function,
+                                   stacks->labels.count);
     if (number == stacks->labels.count)
         vector_push(&stacks->labels, text_escape(xray_name(input, function)));
     return (int32_t)number;
@@ -56,7 +58,7 @@ static bool report_mismatch(void *context, const struct xray_thread *thread,
 static bool add_trace(struct stacks *stacks, const struct xray_settings *settings, const char *path,
                       struct error *err)
 {
-    struct xray_input *input = &stacks->input;
+    struct xray_input *input = stacks->input;
     bool counts_alone = settings->all_stacks && settings->aggregation == BY_COUNT;
     bool added = xray_input_open_trace(input, path, err) &&
                  xray_input_need_stat(input, counts_alone ? STAT_COUNT : STAT_SUM, err);
@@ -195,21 +197,22 @@ static bool check_options(const struct xray_settings *settings, struct error *er
 
 static void free_stacks(struct stacks *stacks)
 {
-    xray_input_close(&stacks->input);
     xray_forest_free(&stacks->forest);
-    numbering_free(&stacks->identities);
+    index_free(&stacks->identities);
     xray_node_list_free(&stacks->path);
-    free(stacks->carry.items);
+    xray_threads_free(&stacks->carry);
     for (size_t i = 0; i < stacks->labels.count; i++)
         free(stacks->labels.items[i]);
     free((void *)stacks->labels.items);
 }
 
-static bool run(const struct xray_settings *settings, struct error *err)
+static bool run(const struct xray_settings *settings, struct xray_input *input, FILE *out,
+                struct error *err)
 {
-    SCOPED(free_stacks) struct stacks stacks = {0};
+    (void)out; // there is no -o, so it is stdout
+    SCOPED(free_stacks) struct stacks stacks = {.input = input};
     if (!check_options(settings, err) ||
-        !xray_input_open_map(&stacks.input, settings, &settings->input, err))
+        !xray_input_open_map(input, settings, &settings->input, err))
         return false;
     size_t added = 0;
     for (size_t i = 0; i < settings->operands.count; i++) {

@@ -4,9 +4,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/output.h"
 #include "base/text.h"
 #include "cli/usage/help.h"
 #include "cli/usage/options.h"
+#include "xray/commands/input.h"
 
 enum { DEFAULT_LABEL_LENGTH = 40 };
 
@@ -41,6 +43,23 @@ static bool check_operands(const struct xray_subcommand *subcommand, size_t coun
                      subcommand->command.usage);
 }
 
+// Opens -o, which must be none of the inputs.
+static bool open_output(struct output *out, const struct xray_settings *settings, struct error *err)
+{
+    struct text_list inputs = {0};
+    const char *maps[] = {settings->input.map, settings->first.map, settings->second.map};
+    for (size_t i = 0; i < COUNT_OF(maps); i++)
+        if (maps[i])
+            vector_push(&inputs, maps[i]);
+    for (size_t i = 0; i < settings->operands.count; i++)
+        vector_push(&inputs, settings->operands.items[i]);
+    for (size_t i = 0; i < settings->libraries.count; i++)
+        vector_push(&inputs, settings->libraries.items[i]);
+    bool opened = output_open(out, settings->output, inputs.items, inputs.count, err);
+    free((void *)inputs.items);
+    return opened;
+}
+
 bool xray_run(const struct xray_subcommand *subcommand, int count, char **words, struct error *err)
 {
     struct command command = subcommand->command;
@@ -61,23 +80,11 @@ bool xray_run(const struct xray_subcommand *subcommand, int count, char **words,
     struct xray_settings *settings = call.settings;
     settings->operands =
         (struct text_list){(const char **)call.operands.items, .count = call.operands.count};
-    return check_operands(subcommand, call.operands.count, err) && subcommand->run(settings, err);
-}
-
-bool xray_output_open(struct output *out, const struct xray_settings *settings, struct error *err)
-{
-    struct text_list inputs = {0};
-    const char *maps[] = {settings->input.map, settings->first.map, settings->second.map};
-    for (size_t i = 0; i < COUNT_OF(maps); i++)
-        if (maps[i])
-            vector_push(&inputs, maps[i]);
-    for (size_t i = 0; i < settings->operands.count; i++)
-        vector_push(&inputs, settings->operands.items[i]);
-    for (size_t i = 0; i < settings->libraries.count; i++)
-        vector_push(&inputs, settings->libraries.items[i]);
-    bool opened = output_open(out, settings->output, inputs.items, inputs.count, err);
-    free((void *)inputs.items);
-    return opened;
+    SCOPED(xray_input_close) struct xray_input input = {0};
+    SCOPED(output_discard) struct output out = {0};
+    return check_operands(subcommand, call.operands.count, err) &&
+           open_output(&out, settings, err) && subcommand->run(settings, &input, out.file, err) &&
+           output_commit(&out, err);
 }
 
 void xray_say(const char *format, ...)

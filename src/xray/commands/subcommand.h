@@ -1,7 +1,8 @@
 // A subcommand of `fluoro xray`: a table of options as for any command, read by llvm-xray's rules.
 #pragma once
 
-#include "base/output.h"
+#include <stdio.h>
+
 #include "cli/usage/command.h"
 
 // What can differ between the two inputs of graph-diff.
@@ -24,10 +25,14 @@ struct xray_settings {
     bool per_thread, aggregate_threads, all_stacks;
 };
 
+struct xray_input;
+
 struct xray_subcommand {
     struct command command; // for its options and help alone; the name starts with "xray "
     size_t operand_count;   // 0: one or more
-    bool (*run)(const struct xray_settings *settings, struct error *err);
+    // `input` is not yet open; the caller closes it, and commits `out` after a success.
+    bool (*run)(const struct xray_settings *settings, struct xray_input *input, FILE *out,
+                struct error *err);
 };
 
 extern const struct xray_subcommand xray_account_subcommand, xray_convert_subcommand,
@@ -67,9 +72,6 @@ extern const struct xray_subcommand xray_account_subcommand, xray_convert_subcom
 
 // Parses the words after the subcommand's name, and runs it or prints its help.
 bool xray_run(const struct xray_subcommand *subcommand, int count, char **words, struct error *err);
-
-// Opens -o, which must be none of the inputs.
-bool xray_output_open(struct output *out, const struct xray_settings *settings, struct error *err);
 
 // "llvm-xray: ..." on stderr. Adds the newline, and escapes the text.
 __attribute__((format(printf, 1, 2))) void xray_say(const char *format, ...);

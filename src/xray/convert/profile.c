@@ -5,30 +5,27 @@
 #include <time.h>
 
 #include "base/units.h"
-#include "xray/convert/nesting.h"
+#include "xray/convert/import.h"
 #include "xray/files/formats.h"
 
-enum { WINDOW_SIZE = 64 << 10, NS_PER_SECOND = 1000000000 };
+enum { WINDOW_SIZE = 64 << 10 };
 
+// One thread's calls.
 struct tree {
+    uint32_t tid;
     VECTOR(struct trace_node) nodes;
-    struct map children; // (1 + parent) << 32 | function -> 1 + node
-};
-
-struct profile_source {
-    struct trace_source source;
-    VECTOR(struct tree) trees; // one for each thread
+    struct index children; // from a parent and a function to their node
 };
 
 struct reading {
+    struct xray_import *import;
     struct trace *trace;
-    struct xray_functions *functions;
-    struct profile_source *profile;
     struct error *err;
-    struct map threads; // tid -> 1 + thread
-    struct xray_batch window;
-    uint64_t window_offset, offset, end;
-    VECTOR(int32_t) path;
+    VECTOR(struct tree) trees;
+    struct index threads; // from a tid to its tree
+    struct xray_window window;
+    uint64_t offset, end;
+    VECTOR(int32_t) path; // of the record at hand, from the leaf to the root
     uint64_t wrapped;
 };
 
@@ -37,15 +34,11 @@ static bool take(struct reading *reading, size_t size, uint64_t *value)
 {
     if (reading->end - reading->offset < size)
         return false;
-    if (reading->offset + size > reading->window_offset + reading->window.bytes.count) {
-        size_t wanted = MIN(reading->trace->file_size - reading->offset, (uint64_t)WINDOW_SIZE);
-        if (!xray_batch_load(&reading->window, reading->trace, reading->offset, wanted,
-                             reading->err))
-            return false;
-        reading->window_offset = reading->offset;
-    }
-    *value = xray_field(reading->window.bytes.items + (reading->offset - reading->window_offset),
-                        size, false);
+    const uint8_t *bytes = xray_look(&reading->window, reading->trace, reading->offset, size,
+                                     WINDOW_SIZE, reading->err);
+    if (!bytes)
+        return false;
+    *value = xray_field(bytes, size, false);
     reading->offset += size;
     return true;
 }
@@ -54,16 +47,13 @@ static struct trace_node *node_of_path(struct reading *reading, struct tree *tre
 {
     uint32_t node = TRACE_NONE;
     for (size_t i = reading->path.count; i--;) {
-        uint32_t function =
-            xray_functions_row(reading->functions, reading->path.items[i], XRAY_ENTER);
-        uint64_t key = (uint64_t)(node + 1) << 32 | function;
-        uint64_t child = map_get(&tree->children, key);
-        if (!child) {
-            vector_push(&tree->nodes, (struct trace_node){.parent = node, .function = function});
-            child = tree->nodes.count;
-            map_put(&tree->children, key, child);
-        }
-        node = (uint32_t)child - 1;
+        struct trace_node next = {
+            .parent = node,
+            .function = xray_import_function(reading->import, reading->path.items[i], XRAY_ENTER)};
+        node =
+            index_intern(&tree->children, (uint64_t)node << 32 | next.function, tree->nodes.count);
+        if (node == tree->nodes.count)
+            vector_push(&tree->nodes, next);
     }
     return &tree->nodes.items[node];
 }
@@ -98,12 +88,10 @@ static bool read_record(struct reading *reading, struct tree *tree)
 
 static struct tree *tree_of(struct reading *reading, uint64_t tid)
 {
-    if (!map_get(&reading->threads, tid)) {
-        vector_push(&reading->profile->trees, (struct tree){0});
-        trace_add_thread(reading->trace, &(struct trace_thread){.tid = (uint32_t)tid, .name = ""});
-        map_put(&reading->threads, tid, reading->profile->trees.count);
-    }
-    return &reading->profile->trees.items[map_get(&reading->threads, tid) - 1];
+    uint32_t number = index_intern(&reading->threads, tid, reading->trees.count);
+    if (number == reading->trees.count)
+        vector_push(&reading->trees, (struct tree){.tid = (uint32_t)tid});
+    return &reading->trees.items[number];
 }
 
 static void read_blocks(struct reading *reading)
@@ -136,34 +124,21 @@ static void read_blocks(struct reading *reading)
 }
 
 #ifdef __x86_64__
-// The time and the counter at one moment: the tightest of a few tries, in case of a preemption.
-static void read_clocks(double *seconds, double *ticks)
+static uint64_t raw_ns(void)
 {
-    uint64_t best = UINT64_MAX;
-    for (int i = 0; i < 8; i++) {
-        struct timespec now;
-        uint64_t before = __builtin_ia32_rdtsc();
-        clock_gettime(CLOCK_MONOTONIC_RAW, &now);
-        uint64_t spread = __builtin_ia32_rdtsc() - before;
-        if (spread <= best) {
-            best = spread;
-            *seconds = (double)now.tv_sec + (double)now.tv_nsec / NS_PER_SECOND;
-            *ticks = (double)before + (double)spread / 2;
-        }
-    }
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC_RAW, &now);
+    return (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec;
 }
 
-// Rounded, so that every run gets the same.
+// The counter's rate on this machine, rounded so that every run gets the same.
 static uint64_t local_frequency(void)
 {
     const uint64_t step = 10000000;
-    double seconds[2] = {0};
-    double ticks[2] = {0};
-    read_clocks(&seconds[0], &ticks[0]);
+    struct counter_reading start = counter_compare(raw_ns);
     nanosleep(&(struct timespec){.tv_nsec = 10000000}, NULL);
-    read_clocks(&seconds[1], &ticks[1]);
-    double steps = (ticks[1] - ticks[0]) / (seconds[1] - seconds[0]) / (double)step;
-    return steps >= 1 && steps < 1e4 ? (uint64_t)__builtin_round(steps) * step : NS_PER_SECOND;
+    uint64_t steps = (counter_frequency(start, counter_compare(raw_ns)) + step / 2) / step;
+    return steps >= 1 && steps < 10000 ? steps * step : NS_PER_SECOND;
 }
 #else
 // Elsewhere XRay's ticks are nanoseconds.
@@ -191,43 +166,21 @@ static bool choose_frequency(struct trace *trace, struct error *err)
 
 // A frame that never ended has no time of its own, and XRay takes too much off one that an
 // exception passed through; each gets at least that of its callees.
-static void settle(struct trace *trace, struct tree *tree, struct trace_thread *thread)
+static void write_tree(struct xray_import *import, struct tree *tree)
 {
+    struct trace_thread thread = {.tid = tree->tid, .name = ""};
     SCOPED(free_pointer) uint64_t *callees = xcalloc(tree->nodes.count + 1, sizeof *callees);
     for (size_t i = tree->nodes.count; i--;) {
         struct trace_node *node = &tree->nodes.items[i];
-        node->total = MAX(xray_ticks_to_ns(node->total, trace->ticks_per_second), callees[i]);
-        uint64_t *sum = node->parent == TRACE_NONE ? &thread->end : &callees[node->parent];
+        node->total = MAX(xray_import_ns(import, node->total), callees[i]);
+        uint64_t *sum = node->parent == TRACE_NONE ? &thread.end : &callees[node->parent];
         *sum = bounded_sum(*sum, node->total);
     }
-    trace->duration = MAX(trace->duration, thread->end);
-    map_free(&tree->children);
-}
-
-static bool read_trees(struct trace *trace, bool (*visit)(void *context, const struct trace_tree *),
-                       void *context, struct error *err)
-{
-    (void)err;
-    const struct profile_source *profile = (struct profile_source *)trace->source;
-    for (size_t i = 0; i < profile->trees.count; i++) {
-        const struct tree *tree = &profile->trees.items[i];
-        struct trace_tree whole = {
-            .thread = (uint32_t)i, .nodes = tree->nodes.items, .node_count = tree->nodes.count};
-        if (!visit(context, &whole))
-            break;
-    }
-    return true;
-}
-
-static void close_profile(struct trace_source *source)
-{
-    struct profile_source *profile = (struct profile_source *)source;
-    for (size_t i = 0; i < profile->trees.count; i++) {
-        free(profile->trees.items[i].nodes.items);
-        map_free(&profile->trees.items[i].children);
-    }
-    free(profile->trees.items);
-    free(profile);
+    import->file->duration = MAX(import->file->duration, thread.end);
+    trace_writer_tree(import->writer, &(struct trace_tree){.thread = trace_writer_add_thread(
+                                                               import->writer, &thread),
+                                                           .nodes = tree->nodes.items,
+                                                           .node_count = tree->nodes.count});
 }
 
 static bool read_header(struct reading *reading)
@@ -248,39 +201,34 @@ static bool read_header(struct reading *reading)
                          ", and this Fluoro reads version %" PRIx64,
                          trace->path, header.version, XRAY_PROFILE_VERSION);
     trace->version = 20180424; // XRay writes this date in hexadecimal
-    trace->mode = MODE_PROFILE;
-    trace->started_unix_ns = header.unix_ns;
-    trace_add_process(trace,
-                      &(struct trace_process){.pid = (uint32_t)header.pid,
-                                              .name = xray_functions_program(reading->functions),
-                                              .wait_status = -1});
+    xray_import_begin(reading->import, MODE_PROFILE, header.unix_ns);
+    xray_import_process(reading->import, (uint32_t)header.pid);
     return true;
 }
 
 static void free_reading(struct reading *reading)
 {
-    map_free(&reading->threads);
-    xray_batch_free(&reading->window);
+    for (size_t i = 0; i < reading->trees.count; i++) {
+        free(reading->trees.items[i].nodes.items);
+        index_free(&reading->trees.items[i].children);
+    }
+    free(reading->trees.items);
+    index_free(&reading->threads);
+    bytes_free(&reading->window.bytes);
     free(reading->path.items);
 }
 
-bool xray_profile_open(struct trace *trace, struct xray_functions *functions, struct error *err)
+bool xray_import_profile(struct xray_import *import, struct error *err)
 {
-    static const struct trace_source_ops ops = {.read_trees = read_trees, .close = close_profile};
-    struct profile_source *profile = xcalloc(1, sizeof *profile);
-    profile->source.ops = &ops;
-    trace->source = &profile->source;
+    struct trace *trace = import->file;
     SCOPED(free_reading)
-    struct reading reading = {.trace = trace,
-                              .functions = functions,
-                              .profile = profile,
-                              .err = err,
-                              .end = trace->file_size};
+    struct reading reading = {
+        .import = import, .trace = trace, .err = err, .end = trace->file_size};
     if (!read_header(&reading) || !choose_frequency(trace, err))
         return false;
     read_blocks(&reading);
-    for (size_t i = 0; i < profile->trees.count; i++)
-        settle(trace, &profile->trees.items[i], &trace->threads[i]);
+    for (size_t i = 0; i < reading.trees.count; i++)
+        write_tree(import, &reading.trees.items[i]);
     if (reading.wrapped)
         trace_warn(
             trace,

@@ -62,11 +62,11 @@ static bool attach_argument(struct xray_batch *batch, const uint8_t *bytes, bool
     return true;
 }
 
-// Where the records from `at` on stop being arguments of the call before them.
-static size_t skip_arguments(const struct xray_batch *batch, size_t at, bool swapped)
+// Where the `count` records at `bytes` stop being arguments, from record `at` on.
+static size_t skip_arguments(const uint8_t *bytes, size_t count, size_t at, bool swapped)
 {
-    size_t limit = MIN(batch->bytes.count / RECORD_SIZE, at + BORROWED_RECORDS);
-    while (at < limit && is_argument(batch->bytes.items + at * RECORD_SIZE, swapped))
+    size_t limit = MIN(count, at + BORROWED_RECORDS);
+    while (at < limit && is_argument(bytes + at * RECORD_SIZE, swapped))
         at++;
     return at;
 }
@@ -87,26 +87,25 @@ static void report(const struct basic_log *basic)
 }
 
 // Inlined for each byte order, which takes the swapping out of the usual one.
-__attribute__((always_inline)) static inline void
-parse_records(struct xray_batch *batch, uint64_t first, bool swapped, struct damage *damage)
+__attribute__((always_inline)) static inline void parse_records(struct xray_batch *batch,
+                                                                const uint8_t *base, size_t count,
+                                                                uint64_t first, bool swapped,
+                                                                struct damage *damage)
 {
-    size_t end = MIN(batch->bytes.count / RECORD_SIZE, (size_t)CHUNK_RECORDS);
-    end = skip_arguments(batch, end, swapped);
-    const uint8_t *base = batch->bytes.items;
-    struct xray_record *records = batch->records.items;
-    size_t count = 0;
-    for (size_t i = first ? skip_arguments(batch, 0, swapped) : 0; i < end; i++) {
+    size_t end = skip_arguments(base, count, MIN(count, (size_t)CHUNK_RECORDS), swapped);
+    struct xray_record *next = batch->records.items;
+    for (size_t i = first ? skip_arguments(base, count, 0, swapped) : 0; i < end; i++) {
         const uint8_t *bytes = base + i * RECORD_SIZE;
-        if (likely(parse_function(bytes, swapped, &records[count]))) {
-            count++;
+        if (likely(parse_function(bytes, swapped, next))) {
+            next++;
         } else if (is_argument(bytes, swapped)) {
-            batch->records.count = count;
+            batch->records.count = (size_t)(next - batch->records.items);
             damage->arguments += !attach_argument(batch, bytes, swapped);
         } else if (damage->records++ == 0) {
             damage->first_offset = offset_of(first + i);
         }
     }
-    batch->records.count = count;
+    batch->records.count = (size_t)(next - batch->records.items);
 }
 
 static bool decode(struct xray_log *log, size_t chunk, struct xray_batch *batch, struct error *err)
@@ -114,15 +113,17 @@ static bool decode(struct xray_log *log, size_t chunk, struct xray_batch *batch,
     struct basic_log *basic = (struct basic_log *)log;
     uint64_t first = (uint64_t)chunk * CHUNK_RECORDS;
     size_t count = MIN(basic->record_count - first, (uint64_t)CHUNK_RECORDS + BORROWED_RECORDS);
-    if (!xray_batch_load(batch, log->trace, offset_of(first), count * RECORD_SIZE, err))
+    const uint8_t *bytes =
+        xray_look(&log->window, log->trace, offset_of(first), count * RECORD_SIZE, 0, err);
+    if (!bytes)
         return false;
     vector_reserve(&batch->records, MIN(count, (size_t)CHUNK_RECORDS + 1));
 
     struct damage damage = basic->damage;
     if (log->swapped)
-        parse_records(batch, first, true, &damage);
+        parse_records(batch, bytes, count, first, true, &damage);
     else
-        parse_records(batch, first, false, &damage);
+        parse_records(batch, bytes, count, first, false, &damage);
     if (chunk == basic->chunks_checked) {
         basic->damage = damage;
         if (++basic->chunks_checked == log->chunk_count)

@@ -19,7 +19,6 @@ struct open_chunk {
 struct merge {
     VECTOR(struct place) waiting;
     VECTOR(struct open_chunk) heap;
-    struct xray_batch spare; // the memory of a chunk that has ended
 };
 
 static bool precedes(struct place a, struct place b)
@@ -36,14 +35,14 @@ static int compare_places(const void *a, const void *b)
 
 static bool list_chunks(struct xray_log *log, struct merge *merge, struct error *err)
 {
-    struct xray_batch *batch = &merge->spare;
+    SCOPED(xray_batch_free) struct xray_batch batch = {0};
     for (size_t chunk = 0; chunk < log->chunk_count; chunk++) {
-        if (!xray_log_decode(log, chunk, batch, err))
+        if (!xray_log_decode(log, chunk, &batch, err))
             return false;
         uint64_t earliest = UINT64_MAX;
-        for (size_t i = 0; i < batch->records.count; i++)
-            earliest = MIN(earliest, batch->records.items[i].time);
-        if (batch->records.count)
+        for (size_t i = 0; i < batch.records.count; i++)
+            earliest = MIN(earliest, batch.records.items[i].time);
+        if (batch.records.count)
             vector_push(&merge->waiting, (struct place){earliest, chunk});
     }
     if (merge->waiting.count)
@@ -92,32 +91,18 @@ static void sift_down(struct merge *merge)
 static bool open_chunk(struct xray_log *log, struct merge *merge, struct place place,
                        struct error *err)
 {
-    if (!xray_log_decode(log, place.chunk, &merge->spare, err))
-        return false;
-    if (merge->spare.records.count == 0)
-        return true;
-    sort_batch(&merge->spare);
-    struct open_chunk chunk = {place, merge->spare, 0};
-    chunk.next.time = chunk.batch.records.items[0].time;
-    chunk.batch.bytes.items = NULL; // the scratch stays with the spare
-    chunk.batch.bytes.capacity = 0;
-    merge->spare = (struct xray_batch){.bytes = merge->spare.bytes};
+    struct open_chunk chunk = {.next = place};
+    if (!xray_log_decode(log, place.chunk, &chunk.batch, err) || !chunk.batch.records.count) {
+        xray_batch_free(&chunk.batch);
+        return !err->kind;
+    }
+    sort_batch(&chunk.batch);
     vector_push(&merge->heap, chunk);
     struct open_chunk *heap = merge->heap.items;
     for (size_t at = merge->heap.count - 1; at && precedes(heap[at].next, heap[(at - 1) / 2].next);
          at = (at - 1) / 2)
         swap(&heap[at], &heap[(at - 1) / 2]);
     return true;
-}
-
-static void close_first(struct merge *merge)
-{
-    struct open_chunk *first = merge->heap.items;
-    free(merge->spare.records.items);
-    free(merge->spare.payloads.items);
-    first->batch.bytes = merge->spare.bytes;
-    merge->spare = first->batch;
-    *first = merge->heap.items[--merge->heap.count];
 }
 
 // Gives the first chunk's records, up to `limit` or the next record of another open chunk.
@@ -135,8 +120,10 @@ static bool give_run(struct merge *merge, struct place limit, xray_visit *visit,
             break;
     }
     bool go_on = visit(context, records + from, first->at - from);
-    if (first->at == first->batch.records.count)
-        close_first(merge);
+    if (first->at == first->batch.records.count) {
+        xray_batch_free(&first->batch);
+        *first = merge->heap.items[--merge->heap.count];
+    }
     sift_down(merge);
     return go_on;
 }
@@ -145,7 +132,6 @@ static void free_merge(struct merge *merge)
 {
     for (size_t i = 0; i < merge->heap.count; i++)
         xray_batch_free(&merge->heap.items[i].batch);
-    xray_batch_free(&merge->spare);
     free(merge->heap.items);
     free(merge->waiting.items);
 }

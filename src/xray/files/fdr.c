@@ -3,34 +3,27 @@
 #include <stdlib.h>
 
 #include "base/units.h"
-#include "xray/files/fdr_parse.h"
+#include "xray/files/fdr_scan.h"
 #include "xray/files/listing.h"
 
 enum { CHUNK_SIZE = 32 << 10 };
 
-struct state {
-    uint64_t time;
-    uint32_t tid, pid;
-    int32_t function;
-    uint16_t cpu;
-};
-
 struct chunk {
     uint64_t offset, size;
-    struct state state;
+    struct xray_record state; // what the items so far imply for the next record
 };
 
 struct buffer {
-    uint32_t thread; // numbered by first appearance, and later by place in the listing
+    struct xray_owner owner;
     bool has_records;
     uint64_t first_time; // of its first record
     uint64_t wall_us;
     uint64_t checksum;
-    struct state last;
+    struct xray_record last;
     size_t first_chunk, chunk_count;
 };
 
-struct index {
+struct contents {
     VECTOR(struct chunk) chunks;
     VECTOR(struct buffer) buffers;
 };
@@ -41,11 +34,12 @@ struct fdr_log {
 };
 
 // Returns whether the item is a record of its own: a function record or an event.
-static inline bool advance(const struct xray_log *log, struct state *state,
+static inline bool advance(const struct xray_log *log, struct xray_record *state,
                            const struct fdr_item *item)
 {
     if (likely(item->tag == FDR_FUNCTION)) {
         state->function = item->id;
+        state->kind = item->kind;
         state->time += (uint64_t)item->delta;
         return true;
     }
@@ -53,6 +47,7 @@ static inline bool advance(const struct xray_log *log, struct state *state,
     case XRAY_FDR_CUSTOM_EVENT:
     case XRAY_FDR_TYPED_EVENT:
         state->time += (uint64_t)item->delta;
+        state->kind = item->tag == XRAY_FDR_TYPED_EVENT ? XRAY_TYPED_EVENT : XRAY_CUSTOM_EVENT;
         return true;
     case XRAY_FDR_NEW_BUFFER:
         state->tid = (uint32_t)item->id;
@@ -74,21 +69,10 @@ static inline bool advance(const struct xray_log *log, struct state *state,
     }
 }
 
-static inline struct xray_record record_of(const struct state *state, uint8_t kind)
-{
-    return (struct xray_record){.time = state->time,
-                                .function = state->function,
-                                .tid = state->tid,
-                                .pid = state->pid,
-                                .cpu = state->cpu,
-                                .kind = kind};
-}
-
 static void complete_event(const struct xray_log *log, const struct fdr_item *item,
                            struct xray_batch *batch)
 {
     struct xray_record *record = &batch->records.items[batch->records.count - 1];
-    record->kind = item->tag == XRAY_FDR_TYPED_EVENT ? XRAY_TYPED_EVENT : XRAY_CUSTOM_EVENT;
     record->type = item->type;
     if (record->kind == XRAY_CUSTOM_EVENT && log->header.version < 5) {
         record->time = item->value;
@@ -97,79 +81,71 @@ static void complete_event(const struct xray_log *log, const struct fdr_item *it
     xray_batch_attach(batch, item->data, item->size);
 }
 
-static void attach_argument(struct xray_batch *batch, uint64_t value)
-{
-    if (batch->records.count == 0)
-        return;
-    struct xray_record *call = &batch->records.items[batch->records.count - 1];
-    if (xray_is_entry(call)) {
-        call->kind = XRAY_ENTER_ARG;
-        xray_batch_attach(batch, &value, sizeof value);
-    }
-}
-
 // The bulk path. Decodes the function records from byte `at` on, and returns where they end.
-static size_t decode_calls(struct xray_batch *batch, size_t at, struct state *state)
+static size_t decode_calls(struct xray_batch *batch, const uint8_t *bytes, size_t size, size_t at,
+                           struct xray_record *state)
 {
-    const uint8_t *bytes = batch->bytes.items;
-    size_t end = MIN(batch->bytes.count, at + CHUNK_SIZE);
+    size_t end = MIN(size, at + CHUNK_SIZE);
     vector_reserve(&batch->records, batch->records.count + (end - at) / FDR_FUNCTION_SIZE + 1);
     struct xray_record *out = batch->records.items + batch->records.count;
-    struct state now = *state;
+    struct xray_record now = *state;
     for (struct fdr_call call;
          at + FDR_FUNCTION_SIZE <= end && fdr_parse_call(bytes + at, false, &call);
          at += FDR_FUNCTION_SIZE) {
         now.time += call.delta;
         now.function = call.id;
-        *out++ = record_of(&now, call.kind);
+        now.kind = call.kind;
+        *out++ = now;
     }
     batch->records.count = (size_t)(out - batch->records.items);
     *state = now;
     return at;
 }
 
-static bool decode(struct xray_log *log, size_t index, struct xray_batch *batch, struct error *err)
+static bool decode(struct xray_log *log, size_t number, struct xray_batch *batch, struct error *err)
 {
-    const struct chunk *chunk = &((struct fdr_log *)log)->chunks[index];
-    if (!xray_batch_load(batch, log->trace, chunk->offset, chunk->size, err))
+    const struct chunk *chunk = &((struct fdr_log *)log)->chunks[number];
+    const uint8_t *bytes = xray_look(&log->window, log->trace, chunk->offset, chunk->size, 0, err);
+    if (!bytes)
         return false;
-    struct state state = chunk->state;
+    struct xray_record state = chunk->state;
     struct fdr_item item;
     for (size_t at = 0; at < chunk->size; at += item.length) {
         if (!log->swapped)
-            at = decode_calls(batch, at, &state);
+            at = decode_calls(batch, bytes, chunk->size, at, &state);
         size_t left = chunk->size - at;
         if (left == 0)
             break;
-        if (!fdr_parse(log, batch->bytes.items + at, left, &item) || item.length > left)
+        if (!fdr_parse(log, bytes + at, left, &item) || item.length > left)
             return error_set(err, ERR_IO, "%s changed while it was being read", log->trace->path);
         if (likely(advance(log, &state, &item))) {
-            vector_push(&batch->records, record_of(&state, item.kind));
+            vector_push(&batch->records, state);
             if (unlikely(item.tag != FDR_FUNCTION))
                 complete_event(log, &item, batch);
         } else if (item.tag == XRAY_FDR_ARGUMENT) {
-            attach_argument(batch, item.value);
+            xray_batch_add_argument(batch, item.value);
         }
     }
     return true;
 }
 
-static inline uint64_t fingerprint(const struct state *state, uint8_t kind)
+// A buffer's checksum is the sum of this over its records.
+static inline uint64_t fingerprint(const struct xray_record *state, uint8_t kind)
 {
     return (state->time + 1) * ((uint64_t)state->function << 3 | kind << 1 | 1);
 }
 
 // The bulk path, after a buffer's first record.
-static void add_calls(struct index *index, struct fdr_scanner *scanner)
+static void add_calls(struct contents *contents, struct fdr_scanner *scanner)
 {
-    struct buffer *buffer = &index->buffers.items[index->buffers.count - 1];
+    struct buffer *buffer = &contents->buffers.items[contents->buffers.count - 1];
     if (!buffer->has_records)
         return;
-    struct chunk *chunk = &index->chunks.items[index->chunks.count - 1];
+    struct chunk *chunk = &contents->chunks.items[contents->chunks.count - 1];
     const uint8_t *bytes = NULL;
     size_t size = fdr_scanner_take_calls(
         scanner, CHUNK_SIZE - MIN(chunk->size, (uint64_t)CHUNK_SIZE), &bytes);
-    struct state state = buffer->last;
+    struct xray_record state = buffer->last;
     uint64_t checksum = 0;
     for (size_t at = 0; at < size; at += FDR_FUNCTION_SIZE) {
         struct fdr_call call;
@@ -183,15 +159,15 @@ static void add_calls(struct index *index, struct fdr_scanner *scanner)
     chunk->size += size;
 }
 
-static void add_item(const struct xray_log *log, struct index *index, const struct fdr_item *item,
-                     uint64_t end)
+static void add_item(const struct xray_log *log, struct contents *contents,
+                     const struct fdr_item *item, uint64_t end)
 {
-    struct buffer *buffer = &index->buffers.items[index->buffers.count - 1];
+    struct buffer *buffer = &contents->buffers.items[contents->buffers.count - 1];
     struct chunk *chunk =
-        buffer->chunk_count ? &index->chunks.items[index->chunks.count - 1] : NULL;
+        buffer->chunk_count ? &contents->chunks.items[contents->chunks.count - 1] : NULL;
     if (unlikely(!chunk || (chunk->size >= CHUNK_SIZE && item->tag != XRAY_FDR_ARGUMENT))) {
-        vector_push(&index->chunks, (struct chunk){end - item->length, 0, buffer->last});
-        chunk = &index->chunks.items[index->chunks.count - 1];
+        vector_push(&contents->chunks, (struct chunk){end - item->length, 0, buffer->last});
+        chunk = &contents->chunks.items[contents->chunks.count - 1];
         buffer->chunk_count++;
     }
     chunk->size += item->length;
@@ -203,40 +179,29 @@ static void add_item(const struct xray_log *log, struct index *index, const stru
     } else if (item->tag == XRAY_FDR_WALL_TIME) {
         buffer->wall_us = item->value * 1000000 + (uint64_t)item->delta;
     }
+    buffer->owner = (struct xray_owner){.pid = buffer->last.pid, .tid = buffer->last.tid};
 }
 
-static bool scan(const struct xray_log *log, struct index *index, struct error *err)
+static bool scan(struct xray_log *log, struct contents *contents, struct error *err)
 {
-    SCOPED(fdr_scanner_free) struct fdr_scanner scanner = {.log = log};
+    struct fdr_scanner scanner = {.log = log};
     struct fdr_item item;
     while (fdr_scanner_next(&scanner, &item, err)) {
-        if (unlikely(scanner.starts_buffer || index->buffers.count == 0))
-            vector_push(&index->buffers, (struct buffer){.first_chunk = index->chunks.count});
+        if (unlikely(scanner.starts_buffer || contents->buffers.count == 0))
+            vector_push(&contents->buffers, (struct buffer){.first_chunk = contents->chunks.count});
         if (item.tag != XRAY_FDR_END_OF_BUFFER)
-            add_item(log, index, &item, scanner.offset);
-        add_calls(index, &scanner);
+            add_item(log, contents, &item, scanner.offset);
+        add_calls(contents, &scanner);
     }
     return !err->kind;
-}
-
-static void number_threads(struct index *index)
-{
-    struct xray_thread_listing listing = {0};
-    for (size_t i = 0; i < index->buffers.count; i++) {
-        struct buffer *buffer = &index->buffers.items[i];
-        buffer->thread = xray_thread_listing_add(&listing, buffer->last.pid, buffer->last.tid);
-    }
-    SCOPED(free_pointer) uint32_t *places = xray_thread_listing_finish(&listing);
-    for (size_t i = 0; i < index->buffers.count; i++)
-        index->buffers.items[i].thread = places[index->buffers.items[i].thread];
 }
 
 static int compare_buffers(const void *left, const void *right)
 {
     const struct buffer *a = left;
     const struct buffer *b = right;
-    if (a->thread != b->thread)
-        return a->thread < b->thread ? -1 : 1;
+    if (a->owner.place != b->owner.place)
+        return a->owner.place < b->owner.place ? -1 : 1;
     if (a->first_time != b->first_time)
         return a->first_time < b->first_time ? -1 : 1;
     if (a->wall_us != b->wall_us)
@@ -250,17 +215,18 @@ static bool is_repeat(const struct buffer *a, const struct buffer *b)
     return a->first_time == b->first_time && a->wall_us == b->wall_us && a->checksum == b->checksum;
 }
 
-static void arrange(struct fdr_log *fdr, struct index *index)
+static void arrange(struct fdr_log *fdr, struct contents *contents)
 {
-    number_threads(index);
-    if (index->buffers.count)
-        qsort(index->buffers.items, index->buffers.count, sizeof(struct buffer), compare_buffers);
-    fdr->chunks = xcalloc(index->chunks.count + 1, sizeof *fdr->chunks);
+    xray_place_owners(contents->buffers.items, contents->buffers.count, sizeof(struct buffer));
+    if (contents->buffers.count)
+        qsort(contents->buffers.items, contents->buffers.count, sizeof(struct buffer),
+              compare_buffers);
+    fdr->chunks = xcalloc(contents->chunks.count + 1, sizeof *fdr->chunks);
     const struct buffer *before = NULL;
     size_t repeats = 0;
-    for (size_t i = 0; i < index->buffers.count; i++) {
-        const struct buffer *buffer = &index->buffers.items[i];
-        bool continues = before && before->thread == buffer->thread;
+    for (size_t i = 0; i < contents->buffers.count; i++) {
+        const struct buffer *buffer = &contents->buffers.items[i];
+        bool continues = before && before->owner.place == buffer->owner.place;
         if (!buffer->has_records)
             continue;
         if (continues && is_repeat(before, buffer)) {
@@ -268,7 +234,7 @@ static void arrange(struct fdr_log *fdr, struct index *index)
             continue;
         }
         struct chunk *first = &fdr->chunks[fdr->log.chunk_count];
-        memcpy(first, &index->chunks.items[buffer->first_chunk],
+        memcpy(first, &contents->chunks.items[buffer->first_chunk],
                buffer->chunk_count * sizeof *first);
         first->state.function = continues ? before->last.function : 0;
         fdr->log.chunk_count += buffer->chunk_count;
@@ -286,21 +252,23 @@ static void release(struct xray_log *log)
     free(((struct fdr_log *)log)->chunks);
 }
 
-static void free_index(struct index *index)
+static void free_contents(struct contents *contents)
 {
-    free(index->chunks.items);
-    free(index->buffers.items);
+    free(contents->chunks.items);
+    free(contents->buffers.items);
 }
 
 struct xray_log *xray_fdr_open(const struct xray_log *base, struct error *err)
 {
-    SCOPED(free_index) struct index index = {0};
-    if (!scan(base, &index, err))
-        return NULL;
+    SCOPED(free_contents) struct contents contents = {0};
     struct fdr_log *fdr = xcalloc(1, sizeof *fdr);
-    fdr->log = *base;
-    fdr->log.decode = decode;
-    fdr->log.release = release;
-    arrange(fdr, &index);
-    return &fdr->log;
+    struct xray_log *log = &fdr->log;
+    *log = *base;
+    log->decode = decode;
+    log->release = release;
+    if (scan(log, &contents, err))
+        arrange(fdr, &contents);
+    else
+        xray_log_close(&log);
+    return log;
 }

@@ -1,7 +1,8 @@
+#include "xray/files/fdr_scan.h"
+
 #include <inttypes.h>
 
 #include "base/units.h"
-#include "xray/files/fdr_parse.h"
 
 enum { WINDOW_SIZE = 256 << 10 };
 
@@ -22,7 +23,7 @@ static bool parse_event(const struct xray_log *log, const uint8_t *bytes, struct
     return item->size <= INT32_MAX;
 }
 
-bool fdr_parse_metadata(const struct xray_log *log, const uint8_t *bytes, struct fdr_item *item)
+static bool parse_metadata(const struct xray_log *log, const uint8_t *bytes, struct fdr_item *item)
 {
     *item = (struct fdr_item){.tag = bytes[0], .length = FDR_METADATA_SIZE};
     switch (item->tag) {
@@ -53,19 +54,26 @@ bool fdr_parse_metadata(const struct xray_log *log, const uint8_t *bytes, struct
     }
 }
 
-// `size` bytes at `offset`, which the caller knows to lie in the file. NULL on failure.
-static inline const uint8_t *look(struct fdr_scanner *scanner, uint64_t offset, size_t size,
-                                  struct error *err)
+bool fdr_parse(const struct xray_log *log, const uint8_t *bytes, size_t size, struct fdr_item *item)
 {
-    const struct trace *trace = scanner->log->trace;
-    if (unlikely(offset < scanner->window_offset ||
-                 offset + size > scanner->window_offset + scanner->window.bytes.count)) {
-        size_t wanted = MIN(trace->file_size - offset, MAX(size, (size_t)WINDOW_SIZE));
-        if (!xray_batch_load(&scanner->window, trace, offset, wanted, err))
-            return NULL;
-        scanner->window_offset = offset;
-    }
-    return scanner->window.bytes.items + (offset - scanner->window_offset);
+    if (size < FDR_FUNCTION_SIZE)
+        return false;
+    if (bytes[0] & 1)
+        return size >= FDR_METADATA_SIZE && parse_metadata(log, bytes, item);
+    struct fdr_call call;
+    bool sound = fdr_parse_call(bytes, log->swapped, &call);
+    *item = (struct fdr_item){.tag = FDR_FUNCTION,
+                              .kind = call.kind,
+                              .id = call.id,
+                              .delta = call.delta,
+                              .length = FDR_FUNCTION_SIZE};
+    return sound;
+}
+
+static const uint8_t *look(struct fdr_scanner *scanner, uint64_t offset, size_t size,
+                           struct error *err)
+{
+    return xray_look(&scanner->log->window, scanner->log->trace, offset, size, WINDOW_SIZE, err);
 }
 
 // Whether a buffer's opening records lie at `offset`, as many as the file has room for.
@@ -194,10 +202,11 @@ bool fdr_scanner_next(struct fdr_scanner *scanner, struct fdr_item *item, struct
 
 size_t fdr_scanner_take_calls(struct fdr_scanner *scanner, size_t most, const uint8_t **bytes)
 {
-    uint64_t end = MIN(scanner->buffer_end, scanner->window_offset + scanner->window.bytes.count);
-    if (scanner->offset < scanner->window_offset || scanner->offset >= end || scanner->log->swapped)
+    const struct xray_window *window = &scanner->log->window;
+    uint64_t end = MIN(scanner->buffer_end, window->offset + window->bytes.size);
+    if (scanner->offset < window->offset || scanner->offset >= end || scanner->log->swapped)
         return 0;
-    const uint8_t *first = scanner->window.bytes.items + (scanner->offset - scanner->window_offset);
+    const uint8_t *first = window->bytes.data + (scanner->offset - window->offset);
     size_t room = MIN(end - scanner->offset, most);
     size_t size = 0;
     for (struct fdr_call call;
@@ -206,9 +215,4 @@ size_t fdr_scanner_take_calls(struct fdr_scanner *scanner, size_t most, const ui
     scanner->offset += size;
     *bytes = first;
     return size;
-}
-
-void fdr_scanner_free(struct fdr_scanner *scanner)
-{
-    xray_batch_free(&scanner->window);
 }

@@ -1,4 +1,4 @@
-// Between log.c and the reader of each format. Private to src/trace/xray.
+// What log.c and the readers of the formats share.
 #pragma once
 
 #include <string.h>
@@ -13,19 +13,18 @@ struct xray_log *xray_fdr_open(const struct xray_log *base, struct error *err);
 struct xray_log *xray_yaml_open(const struct xray_log *base, struct error *err);
 struct xray_log *xray_recording_open(const struct xray_log *base);
 
-// Makes the trace's tables, and its source, from an XRay profile.
-struct xray_functions;
-bool xray_profile_open(struct trace *trace, struct xray_functions *functions, struct error *err);
-
 bool xray_log_read_by_time(struct xray_log *log, xray_visit *visit, void *context,
                            struct error *err);
 
 // Adds to the data of the batch's last record.
 void xray_batch_attach(struct xray_batch *batch, const void *data, size_t size);
+// Gives the batch's last record an argument, if it is the entry of a new call.
+void xray_batch_add_argument(struct xray_batch *batch, uint64_t value);
 
-// Fills batch->bytes, and fails if the file has become too short.
-bool xray_batch_load(struct xray_batch *batch, const struct trace *trace, uint64_t offset,
-                     size_t size, struct error *err);
+// Returns the `size` bytes at `offset`, which the caller knows to lie in the file, or NULL on
+// failure. Unless the window holds them, it is filled with up to `ahead` bytes from there.
+const uint8_t *xray_look(struct xray_window *window, const struct trace *file, uint64_t offset,
+                         size_t size, size_t ahead, struct error *err);
 
 // An unsigned field of 2, 4 or 8 bytes.
 static inline uint64_t xray_field(const uint8_t *bytes, size_t size, bool swapped)

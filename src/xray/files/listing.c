@@ -1,7 +1,10 @@
 #include "xray/files/listing.h"
 
-#include <stdbool.h>
 #include <stdlib.h>
+#include <string.h>
+
+#include "base/index.h"
+#include "base/memory.h"
 
 // Keys that collide more than this come from a hostile file; those are listed as they came.
 enum { FIRST_SIZE = 64, MAX_PROBES = 1024 };
@@ -12,78 +15,72 @@ static uint64_t mix(uint64_t value)
     return value ^ value >> 31;
 }
 
-uint32_t xray_hash_id(uint32_t id)
+uint32_t xray_hash_id(const void *item)
 {
-    return id * 37U;
+    return *(const uint32_t *)item * 37U;
 }
 
-uint32_t xray_hash_edge(int32_t caller, int32_t callee)
+uint32_t xray_hash_pair(const void *item)
 {
-    return (uint32_t)mix((uint64_t)xray_hash_id((uint32_t)caller) << 32 |
-                         xray_hash_id((uint32_t)callee));
+    return (uint32_t)mix((uint64_t)xray_hash_id(item) << 32 |
+                         xray_hash_id((const uint32_t *)item + 1));
 }
 
-static uint32_t hash_thread(uint32_t pid, uint32_t tid)
+static uint32_t hash_owner(const void *item)
 {
-    return (uint32_t)mix(mix(pid) << 32 | xray_hash_id(tid));
+    const struct xray_owner *owner = item;
+    return (uint32_t)mix(mix(owner->pid) << 32 | xray_hash_id(&owner->tid));
 }
 
-// A slot holds 1 + an index, or 0.
-static bool place(uint32_t *slots, size_t size, const uint32_t *hashes, uint32_t index)
+// Rearranges the items as a table of `slot_count` slots with quadratic probing lists them.
+static void pass_through_table(char *items, size_t count, size_t size, size_t slot_count,
+                               uint32_t (*hash)(const void *item))
 {
-    size_t at = hashes[index] & (size - 1);
-    for (size_t step = 1; slots[at]; step++) {
-        if (step > MAX_PROBES)
-            return false;
-        at = (at + step) & (size - 1);
+    SCOPED(free_pointer) char *copy = memcpy(xmalloc(count * size), items, count * size);
+    SCOPED(free_pointer) const char **slots = (const char **)xcalloc(slot_count, sizeof *slots);
+    for (const char *item = copy; item < copy + count * size; item += size) {
+        size_t at = hash(item) & (slot_count - 1);
+        for (size_t step = 1; slots[at]; step++) {
+            if (step > MAX_PROBES)
+                return;
+            at = (at + step) & (slot_count - 1);
+        }
+        slots[at] = item;
     }
-    slots[at] = index + 1;
-    return true;
-}
-
-// Rearranges the first `count` of `order` as a table of `size` slots lists them.
-static void relist(uint32_t *order, size_t count, size_t size, const uint32_t *hashes)
-{
-    SCOPED(free_pointer) uint32_t *slots = xcalloc(size, sizeof *slots);
-    for (size_t i = 0; i < count; i++)
-        if (!place(slots, size, hashes, order[i]))
-            return;
-    for (size_t i = 0; i < size; i++)
+    for (size_t i = 0; i < slot_count; i++)
         if (slots[i])
-            *order++ = slots[i] - 1;
+            items = mempcpy(items, slots[i], size);
 }
 
-uint32_t *xray_listing(const uint32_t *hashes, size_t count)
+void xray_relist(void *items, size_t count, size_t size, uint32_t (*hash)(const void *item))
 {
-    uint32_t *order = xcalloc(count + 1, sizeof *order);
-    for (size_t i = 0; i < count; i++)
-        order[i] = (uint32_t)i;
     // The table doubles when it would be three quarters full, and takes its keys over in order.
-    for (size_t size = FIRST_SIZE, placed = 0; placed < count; size *= 2) {
-        placed = MIN(count, size / 4 * 3 - 1);
-        relist(order, placed, size, hashes);
+    for (size_t slot_count = FIRST_SIZE, placed = 0; placed < count; slot_count *= 2) {
+        placed = MIN(count, slot_count / 4 * 3 - 1);
+        pass_through_table(items, placed, size, slot_count, hash);
     }
-    return order;
 }
 
-uint32_t xray_thread_listing_add(struct xray_thread_listing *listing, uint32_t pid, uint32_t tid)
+static uint64_t key_of(const struct xray_owner *owner)
 {
-    uint64_t key = (uint64_t)pid << 32 | tid;
-    if (!map_get(&listing->numbers, key)) {
-        vector_push(&listing->hashes, hash_thread(pid, tid));
-        map_put(&listing->numbers, key, listing->hashes.count);
-    }
-    return (uint32_t)map_get(&listing->numbers, key) - 1;
+    return (uint64_t)owner->pid << 32 | owner->tid;
 }
 
-uint32_t *xray_thread_listing_finish(struct xray_thread_listing *listing)
+void xray_place_owners(void *items, size_t count, size_t size)
 {
-    size_t count = listing->hashes.count;
-    SCOPED(free_pointer) uint32_t *order = xray_listing(listing->hashes.items, count);
-    uint32_t *places = xcalloc(count + 1, sizeof *places);
-    for (size_t i = 0; i < count; i++)
-        places[order[i]] = (uint32_t)i;
-    map_free(&listing->numbers);
-    free(listing->hashes.items);
-    return places;
+    SCOPED(index_free) struct index places = {0};
+    VECTOR(struct xray_owner) threads = {0};
+    for (size_t i = 0; i < count; i++) {
+        const struct xray_owner *owner = (void *)((char *)items + i * size);
+        if (index_intern(&places, key_of(owner), threads.count) == threads.count)
+            vector_push(&threads, *owner);
+    }
+    xray_relist(threads.items, threads.count, sizeof *threads.items, hash_owner);
+    for (size_t i = 0; i < threads.count; i++)
+        index_put(&places, key_of(&threads.items[i]), i);
+    for (size_t i = 0; i < count; i++) {
+        struct xray_owner *owner = (void *)((char *)items + i * size);
+        owner->place = index_get(&places, key_of(owner));
+    }
+    free(threads.items);
 }

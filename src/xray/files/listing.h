@@ -2,23 +2,22 @@
 // them alike keeps its output and ours equal to the byte, down to how ties are ranked.
 #pragma once
 
-#include "base/map.h"
-#include "base/memory.h"
+#include <stddef.h>
+#include <stdint.h>
 
-uint32_t xray_hash_id(uint32_t id);
-uint32_t xray_hash_edge(int32_t caller, int32_t callee);
+// Each gives the hash of an item that starts with its key: one 32-bit id, or two.
+uint32_t xray_hash_id(const void *item);
+uint32_t xray_hash_pair(const void *item);
 
-// Takes the hashes of distinct keys in the order of their first use, and returns their indexes in
-// the order of the listing. The caller frees the result.
-uint32_t *xray_listing(const uint32_t *hashes, size_t count);
+// Takes items with distinct keys in the order of their first use, and rearranges them as llvm-xray
+// lists them.
+void xray_relist(void *items, size_t count, size_t size, uint32_t (*hash)(const void *item));
 
-// The threads of an FDR log. Zero is empty.
-struct xray_thread_listing {
-    struct map numbers;
-    VECTOR(uint32_t) hashes;
+// The thread that a buffer of an FDR log belongs to.
+struct xray_owner {
+    uint32_t pid, tid;
+    uint32_t place; // of the thread in the listing
 };
 
-// Returns the thread's number, which counts from 0 as threads first come.
-uint32_t xray_thread_listing_add(struct xray_thread_listing *listing, uint32_t pid, uint32_t tid);
-// Frees the listing, and returns each number's place in it. The caller frees the result.
-uint32_t *xray_thread_listing_finish(struct xray_thread_listing *listing);
+// Fills in `place` for items that each start with their owner, and are in the file's order.
+void xray_place_owners(void *items, size_t count, size_t size);

@@ -1,4 +1,6 @@
+// Tells the formats apart, and reads a log chunk by chunk through its format's decoder.
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "xray/files/formats.h"
 #include "xray/files/yaml.h"
@@ -43,7 +45,7 @@ static struct xray_file_header parse_header(const uint8_t *head)
     };
 }
 
-enum xray_format xray_format_detect(const uint8_t *head, size_t size)
+static enum xray_format detect(const uint8_t *head, size_t size)
 {
     enum { PLAUSIBLE_VERSION = 15 }; // so that a later version gets a message of its own
     if (size >= sizeof(uint64_t) && xray_field(head, sizeof(uint64_t), false) == XRAY_PROFILE_MAGIC)
@@ -55,6 +57,18 @@ enum xray_format xray_format_detect(const uint8_t *head, size_t size)
             return type == XRAY_FILE_FDR ? XRAY_FORMAT_FDR : XRAY_FORMAT_BASIC;
     }
     return xray_yaml_detect(head, size) ? XRAY_FORMAT_YAML : XRAY_FORMAT_NONE;
+}
+
+bool xray_is_file(const uint8_t *head, size_t size)
+{
+    return detect(head, size) != XRAY_FORMAT_NONE;
+}
+
+enum xray_format xray_format_of(int fd)
+{
+    uint8_t head[SOURCE_HEAD_SIZE];
+    ssize_t size = pread(fd, head, sizeof head, 0);
+    return size > 0 ? detect(head, (size_t)size) : XRAY_FORMAT_NONE;
 }
 
 static bool read_header(struct xray_log *log, const uint8_t *head, size_t size, struct error *err)
@@ -80,8 +94,10 @@ struct xray_log *xray_log_open(struct trace *trace, struct error *err)
     ssize_t size = trace_pread(trace, head, sizeof head, 0, err);
     if (size < 0)
         return NULL;
-    struct xray_log base = {.trace = trace, .format = xray_format_detect(head, (size_t)size)};
-    if (base.format == XRAY_FORMAT_NONE || base.format == XRAY_FORMAT_PROFILE)
+    struct xray_log base = {.trace = trace, .format = detect(head, (size_t)size)};
+    if (strcmp(trace->format, "xray-profile") == 0) // which has been converted to a recording
+        base.format = XRAY_FORMAT_PROFILE;
+    if (trace->source)
         return xray_recording_open(&base);
     if (base.format == XRAY_FORMAT_YAML)
         return xray_yaml_open(&base, err);
@@ -97,55 +113,67 @@ void xray_log_close(struct xray_log **address)
         return;
     if (log->release)
         log->release(log);
-    map_free(&log->names);
+    index_free(&log->names);
+    bytes_free(&log->window.bytes);
     free(log);
     *address = NULL;
 }
 
 const struct trace_function *xray_log_function(const struct xray_log *log, int32_t id)
 {
-    uint64_t row = map_get(&log->names, (uint32_t)id);
-    return row ? &log->functions[row - 1] : NULL;
+    uint32_t row = index_get(&log->names, (uint32_t)id);
+    return row == NO_INDEX ? NULL : &log->functions[row];
 }
 
 void xray_batch_free(struct xray_batch *batch)
 {
     free(batch->records.items);
-    free(batch->payloads.items);
-    free(batch->bytes.items);
-    *batch = (struct xray_batch){0};
+    bytes_free(&batch->payloads);
 }
 
 void xray_batch_attach(struct xray_batch *batch, const void *data, size_t size)
 {
-    if (size == 0)
-        return;
-    vector_reserve(&batch->payloads, batch->payloads.count + size);
-    memcpy(batch->payloads.items + batch->payloads.count, data, size);
-    batch->payloads.count += size;
+    bytes_append(&batch->payloads, data, size);
     batch->records.items[batch->records.count - 1].size += (uint32_t)size;
 }
 
-bool xray_batch_load(struct xray_batch *batch, const struct trace *trace, uint64_t offset,
-                     size_t size, struct error *err)
+void xray_batch_add_argument(struct xray_batch *batch, uint64_t value)
 {
-    vector_reserve(&batch->bytes, size);
-    batch->bytes.count = size;
-    ssize_t got = trace_pread(trace, batch->bytes.items, size, offset, err);
-    if (got >= 0 && (size_t)got < size)
-        return error_set(err, ERR_IO, "%s shrank while it was being read", trace->path);
-    return got >= 0;
+    if (batch->records.count == 0)
+        return;
+    struct xray_record *call = &batch->records.items[batch->records.count - 1];
+    if (xray_is_entry(call) && !call->flags) {
+        call->kind = XRAY_ENTER_ARG;
+        xray_batch_attach(batch, &value, sizeof value);
+    }
+}
+
+const uint8_t *xray_look(struct xray_window *window, const struct trace *file, uint64_t offset,
+                         size_t size, size_t ahead, struct error *err)
+{
+    if (offset >= window->offset && offset + size <= window->offset + window->bytes.size)
+        return window->bytes.data + (offset - window->offset);
+    size_t wanted = MAX(size, MIN(file->file_size - offset, ahead));
+    window->bytes.size = 0;
+    ssize_t got = trace_pread(file, bytes_room(&window->bytes, wanted), wanted, offset, err);
+    if (got >= 0 && (size_t)got < wanted)
+        error_set(err, ERR_IO, "%s shrank while it was being read", file->path);
+    if ((size_t)got != wanted)
+        return NULL;
+    window->offset = offset;
+    window->bytes.size = wanted;
+    return window->bytes.data;
 }
 
 bool xray_log_decode(struct xray_log *log, size_t chunk, struct xray_batch *batch,
                      struct error *err)
 {
-    batch->records.count = batch->payloads.count = 0;
+    batch->records.count = batch->payloads.size = 0;
     if (!log->decode(log, chunk, batch, err))
         return false;
     size_t at = 0;
-    for (struct xray_record *record = batch->records.items; at < batch->payloads.count; record++) {
-        record->data = batch->payloads.items + at;
+    for (struct xray_record *record = batch->records.items; at < batch->payloads.size; record++) {
+        record->data = batch->payloads.data + at;
         at += record->size;
     }
     return true;

@@ -5,8 +5,8 @@
 // the records that it touches, and adds a warning to the trace. One thread at a time.
 #pragma once
 
-#include "base/map.h"
-#include "base/memory.h"
+#include "base/bytes.h"
+#include "base/index.h"
 #include "format/xray_files.h"
 #include "trace/reader.h"
 
@@ -19,14 +19,14 @@ enum xray_record_flags {
 
 struct xray_record {
     uint64_t time;
+    uint32_t tid, pid;
+    int32_t function; // for an event, that of the record before
+    uint16_t cpu;
+    uint8_t kind;        // enum xray_kind
+    uint8_t flags;       // enum xray_record_flags
     const uint8_t *data; // an event's payload, or an entry's arguments as unaligned uint64_t
     uint32_t size;       // of `data`, in bytes
-    int32_t function;    // for an event, that of the record before
-    uint32_t tid, pid;
-    uint16_t cpu;
-    uint16_t type; // of a typed event
-    uint8_t kind;  // enum xray_kind
-    uint8_t flags;
+    uint16_t type;       // of a typed event
 };
 
 static inline bool xray_is_entry(const struct xray_record *record)
@@ -53,37 +53,43 @@ enum xray_format {
     XRAY_FORMAT_PROFILE,
 };
 
-enum xray_format xray_format_detect(const uint8_t *head, size_t size);
+// These go by a file's first bytes.
+bool xray_is_file(const uint8_t *head, size_t size);
+enum xray_format xray_format_of(int fd);
 
 // One chunk, decoded. Zero is empty.
 struct xray_batch {
     VECTOR(struct xray_record) records;
-    VECTOR(uint8_t) payloads; // the records' data, in their order
-    VECTOR(uint8_t) bytes;    // scratch
+    struct bytes payloads; // the records' data, in their order
 };
 
 void xray_batch_free(struct xray_batch *batch);
 
+// The bytes that were last read from a file. Zero is empty.
+struct xray_window {
+    struct bytes bytes;
+    uint64_t offset;
+};
+
 // The first member of each format's state.
 struct xray_log {
-    struct trace *trace;
+    struct trace *trace; // for an XRay file, just its bytes and its warnings
+    struct xray_window window;
     enum xray_format format; // XRAY_FORMAT_NONE for a recording of ours
     struct xray_file_header header;
     bool swapped; // the file is big-endian
     size_t chunk_count;
     // What the file itself says of its functions; YAML gives just the `symbol`.
     const struct trace_function *functions;
-    struct map names; // function id -> 1 + its row in `functions`
+    struct index names; // from a function id to its row in `functions`
 
     // Appends a chunk's records and payloads to an empty batch.
     bool (*decode)(struct xray_log *log, size_t chunk, struct xray_batch *batch, struct error *err);
     void (*release)(struct xray_log *log); // may be NULL
 };
 
-// Given these very options, trace_open leaves an XRay log unread, with empty tables.
-extern const struct trace_open_options xray_keep_records;
-
-// The trace must outlive the log. The log of a profile has no chunks. Returns NULL on failure.
+// Takes an open recording, or an XRay log as trace_new gives it, which must outlive the result.
+// The log of a profile has no chunks. Returns NULL on failure.
 struct xray_log *xray_log_open(struct trace *trace, struct error *err);
 void xray_log_close(struct xray_log **address);
 
@@ -103,7 +109,3 @@ typedef bool xray_visit(void *context, const struct xray_record *records, size_t
 
 bool xray_log_read(struct xray_log *log, enum xray_order order, xray_visit *visit, void *context,
                    struct error *err);
-
-// The order in which more exits match their entries. Times that step back within a thread are
-// either a clock's fault, and then the file has the order right, or records out of place.
-bool xray_log_best_order(struct xray_log *log, enum xray_order *order, struct error *err);

@@ -1,19 +1,38 @@
-// Instrumentation maps, which turn the function ids of a log into functions. One thread at a time.
+// Instrumentation maps, which turn the function ids of a log into functions. A map comes from an
+// ELF file, or from the YAML that `extract` prints. One thread at a time.
 #pragma once
 
+#include "base/index.h"
+#include "base/memory.h"
+#include "base/pool.h"
 #include "symbols/symbols.h"
 
-struct xray_map;
+// The map of a program or of one library.
+struct xray_object {
+    struct trace_object description;
+    const struct binary_sled *sleds;
+    size_t sled_count;
+    struct index first_sleds; // from a function's id to its first sled
+    struct map kinds;         // from a function's id to a bit for each kind of sled that it has
 
-// `paths` are the program, or a map of it in YAML, and then its libraries in the order of their
-// object ids. Given the program alone, it takes the instrumented libraries that the program links.
-// Returns NULL on failure. A file with no sleds opens too.
-struct xray_map *xray_map_open(const char *const *paths, size_t count, struct error *err);
-void xray_map_close(struct xray_map **address);
+    struct binary *binary; // NULL for a map in YAML, which has the rest instead
+    VECTOR(struct binary_sled) listed;
+    VECTOR(const char *) symbols; // for each sled, or NULL
+    struct pool strings;
+};
 
-size_t xray_map_object_count(const struct xray_map *map);
-const struct trace_object *xray_map_object(const struct xray_map *map, size_t object);
-const struct binary_sled *xray_map_sleds(const struct xray_map *map, size_t object, size_t *count);
+// By object id. Zero is an empty map, which knows no function.
+struct xray_map {
+    struct xray_object *items;
+    size_t count, capacity;
+};
+
+// Adds the program, or a map of it in YAML, and then its libraries in the order of their object
+// ids. Given no libraries, it takes the instrumented ones that the program links. A file with no
+// sleds opens too.
+bool xray_map_open(struct xray_map *map, const char *program, const char *const *libraries,
+                   size_t library_count, struct error *err);
+void xray_map_close(struct xray_map *map);
 
 // False if the map lacks the packed id. A function without a symbol has an empty `symbol`. Strings
 // live as long as the map.
@@ -27,3 +46,6 @@ struct binary_location xray_map_location(struct xray_map *map, int32_t id);
 
 // As a YAML map spells each kind of sled. Ends with NULL.
 extern const char *const xray_sled_names[];
+
+// For map.c: fills `listed` and `symbols`. Takes over `fd`.
+bool xray_object_read_yaml(struct xray_object *object, int fd, const char *path, struct error *err);

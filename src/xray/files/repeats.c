@@ -4,14 +4,14 @@
 
 #include <stdlib.h>
 
-#include "xray/files/stacks.h"
+#include "xray/files/threads.h"
 
 // Looking back may read this many chunks for each that the log has.
 enum { LOOKS_PER_CHUNK = 16, SPARE_LOOKS = 4096 };
 
 struct finding {
     struct xray_reading *reading;
-    struct xray_stacks threads;
+    struct xray_threads threads;
     VECTOR(uint64_t) ties; // for each thread, how many of its records have its last time
     struct xray_batch batch, earlier;
     size_t chunk;
@@ -56,12 +56,11 @@ static bool came_before(struct finding *finding, size_t index, struct error *err
 static void mark_repeat(struct finding *finding, uint64_t time)
 {
     struct xray_reading *reading = finding->reading;
-    struct xray_repeat *last =
-        reading->repeats.count ? &reading->repeats.items[reading->repeats.count - 1] : NULL;
-    if (last && last->first + last->count == finding->number)
-        last->count++;
+    size_t count = reading->repeats.count;
+    if (count && reading->repeats.items[count - 1].last + 1 == finding->number)
+        reading->repeats.items[count - 1].last++;
     else
-        vector_push(&reading->repeats, (struct xray_repeat){finding->number, 1});
+        vector_push(&reading->repeats, (struct xray_repeat){finding->number, finding->number});
     reading->repeat_count++;
     finding->repeated_time = time;
 }
@@ -69,11 +68,11 @@ static void mark_repeat(struct finding *finding, uint64_t time)
 static void examine(struct finding *finding, size_t index, struct error *err)
 {
     const struct xray_record *record = &finding->batch.records.items[index];
-    size_t thread_before = finding->threads.current;
-    struct xray_stack *thread = xray_stack_of(&finding->threads, record);
-    bool switched = finding->threads.current != thread_before;
-    vector_reserve(&finding->ties, finding->threads.threads.count);
-    uint64_t *ties = &finding->ties.items[finding->threads.current];
+    uint32_t before = finding->threads.current ? finding->threads.current->number : 0;
+    struct xray_thread *thread = xray_thread_of(&finding->threads, record);
+    bool switched = thread->number != before;
+    vector_reserve(&finding->ties, finding->threads.count);
+    uint64_t *ties = &finding->ties.items[thread->number];
 
     if (likely(record->time > thread->last_time)) {
         finding->repeating = false;
@@ -98,7 +97,7 @@ static void examine(struct finding *finding, size_t index, struct error *err)
 
 static void free_finding(struct finding *finding)
 {
-    xray_stacks_free(&finding->threads);
+    xray_threads_free(&finding->threads);
     xray_batch_free(&finding->batch);
     xray_batch_free(&finding->earlier);
     free(finding->ties.items);
@@ -126,41 +125,31 @@ bool xray_reading_plan(struct xray_reading *reading, struct error *err)
 }
 
 struct filter {
-    const struct xray_repeat *next, *end;
+    const struct xray_repeat *repeats;
+    size_t repeat_count, next;
     uint64_t number;
-    xray_visit *visit;
+    bool (*visit)(void *context, const struct xray_record *record);
     void *context;
 };
 
 static bool filter_records(void *context, const struct xray_record *records, size_t count)
 {
     struct filter *filter = context;
-    while (count) {
-        const struct xray_repeat *next = filter->next < filter->end ? filter->next : NULL;
-        size_t run;
-        if (next && filter->number >= next->first) {
-            uint64_t left = next->first + next->count - filter->number;
-            run = MIN(left, count);
-            filter->next += run == left;
-        } else {
-            run = next ? MIN(next->first - filter->number, count) : count;
-            if (!filter->visit(filter->context, records, run))
-                return false;
-        }
-        filter->number += run;
-        records += run;
-        count -= run;
+    const struct xray_repeat *repeats = filter->repeats;
+    for (size_t i = 0; i < count; i++, filter->number++) {
+        if (filter->next < filter->repeat_count && filter->number >= repeats[filter->next].first)
+            filter->next += filter->number == repeats[filter->next].last;
+        else if (!filter->visit(filter->context, &records[i]))
+            return false;
     }
     return true;
 }
 
-bool xray_reading_run(const struct xray_reading *reading, xray_visit *visit, void *context,
+bool xray_reading_run(const struct xray_reading *reading,
+                      bool (*visit)(void *context, const struct xray_record *record), void *context,
                       struct error *err)
 {
-    if (reading->repeats.count == 0)
-        return xray_log_read(reading->log, reading->order, visit, context, err);
-    const struct xray_repeat *repeats = reading->repeats.items;
-    struct filter filter = {repeats, repeats + reading->repeats.count, 0, visit, context};
+    struct filter filter = {reading->repeats.items, reading->repeats.count, 0, 0, visit, context};
     return xray_log_read(reading->log, reading->order, filter_records, &filter, err);
 }
 

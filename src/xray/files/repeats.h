@@ -1,11 +1,11 @@
 // A process that forks in XRay's basic mode hands its unwritten records to the child, and both
-// write them. This reads a log with each of them once. Private to src/trace/xray.
+// write them. This reads a log with each of them once.
 #pragma once
 
 #include "xray/files/log.h"
 
 struct xray_repeat {
-    uint64_t first, count;
+    uint64_t first, last;
 };
 
 // How to read a log so that its records make the most sense.
@@ -19,6 +19,8 @@ struct xray_reading {
 
 // Fill in `log` first.
 bool xray_reading_plan(struct xray_reading *reading, struct error *err);
-bool xray_reading_run(const struct xray_reading *reading, xray_visit *visit, void *context,
+// Gives each record to `visit`, until that returns false.
+bool xray_reading_run(const struct xray_reading *reading,
+                      bool (*visit)(void *context, const struct xray_record *record), void *context,
                       struct error *err);
 void xray_reading_free(struct xray_reading *reading);

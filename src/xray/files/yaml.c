@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <stdarg.h>
+#include <stdio.h>
 #include <strings.h>
 
 enum { DELETE = 0x7f };
@@ -78,7 +79,7 @@ static size_t mend(uint8_t *text, size_t *size)
 static int read_more(void *context, unsigned char *buffer, size_t size, size_t *filled)
 {
     struct yaml_input *in = context;
-    ssize_t got = in->read(in->file, buffer, size / 4, in->offset, in->err);
+    ssize_t got = trace_pread(in->file, buffer, size / 4, in->offset, in->err);
     if (got < 0)
         return 0;
     size_t taken = (size_t)got;
@@ -118,7 +119,7 @@ bool yaml_next(struct yaml_input *in)
     in->broken = true;
     const yaml_parser_t *parser = &in->parser;
     yaml_mark_t mark = parser->error == YAML_READER_ERROR ? parser->mark : parser->problem_mark;
-    return error_set(in->err, ERR_DATA, "%s:%zu: bad YAML: %s", in->path, mark.line + 1,
+    return error_set(in->err, ERR_DATA, "%s:%zu: bad YAML: %s", in->file->path, mark.line + 1,
                      parser->problem ? parser->problem : "out of memory");
 }
 
@@ -129,21 +130,25 @@ bool yaml_fail(struct yaml_input *in, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(problem, sizeof problem, format, arguments);
     va_end(arguments);
-    error_set(in->err, ERR_DATA, "%s:%zu: %s", in->path, in->event.start_mark.line + 1, problem);
+    error_set(in->err, ERR_DATA, "%s:%zu: %s", in->file->path, in->event.start_mark.line + 1,
+              problem);
     return false;
 }
 
-bool yaml_text(struct yaml_input *in, const char *key, const char **text, size_t *size)
+// The current event as the value of `key`, or NULL.
+static const char *scalar_text(struct yaml_input *in, const char *key)
 {
-    bool scalar = in->event.type == YAML_SCALAR_EVENT;
-    *text = scalar ? (const char *)in->event.data.scalar.value : "";
-    *size = scalar ? in->event.data.scalar.length : 0;
-    return scalar || yaml_fail(in, "%s must be a single value", key);
+    if (in->event.type == YAML_SCALAR_EVENT)
+        return (const char *)in->event.data.scalar.value;
+    yaml_fail(in, "%s must be a single value", key);
+    return NULL;
 }
 
-// Decimal, or with a prefix as llvm-xray takes them: 0x, 0b, 0o or 0.
-static bool parse_number(const char *text, size_t size, uint64_t *value)
+// Reads the current scalar from `text` to its end. It is decimal, or has a prefix as llvm-xray
+// takes them: 0x, 0b, 0o or 0.
+static bool parse_number(const struct yaml_input *in, const char *text, uint64_t *value)
 {
+    const yaml_char_t *stop = in->event.data.scalar.value + in->event.data.scalar.length;
     const char *digits = text + (text[0] == '+');
     int base = 0;
     if (digits[0] == '0' && (digits[1] == 'b' || digits[1] == 'o')) {
@@ -153,94 +158,108 @@ static bool parse_number(const char *text, size_t size, uint64_t *value)
     char *end;
     errno = 0;
     *value = strtoull(digits, &end, base);
-    return isdigit((unsigned char)digits[0]) && end == text + size && errno == 0;
+    return isdigit((unsigned char)digits[0]) && end == (const char *)stop && errno == 0;
 }
 
-bool yaml_number(struct yaml_input *in, const char *key, uint64_t most, uint64_t *value)
+// The machines that Fluoro runs on are little-endian.
+static bool store(const struct yaml_key *key, void *member, uint64_t value)
 {
-    const char *text;
-    size_t size;
-    if (!yaml_text(in, key, &text, &size))
-        return false;
-    if (parse_number(text, size, value) && *value <= most)
-        return true;
-    return yaml_fail(in, "%s must be a whole number from 0 to %" PRIu64 ", not '%.40s'", key, most,
-                     text);
-}
-
-bool yaml_id(struct yaml_input *in, const char *key, int32_t *id)
-{
-    const char *text;
-    size_t size;
-    if (!yaml_text(in, key, &text, &size))
-        return false;
-    bool negative = text[0] == '-'; // as ids from object 128 up are printed
-    uint64_t value;
-    if (!parse_number(text + negative, size - negative, &value) || value > UINT32_MAX)
-        return yaml_fail(in, "%s must be a function id, not '%.40s'", key, text);
-    *id = (int32_t)(uint32_t)(negative ? -value : value);
+    memcpy(member, &value, key->size);
     return true;
 }
 
-bool yaml_flag(struct yaml_input *in, const char *key, bool *flag)
+bool yaml_number(struct yaml_input *in, const struct yaml_key *key, void *member)
+{
+    const char *text = scalar_text(in, key->name);
+    uint64_t value, most = key->most ? key->most : UINT64_MAX >> (64 - 8 * key->size);
+    if (text && parse_number(in, text, &value) && value <= most)
+        return store(key, member, value);
+    return text && yaml_fail(in, "%s must be a whole number from 0 to %" PRIu64 ", not '%.40s'",
+                             key->name, most, text);
+}
+
+bool yaml_id(struct yaml_input *in, const struct yaml_key *key, void *member)
+{
+    const char *text = scalar_text(in, key->name);
+    bool negative = text && text[0] == '-'; // as ids from object 128 up are printed
+    uint64_t value;
+    if (text && parse_number(in, text + negative, &value) && value <= UINT32_MAX)
+        return store(key, member, negative ? -value : value);
+    return text && yaml_fail(in, "%s must be a function id, not '%.40s'", key->name, text);
+}
+
+bool yaml_flag(struct yaml_input *in, const struct yaml_key *key, void *member)
 {
     static const char *const words[] = {"false", "true", "no", "yes", "off", "on", "n", "y"};
-    const char *text;
-    size_t size;
-    if (!yaml_text(in, key, &text, &size))
-        return false;
-    for (size_t i = 0; i < COUNT_OF(words); i++) {
-        *flag = i % 2;
+    const char *text = scalar_text(in, key->name);
+    for (size_t i = 0; text && i < COUNT_OF(words); i++)
         if (strcasecmp(text, words[i]) == 0)
-            return true;
-    }
-    return yaml_fail(in, "%s must be true or false, not '%.40s'", key, text);
+            return store(key, member, i % 2);
+    return text && yaml_fail(in, "%s must be true or false, not '%.40s'", key->name, text);
 }
 
-bool yaml_choice(struct yaml_input *in, const char *key, const char *const *names, unsigned *index)
+// Looks the current scalar up in a table whose rows each start with a name, and whose last name is
+// NULL. Returns the row's number, or -1.
+static int look_up(struct yaml_input *in, const char *what, const void *rows, size_t row_size)
 {
-    const char *text;
-    size_t size;
-    if (!yaml_text(in, key, &text, &size))
-        return false;
-    for (*index = 0; names[*index]; ++*index)
-        if (text[0] == names[*index][0] && strcmp(text, names[*index]) == 0)
-            return true;
+    const char *text = scalar_text(in, what), *name;
+    if (!text)
+        return -1;
+#define NAME(row) (*(const char *const *)((const char *)rows + (row)*row_size))
+    for (size_t i = 0; (name = NAME(i)); i++)
+        if (text[0] == name[0] && strcmp(text, name) == 0)
+            return (int)i;
     char list[256] = "";
-    for (size_t i = 0, at = 0; names[i] && at < sizeof list; i++)
-        at += (size_t)snprintf(list + at, sizeof list - at, "%s%s", i ? ", " : "", names[i]);
-    return yaml_fail(in, "unknown %s '%.40s'; use one of %s", key, text, list);
+    for (size_t i = 0, at = 0; NAME(i) && at < sizeof list; i++)
+        at += (size_t)snprintf(list + at, sizeof list - at, "%s%s", i ? ", " : "", NAME(i));
+    yaml_fail(in, "unknown %s '%.40s'; use one of %s", what, text, list);
+    return -1;
 }
 
-bool yaml_mapping(struct yaml_input *in, const char *what, const char *const *keys,
-                  yaml_field *field, void *context, unsigned *seen)
+bool yaml_choice(struct yaml_input *in, const struct yaml_key *key, void *member)
 {
-    *seen = 0;
+    int choice = look_up(in, key->name, (const void *)key->choices, sizeof *key->choices);
+    return choice >= 0 && store(key, member, (uint64_t)choice);
+}
+
+bool yaml_bytes(struct yaml_input *in, const struct yaml_key *key, void *member)
+{
+    struct bytes *bytes = member;
+    const char *text = scalar_text(in, key->name);
+    if (!text)
+        return false;
+    bytes->size = 0;
+    bytes_append(bytes, text, in->event.data.scalar.length + 1);
+    bytes->size--;
+    return true;
+}
+
+bool yaml_mapping(struct yaml_input *in, const char *what, const struct yaml_key *keys,
+                  unsigned required, void *target)
+{
     if (in->event.type != YAML_MAPPING_START_EVENT)
-        return yaml_fail(in, "%s must be a mapping, with keys such as '%s'", what, keys[0]);
-    while (yaml_next(in)) {
-        if (in->event.type == YAML_MAPPING_END_EVENT)
-            return true;
-        unsigned key;
-        if (!yaml_choice(in, "key", keys, &key))
+        return yaml_fail(in, "%s must be a mapping, with keys such as '%s'", what, keys->name);
+    for (unsigned seen = 0; yaml_next(in);) {
+        if (in->event.type == YAML_MAPPING_END_EVENT) {
+            unsigned missing = required & ~(in->seen = seen);
+            return !missing ||
+                   yaml_fail(in, "%s lacks '%s'", what, keys[__builtin_ctz(missing)].name);
+        }
+        int number = look_up(in, "key", keys, sizeof *keys);
+        if (number < 0)
             return false;
-        if (*seen & 1U << key)
-            return yaml_fail(in, "%s has '%s' twice", what, keys[key]);
-        *seen |= 1U << key;
-        if (!yaml_next(in) || !field(context, key))
+        const struct yaml_key *key = &keys[number];
+        if (seen & 1U << number)
+            return yaml_fail(in, "%s has '%s' twice", what, key->name);
+        seen |= 1U << number;
+        if (!yaml_next(in) || !key->read(in, key, (char *)target + key->offset))
             return false;
     }
     return false;
 }
 
-bool yaml_require(struct yaml_input *in, const char *what, const char *const *keys, unsigned seen,
-                  unsigned required)
-{
-    unsigned missing = required & ~seen;
-    return !missing || yaml_fail(in, "%s lacks '%s'", what, keys[__builtin_ctz(missing)]);
-}
-
-bool yaml_list(struct yaml_input *in, const char *what, bool (*item)(void *context), void *context)
+bool yaml_list(struct yaml_input *in, const char *what,
+               bool (*item)(struct yaml_input *in, void *context), void *context)
 {
     if (in->event.type == YAML_SCALAR_EVENT && in->event.data.scalar.length == 0)
         return true;
@@ -249,7 +268,7 @@ bool yaml_list(struct yaml_input *in, const char *what, bool (*item)(void *conte
     while (yaml_next(in)) {
         if (in->event.type == YAML_SEQUENCE_END_EVENT)
             return true;
-        if (!item(context))
+        if (!item(in, context))
             return false;
     }
     return false;

@@ -1,12 +1,11 @@
-// What the readers of XRay's YAML logs and YAML maps share: libyaml's events, and their scalars.
+// What the readers of XRay's YAML logs and YAML maps share: libyaml's events, read into structs
+// by tables of keys.
 #pragma once
 
 #include <yaml.h>
 
-#include "base/error.h"
-#include "base/memory.h"
-
-#include <stdint.h>
+#include "base/bytes.h"
+#include "trace/source.h"
 
 // Whether text begins as a YAML log does, after any comments.
 bool xray_yaml_detect(const uint8_t *head, size_t size);
@@ -15,17 +14,15 @@ bool xray_yaml_detect(const uint8_t *head, size_t size);
 struct yaml_input {
     yaml_parser_t parser;
     yaml_event_t event; // the current one
-    const char *path;
+    const struct trace *file;
     struct error *err;
-    bool broken; // the error is in the syntax, and not in a value
-
-    ssize_t (*read)(void *file, void *buffer, size_t size, uint64_t offset, struct error *err);
-    void *file;
+    bool broken;   // the error is in the syntax, and not in a value
+    unsigned seen; // bit N is set if the last mapping had key N
     uint64_t offset;
     bool wide; // UTF-16
 };
 
-// Fill in `path`, `err`, `read` and `file` first. Moves to the top node of the first document.
+// Fill in `file` and `err` first. Moves to the top node of the first document.
 bool yaml_input_start(struct yaml_input *in);
 void yaml_input_free(struct yaml_input *in);
 
@@ -33,23 +30,33 @@ bool yaml_next(struct yaml_input *in);
 __attribute__((format(printf, 2, 3))) bool yaml_fail(struct yaml_input *in, const char *format,
                                                      ...);
 
-// The current event as a value of `key`.
-bool yaml_text(struct yaml_input *in, const char *key, const char **text, size_t *size);
-bool yaml_number(struct yaml_input *in, const char *key, uint64_t most, uint64_t *value);
-bool yaml_id(struct yaml_input *in, const char *key, int32_t *id);
-bool yaml_flag(struct yaml_input *in, const char *key, bool *flag);
-// `names` ends with NULL.
-bool yaml_choice(struct yaml_input *in, const char *key, const char *const *names, unsigned *index);
+// One key of a mapping, and the member of a struct that takes its value.
+struct yaml_key {
+    const char *name;
+    // Consumes the value that starts at the current event.
+    bool (*read)(struct yaml_input *in, const struct yaml_key *key, void *member);
+    size_t offset, size;
+    uint64_t most;              // for yaml_number, if that is less than the member can hold
+    const char *const *choices; // for yaml_choice; ends with NULL
+};
 
-// Reads the mapping that starts at the current event. `field` is called at each value with its
-// key's index in `keys`, which ends with NULL, and consumes that value. Bit N of `*seen` tells
-// whether key N was there.
-typedef bool yaml_field(void *context, unsigned key);
-bool yaml_mapping(struct yaml_input *in, const char *what, const char *const *keys,
-                  yaml_field *field, void *context, unsigned *seen);
-// Fails if `seen` lacks a bit of `required`.
-bool yaml_require(struct yaml_input *in, const char *what, const char *const *keys, unsigned seen,
-                  unsigned required);
+#define YAML_KEY(name_, read_, type, member)                            \
+    .name = (name_), .read = (read_), .offset = offsetof(type, member), \
+    .size = sizeof(((type *)0)->member)
+
+// Readers for a key. The first four fill an integer member, and the last a struct bytes.
+bool yaml_number(struct yaml_input *in, const struct yaml_key *key, void *member);
+bool yaml_id(struct yaml_input *in, const struct yaml_key *key, void *member);
+bool yaml_flag(struct yaml_input *in, const struct yaml_key *key, void *member);
+bool yaml_choice(struct yaml_input *in, const struct yaml_key *key, void *member);
+// Leaves a NUL after the bytes.
+bool yaml_bytes(struct yaml_input *in, const struct yaml_key *key, void *member);
+
+// Reads the mapping that starts at the current event into `target`. `keys` ends with an empty row,
+// and bit N of `required` is set if key N must be there.
+bool yaml_mapping(struct yaml_input *in, const char *what, const struct yaml_key *keys,
+                  unsigned required, void *target);
 // Reads the list that starts at the current event, or nothing from an empty value. `item` is
 // called at each item's first event, and consumes it.
-bool yaml_list(struct yaml_input *in, const char *what, bool (*item)(void *context), void *context);
+bool yaml_list(struct yaml_input *in, const char *what,
+               bool (*item)(struct yaml_input *in, void *context), void *context);

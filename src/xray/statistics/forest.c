@@ -6,7 +6,8 @@
 
 uint32_t xray_forest_child(struct xray_forest *forest, uint32_t parent, int32_t function)
 {
-    uint32_t number = numbering_get(&forest->numbers, numbering_pair(parent, (uint32_t)function));
+    uint32_t number =
+        index_intern(&forest->numbers, xray_pair(parent, (uint32_t)function), forest->nodes.count);
     if (likely(number < forest->nodes.count))
         return number;
     struct xray_node node = {
@@ -26,7 +27,7 @@ static uint32_t enter(void *context, const struct xray_call *call)
     uint32_t parent = call->caller
                           ? call->caller->token
                           : xray_forest_child(context, TRACE_NONE, (int32_t)call->thread->tid);
-    return xray_forest_child(context, parent, call->function);
+    return xray_forest_child(context, parent, call->frame->function);
 }
 
 static void add_calls(struct xray_calls *sum, struct xray_calls more)
@@ -41,12 +42,10 @@ static struct xray_calls *calls_of(struct xray_forest *forest, const struct xray
     return frame->has_callees ? &node->others : &node->leaves;
 }
 
-static void leave(void *context, const struct xray_frame *frame, uint64_t duration,
-                  const struct xray_record *record)
+static void leave(void *context, const struct xray_call *call, uint64_t duration)
 {
-    (void)record;
-    if (frame->whole)
-        add_calls(calls_of(context, frame), (struct xray_calls){1, duration});
+    if (!call->frame->partial)
+        add_calls(calls_of(context, call->frame), (struct xray_calls){1, duration});
 }
 
 static void take_node(void *context, const struct xray_frame *frame, const struct trace_node *node)
@@ -132,23 +131,18 @@ void xray_forest_merge_threads(const struct xray_forest *forest, struct xray_for
 void xray_forest_free(struct xray_forest *forest)
 {
     free(forest->nodes.items);
-    numbering_free(&forest->numbers);
-    forest->nodes = (__typeof__(forest->nodes)){0};
+    index_free(&forest->numbers);
+    *forest = (struct xray_forest){0};
 }
 
 void xray_forest_threads(const struct xray_forest *forest, struct xray_node_list *list)
 {
-    SCOPED(xray_node_list_free) struct xray_node_list threads = {0};
-    SCOPED(xray_node_list_free) struct xray_node_list hashes = {0};
-    for (size_t i = 0; i < forest->nodes.count; i++) {
-        if (forest->nodes.items[i].parent == TRACE_NONE) {
-            vector_push(&threads, (uint32_t)i);
-            vector_push(&hashes, xray_hash_id((uint32_t)forest->nodes.items[i].function));
-        }
-    }
-    SCOPED(free_pointer) uint32_t *order = xray_listing(hashes.items, threads.count);
-    for (size_t i = 0; i < threads.count; i++)
-        vector_push(list, threads.items[order[i]]);
+    for (size_t i = 0; i < forest->nodes.count; i++)
+        if (forest->nodes.items[i].parent == TRACE_NONE)
+            vector_push(list, (uint32_t)forest->nodes.items[i].function);
+    xray_relist(list->items, list->count, sizeof *list->items, xray_hash_id);
+    for (size_t i = 0; i < list->count; i++)
+        list->items[i] = index_get(&forest->numbers, xray_pair(TRACE_NONE, list->items[i]));
 }
 
 // Roots come oldest first, and callees newest first.

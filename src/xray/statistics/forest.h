@@ -1,7 +1,7 @@
 // Call trees that keep the calls that called nothing apart: llvm-xray's `stack`. Zero is empty.
 #pragma once
 
-#include "xray/statistics/numbering.h"
+#include "xray/statistics/latencies.h"
 #include "xray/statistics/walk.h"
 
 struct xray_calls {
@@ -19,7 +19,7 @@ struct xray_node {
 
 struct xray_forest {
     VECTOR(struct xray_node) nodes;
-    struct numbering numbers;
+    struct index numbers; // from a parent and a function to their node
 };
 
 // Finds or adds a node.
@@ -37,8 +37,9 @@ struct xray_node_list {
     size_t count, capacity;
 };
 
-// Both append in llvm-xray's order: the threads; and the nodes below one, callers first.
+// Fills an empty list with the threads, in llvm-xray's order.
 void xray_forest_threads(const struct xray_forest *forest, struct xray_node_list *list);
+// Appends the nodes below a thread in llvm-xray's order, callers first.
 void xray_forest_below(const struct xray_forest *forest, uint32_t thread,
                        struct xray_node_list *list);
 void xray_node_list_free(struct xray_node_list *list);

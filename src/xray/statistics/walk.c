@@ -2,60 +2,50 @@
 
 #include <stdlib.h>
 
-#include "xray/convert/recording.h"
+#include "xray/files/recording.h"
 
 struct walker {
     const struct xray_walk *walk;
     const struct xray_visitor *visitor;
     struct error *err;
-    VECTOR(struct xray_thread) threads;
-    struct map numbers; // tid -> 1 + number
+    struct xray_threads threads;
     enum xray_order order;
     bool order_is_settled, start_over;
 };
 
-static struct xray_thread *thread_of(struct walker *walker, uint32_t tid)
+static void enter(const struct xray_visitor *visitor, const struct xray_thread *thread,
+                  struct xray_frame *frame, struct xray_frame *caller,
+                  const struct xray_record *record)
 {
-    uint64_t number = map_get(&walker->numbers, tid);
-    if (!number) {
-        struct xray_thread thread = {.tid = tid, .number = (uint32_t)walker->threads.count};
-        vector_push(&walker->threads, thread);
-        number = walker->threads.count;
-        map_put(&walker->numbers, tid, number);
-    }
-    return &walker->threads.items[number - 1];
-}
-
-static inline void push(const struct xray_visitor *visitor, struct xray_thread *thread,
-                        const struct xray_record *record)
-{
-    vector_reserve(&thread->frames, thread->frames.count + 1);
-    struct xray_frame *frame = &thread->frames.items[thread->frames.count];
-    struct xray_frame *caller = thread->frames.count ? frame - 1 : NULL;
     if (caller)
         caller->has_callees = true;
-    struct xray_call call = {thread, caller, record->function, record};
-    *frame = (struct xray_frame){
-        .start = record->time,
-        .function = record->function,
-        .token = visitor->enter(visitor->context, &call),
-        .whole = true,
-    };
+    if (visitor->enter)
+        frame->token =
+            visitor->enter(visitor->context, &(struct xray_call){thread, frame, caller, record});
+}
+
+static struct xray_frame *push(const struct xray_visitor *visitor, struct xray_thread *thread,
+                               const struct xray_record *record)
+{
+    vector_push(&thread->frames,
+                (struct xray_frame){.start = record->time, .function = record->function});
+    struct xray_frame *frame = &thread->frames.items[thread->frames.count - 1];
     if (unlikely(record->flags & XRAY_RESUMED)) {
         uint64_t earlier = xray_argument(record, 0);
         frame->start -= MIN(earlier, frame->start);
-        frame->whole = earlier > 0;
+        frame->partial = earlier == 0;
     }
-    thread->frames.count++;
+    enter(visitor, thread, frame, frame == thread->frames.items ? NULL : frame - 1, record);
+    return frame;
 }
 
-static inline void pop(const struct xray_visitor *visitor, struct xray_thread *thread,
-                       const struct xray_record *record)
+static void pop(const struct xray_visitor *visitor, struct xray_thread *thread,
+                const struct xray_record *record)
 {
     struct xray_frame *frame = &thread->frames.items[--thread->frames.count];
-    if (unlikely(record->flags))
-        frame->whole = false;
-    visitor->leave(visitor->context, frame, xray_elapsed(frame->start, record->time), record);
+    frame->partial |= record->flags != 0;
+    visitor->leave(visitor->context, &(struct xray_call){thread, frame, NULL, record},
+                   xray_elapsed(frame->start, record->time));
 }
 
 // Costs another pass over the log, which only a log with mismatches pays.
@@ -76,9 +66,7 @@ static COLD bool take_odd_exit(struct walker *walker, struct xray_thread *thread
     const struct xray_walk *walk = walker->walk;
     if (!keeps_order(walker))
         return false;
-    size_t depth = walk->matching == MATCH_INNERMOST ? 0 : thread->frames.count;
-    while (depth && thread->frames.items[depth - 1].function != record->function)
-        depth--;
+    size_t depth = walk->matching == MATCH_INNERMOST ? 0 : xray_depth_of(thread, record->function);
     if (!depth && walk->mismatch && !walk->mismatch(walk->context, thread, record, walker->err))
         return false;
     if (depth || walk->matching == MATCH_OR_UNWIND)
@@ -91,7 +79,7 @@ static bool take_records(void *context, const struct xray_record *records, size_
 {
     struct walker *walker = context;
     const struct xray_visitor visitor = *walker->visitor;
-    struct xray_thread *thread = thread_of(walker, records->tid);
+    struct xray_thread *thread = xray_thread_of(&walker->threads, records);
     for (const struct xray_record *record = records; record < records + count; record++) {
         size_t left = count - (size_t)(record - records);
         if (visitor.run && thread->frames.count) {
@@ -100,8 +88,7 @@ static bool take_records(void *context, const struct xray_record *records, size_
                 break;
             record += taken;
         }
-        if (unlikely(record->tid != thread->tid))
-            thread = thread_of(walker, record->tid);
+        thread = xray_thread_of(&walker->threads, record);
         size_t depth = thread->frames.count;
         if (xray_is_entry(record))
             push(&visitor, thread, record);
@@ -120,9 +107,8 @@ static bool take_tree(void *context, const struct trace_tree *tree)
     struct walker *walker = context;
     const struct xray_visitor *visitor = walker->visitor;
     const struct xray_log *log = walker->walk->log;
-    const struct xray_thread *thread = thread_of(walker, log->trace->threads[tree->thread].tid);
-    if (visitor->tree)
-        visitor->tree(visitor->context, tree);
+    const struct xray_thread *thread =
+        xray_thread_find(&walker->threads, 0, log->trace->threads[tree->thread].tid);
     SCOPED(free_pointer) struct xray_frame *frames = xcalloc(tree->node_count + 1, sizeof *frames);
     for (size_t i = 0; i < tree->node_count; i++)
         if (tree->nodes[i].parent != TRACE_NONE)
@@ -130,69 +116,53 @@ static bool take_tree(void *context, const struct trace_tree *tree)
     for (size_t i = 0; i < tree->node_count; i++) {
         const struct trace_node *node = &tree->nodes[i];
         frames[i].function = xray_recording_id(log, node->function);
-        struct xray_call call = {
-            .thread = thread,
-            .caller = node->parent == TRACE_NONE ? NULL : &frames[node->parent],
-            .function = frames[i].function,
-        };
-        frames[i].token = visitor->enter(visitor->context, &call);
+        enter(visitor, thread, &frames[i],
+              node->parent == TRACE_NONE ? NULL : &frames[node->parent], NULL);
         visitor->node(visitor->context, &frames[i], node);
     }
+    for (size_t i = 0; visitor->bucket && i < tree->bucket_count; i++)
+        visitor->bucket(visitor->context, &tree->buckets[i]);
     return true;
-}
-
-static void forget_threads(struct walker *walker)
-{
-    for (size_t i = 0; i < walker->threads.count; i++)
-        free(walker->threads.items[i].frames.items);
-    free(walker->threads.items);
-    walker->threads = (__typeof__(walker->threads)){0};
-    map_free(&walker->numbers);
-    walker->numbers = (struct map){0};
 }
 
 static void walk_records(struct walker *walker)
 {
-    const struct xray_carry *carry = walker->walk->carry;
+    const struct xray_threads *carry = walker->walk->carry;
     for (size_t i = 0; carry && i < carry->count; i++) {
-        const struct xray_frame *frame = &carry->items[i].frame;
-        struct xray_thread *thread = thread_of(walker, carry->items[i].tid);
-        push(walker->visitor, thread,
-             &(struct xray_record){.time = frame->start, .function = frame->function});
-        thread->frames.items[thread->frames.count - 1].has_callees = frame->has_callees;
+        const struct xray_thread *before = &carry->items[i];
+        struct xray_thread *thread = xray_thread_find(&walker->threads, 0, before->tid);
+        for (size_t depth = 0; depth < before->frames.count; depth++) {
+            const struct xray_frame *frame = &before->frames.items[depth];
+            struct xray_record entry = {.time = frame->start, .function = frame->function};
+            push(walker->visitor, thread, &entry)->has_callees = frame->has_callees;
+        }
     }
     xray_log_read(walker->walk->log, walker->order, take_records, walker, walker->err);
 }
 
-static void keep_open_frames(const struct walker *walker, struct xray_carry *carry)
-{
-    carry->count = 0;
-    for (size_t i = 0; i < walker->threads.count; i++) {
-        const struct xray_thread *thread = &walker->threads.items[i];
-        for (size_t depth = 0; depth < thread->frames.count; depth++)
-            vector_push(carry, (struct xray_carried){thread->tid, thread->frames.items[depth]});
-    }
-}
-
 bool xray_walk(const struct xray_walk *walk, const struct xray_visitor *visitor, struct error *err)
 {
-    SCOPED(forget_threads)
     struct walker walker = {
         .walk = walk,
         .visitor = visitor,
         .err = err,
+        .threads.ignore_pids = true,
         .order = walk->order,
         .order_is_settled = !visitor->reset || walk->log->format == XRAY_FORMAT_NONE,
     };
-    if (xray_is_profile(walk->log))
-        return trace_read_trees(walk->log->trace, take_tree, &walker, err);
-    walk_records(&walker);
+    bool is_profile = xray_is_profile(walk->log);
+    if (is_profile)
+        trace_read_trees(walk->log->trace, take_tree, &walker, err);
+    else
+        walk_records(&walker);
     if (walker.start_over && visitor->reset) {
-        forget_threads(&walker);
+        xray_threads_free(&walker.threads);
         visitor->reset(visitor->context);
         walk_records(&walker);
     }
-    if (walk->carry && !err->kind)
-        keep_open_frames(&walker, walk->carry);
+    bool carries = walk->carry && !is_profile && !err->kind;
+    xray_threads_free(carries ? walk->carry : &walker.threads);
+    if (carries)
+        *walk->carry = walker.threads;
     return !err->kind;
 }

@@ -2,7 +2,7 @@
 // Threads are told apart by their ids alone. A profile gives whole nodes in place of calls.
 #pragma once
 
-#include "xray/files/log.h"
+#include "xray/files/threads.h"
 
 // What an exit does that does not match the innermost frame.
 enum xray_matching {
@@ -11,56 +11,35 @@ enum xray_matching {
     MATCH_OR_UNWIND, // the same, but a mismatch ends every frame
 };
 
-struct xray_frame {
-    uint64_t start;
-    int32_t function;
-    uint32_t token; // the visitor's own
-    bool has_callees;
-    bool whole; // its call's duration will be known
-};
-
-struct xray_thread {
-    uint32_t tid;
-    uint32_t number; // from 0, in order of appearance
-    VECTOR(struct xray_frame) frames;
-};
-
 struct xray_call {
     const struct xray_thread *thread;
-    const struct xray_frame *caller; // NULL for a root
-    int32_t function;
+    const struct xray_frame *frame;
+    const struct xray_frame *caller;  // on entry; NULL for a root
     const struct xray_record *record; // NULL in a profile
 };
 
+// `duration` means nothing if the frame is `partial`.
+typedef void xray_leave(void *context, const struct xray_call *call, uint64_t duration);
+
 struct xray_visitor {
-    // Returns the frame's token.
+    // Returns the frame's token. May be NULL, which leaves tokens at 0.
     uint32_t (*enter)(void *context, const struct xray_call *call);
-    // `duration` means something if the frame is `whole`.
-    void (*leave)(void *context, const struct xray_frame *frame, uint64_t duration,
-                  const struct xray_record *record);
-    // May be NULL. A call of xray_walk_plainly with the two functions above, which inlines them.
+    xray_leave *leave;
+    // May be NULL. A call of xray_walk_plainly with `leave`, for a visitor with no `enter`.
     size_t (*run)(void *context, struct xray_thread *thread, const struct xray_record *records,
                   size_t count);
     // Forgets all calls, for the walk to start over. NULL keeps the walk to the order given.
     void (*reset)(void *context);
-    // For profiles. `tree` comes first and may be NULL; `node` follows each `enter`.
-    void (*tree)(void *context, const struct trace_tree *tree);
+    // For profiles. `node` follows each `enter`; `bucket` follows a tree's nodes, and may be NULL.
     void (*node)(void *context, const struct xray_frame *frame, const struct trace_node *node);
+    void (*bucket)(void *context, const struct trace_bucket *bucket);
     void *context;
-};
-
-// The frames that one log leaves open, for the next to go on from. Free `items` when done.
-struct xray_carry {
-    struct xray_carried {
-        uint32_t tid;
-        struct xray_frame frame;
-    } * items;
-    size_t count, capacity;
 };
 
 struct xray_walk {
     struct xray_log *log;
-    struct xray_carry *carry; // may be NULL
+    // May be NULL. The frames that earlier logs left open, which the walk replaces with its own.
+    struct xray_threads *carry;
     enum xray_order order;
     enum xray_matching matching;
     // Returns whether to go on; the walk fails otherwise, and this fills `err`. May be NULL.
@@ -81,7 +60,7 @@ static inline uint64_t xray_elapsed(uint64_t start, uint64_t end)
 // The bulk path. Takes the leading records that are plain entries and matching exits of `thread`,
 // above its root frame, which must be open. Returns how many it took.
 __attribute__((always_inline)) static inline size_t
-xray_walk_plainly(const struct xray_visitor *visitor, void *context, struct xray_thread *thread,
+xray_walk_plainly(xray_leave *leave, void *context, struct xray_thread *thread,
                   const struct xray_record *records, size_t count)
 {
     struct xray_frame *root = thread->frames.items;
@@ -93,14 +72,12 @@ xray_walk_plainly(const struct xray_visitor *visitor, void *context, struct xray
         if (xray_is_entry(record)) {
             if (unlikely(top == last))
                 break;
-            top->has_callees = true;
-            struct xray_call call = {thread, top, record->function, record};
-            uint32_t token = visitor->enter(context, &call);
-            *++top = (struct xray_frame){record->time, record->function, token, false, true};
+            *++top = (struct xray_frame){.start = record->time, .function = record->function};
         } else {
             if (unlikely(top->function != record->function || top == root || xray_is_event(record)))
                 break;
-            visitor->leave(context, top, xray_elapsed(top->start, record->time), record);
+            leave(context, &(struct xray_call){thread, top, NULL, record},
+                  xray_elapsed(top->start, record->time));
             top--;
         }
     }

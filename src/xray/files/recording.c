@@ -1,8 +1,9 @@
 // A chunk is a segment. Functions keep their XRay ids, packed with their object's number.
-#include "xray/convert/recording.h"
+#include "xray/files/recording.h"
 
 #include <stdlib.h>
 
+#include "format/counter.h"
 #include "xray/files/formats.h"
 
 struct recording_log {
@@ -32,17 +33,6 @@ static void add_record(struct decoding *decoding, const struct trace_event *even
         xray_batch_attach(decoding->batch, event->data, event->size);
 }
 
-static void add_argument(struct xray_batch *batch, uint64_t value)
-{
-    if (batch->records.count == 0)
-        return;
-    struct xray_record *call = &batch->records.items[batch->records.count - 1];
-    if (xray_is_entry(call) && !call->flags) {
-        call->kind = XRAY_ENTER_ARG;
-        xray_batch_attach(batch, &value, sizeof value);
-    }
-}
-
 static bool take_events(void *context, const struct trace_event *events, size_t count)
 {
     struct decoding *decoding = context;
@@ -63,7 +53,7 @@ static bool take_events(void *context, const struct trace_event *events, size_t 
             add_record(decoding, event, XRAY_EXIT, XRAY_SUSPENDED);
             break;
         case EVENT_ARGUMENT:
-            add_argument(decoding->batch, event->value);
+            xray_batch_add_argument(decoding->batch, event->value);
             break;
         case EVENT_MARK:
         case EVENT_CUSTOM:
@@ -106,25 +96,20 @@ static uint32_t packed_id(const struct trace_function *function)
 static void assign_ids(struct recording_log *recording)
 {
     const struct trace *trace = recording->log.trace;
-    struct map *names = &recording->log.names;
+    struct index *names = &recording->log.names;
     uint32_t spare = 0;
     for (size_t row = 0; row < trace->function_count; row++) {
         uint32_t id = packed_id(&trace->functions[row]);
-        if (!id || map_get(names, id))
+        if (!id || index_intern(names, id, row) != row)
             continue;
-        map_put(names, id, row + 1);
         recording->ids[row] = (int32_t)id;
         if (id <= XRAY_FUNCTION_MASK)
             spare = MAX(spare, id);
     }
-    for (size_t row = 0; row < trace->function_count; row++) {
-        if (recording->ids[row])
-            continue;
-        while (map_get(names, ++spare)) {
-        }
-        map_put(names, spare, row + 1);
-        recording->ids[row] = (int32_t)spare;
-    }
+    for (size_t row = 0; row < trace->function_count; row++)
+        while (!recording->ids[row])
+            if (index_intern(names, ++spare, row) == row)
+                recording->ids[row] = (int32_t)spare;
 }
 
 int32_t xray_recording_id(const struct xray_log *log, uint32_t function)
@@ -144,12 +129,7 @@ struct xray_log *xray_recording_open(const struct xray_log *base)
     struct recording_log *recording = xcalloc(1, sizeof *recording);
     struct xray_log *log = &recording->log;
     *log = *base;
-    log->header = (struct xray_file_header){
-        .version = XRAY_BASIC_VERSION,
-        .type = XRAY_FILE_BASIC,
-        .flags = XRAY_CONSTANT_TSC | XRAY_NONSTOP_TSC,
-        .ticks_per_second = 1000000000,
-    };
+    log->header = xray_header(XRAY_FILE_BASIC, NS_PER_SECOND, 0);
     log->chunk_count = base->trace->segment_count;
     log->functions = base->trace->functions;
     log->decode = decode;

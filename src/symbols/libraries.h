@@ -10,5 +10,5 @@ struct path_list {
 
 // The libraries that `program` links and that register their sleds, in the order in which they
 // do so. It reads the files as the dynamic loader would, and runs none.
-struct path_list xray_linked_libraries(const char *program);
+struct path_list linked_libraries(const char *program);
 void path_list_free(struct path_list *list);

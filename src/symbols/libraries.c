@@ -1,15 +1,14 @@
 // A library gets its object id when its constructor runs. glibc's loader reads libraries breadth
 // first, and runs constructors depth first from the last library back, dependencies before users.
+#include "symbols/libraries.h"
+
 #include <fcntl.h>
-#include <gelf.h>
 #include <glob.h>
-#include <libgen.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
-#include "xray/files/map_parts.h"
+#include "symbols/binary.h"
 
 enum { MAX_LIBRARIES = 1024 };
 
@@ -21,7 +20,7 @@ struct library {
     VECTOR(size_t) uses; // the libraries that `needed` names
     size_t loader;       // the one that asked for it first
     unsigned machine;
-    bool has_sleds, registers, visited;
+    bool registers_sleds, visited;
 };
 
 struct search {
@@ -30,16 +29,18 @@ struct search {
     const char *system_folders;
 };
 
-static void read_dynamic(struct search *search, struct library *library, Elf *elf, Elf_Scn *section,
-                         size_t strings)
+static void read_dynamic(struct search *search, struct library *library,
+                         const struct elf_file *file)
 {
+    GElf_Shdr header;
+    Elf_Scn *section = section_of_type(file, NULL, SHT_DYNAMIC, &header);
     Elf_Data *data = elf_getdata(section, NULL);
     GElf_Dyn entry;
-    for (int i = 0; gelf_getdyn(data, i, &entry) && entry.d_tag != DT_NULL; i++) {
+    for (int i = 0; section && gelf_getdyn(data, i, &entry) && entry.d_tag != DT_NULL; i++) {
         if (entry.d_tag != DT_NEEDED && entry.d_tag != DT_RPATH && entry.d_tag != DT_RUNPATH)
             continue;
         const char *text =
-            pool_string(&search->strings, elf_strptr(elf, strings, entry.d_un.d_val));
+            pool_string(&search->strings, elf_strptr(file->elf, header.sh_link, entry.d_un.d_val));
         if (entry.d_tag != DT_NEEDED)
             *(entry.d_tag == DT_RPATH ? &library->rpath : &library->runpath) = text;
         else if (text)
@@ -47,36 +48,22 @@ static void read_dynamic(struct search *search, struct library *library, Elf *el
     }
 }
 
-// Whether the library calls a runtime to register its sleds: XRay's, or Fluoro's.
-static bool registers(Elf *elf, Elf_Scn *section, size_t strings)
+// Whether the library has sleds, and calls a runtime to register them: XRay's, or Fluoro's.
+static bool registers_sleds(const struct elf_file *file)
 {
-    Elf_Data *data = elf_getdata(section, NULL);
+    GElf_Shdr header;
+    if (!section_named(file, NULL, "xray_instr_map", &header))
+        return false;
+    struct symbol_table table =
+        symbol_table_at(file, elf_ndxscn(section_of_type(file, NULL, SHT_DYNSYM, &header)));
     GElf_Sym symbol;
-    for (int i = 0; gelf_getsym(data, i, &symbol); i++) {
-        const char *name = elf_strptr(elf, strings, symbol.st_name);
+    for (size_t i = 0, section; symbol_get(&table, i, &symbol, &section); i++) {
+        const char *name = elf_strptr(file->elf, table.names, symbol.st_name);
         if (name &&
             (strcmp(name, "__xray_register_dso") == 0 || strcmp(name, "__fluoro_register") == 0))
             return true;
     }
     return false;
-}
-
-static void read_sections(struct search *search, struct library *library, Elf *elf)
-{
-    size_t names;
-    if (elf_getshdrstrndx(elf, &names) != 0)
-        return;
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
-        GElf_Shdr header;
-        if (!gelf_getshdr(section, &header))
-            continue;
-        const char *name = elf_strptr(elf, names, header.sh_name);
-        library->has_sleds |= name && strcmp(name, "xray_instr_map") == 0;
-        if (header.sh_type == SHT_DYNAMIC)
-            read_dynamic(search, library, elf, section, header.sh_link);
-        else if (header.sh_type == SHT_DYNSYM)
-            library->registers = registers(elf, section, header.sh_link);
-    }
 }
 
 // Returns 1 + the library's number, or 0 if `path` is no library for the program's machine.
@@ -88,20 +75,18 @@ static size_t load(struct search *search, const char *path, size_t loader)
     for (size_t i = 0; i < search->libraries.count; i++)
         if (strcmp(search->libraries.items[i].path, resolved) == 0)
             return i + 1;
-    SCOPED(close_fd) int fd = open(resolved, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-    Elf *elf = fd < 0 ? NULL : elf_begin(fd, ELF_C_READ, NULL);
-    GElf_Ehdr header;
-    bool fits = elf && gelf_getehdr(elf, &header) &&
-                (!search->libraries.count || header.e_machine == search->libraries.items->machine);
-    if (fits) {
-        struct library library = {.path = pool_string(&search->strings, resolved),
-                                  .loader = loader,
-                                  .machine = header.e_machine};
-        read_sections(search, &library, elf);
-        vector_push(&search->libraries, library);
-    }
-    elf_end(elf);
-    return fits ? search->libraries.count : 0;
+    SCOPED(elf_file_close) struct elf_file file = {0};
+    int fd = open(resolved, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    if (fd < 0 || !elf_file_open(&file, fd, resolved, &(struct error){0}) ||
+        (search->libraries.count && file.header.e_machine != search->libraries.items->machine))
+        return 0;
+    struct library library = {.path = pool_string(&search->strings, resolved),
+                              .loader = loader,
+                              .machine = file.header.e_machine,
+                              .registers_sleds = registers_sleds(&file)};
+    read_dynamic(search, &library, &file);
+    vector_push(&search->libraries, library);
+    return search->libraries.count;
 }
 
 // `folders` is a list with colons, in which $ORIGIN is the folder of library `owner`.
@@ -110,8 +95,7 @@ static size_t load_from(struct search *search, const char *folders, size_t owner
 {
     if (!folders)
         return 0;
-    SCOPED(free_pointer) char *owner_path = xstrdup(search->libraries.items[owner].path);
-    const char *origin = dirname(owner_path);
+    SCOPED(free_pointer) char *origin = path_real_folder(search->libraries.items[owner].path);
     SCOPED(free_pointer) char *list = xstrdup(folders);
     size_t found = 0;
     for (char *rest = list, *folder; !found && (folder = strsep(&rest, ":"));) {
@@ -181,15 +165,14 @@ static void construct(struct search *search, size_t number, struct path_list *li
     library->visited = true;
     for (size_t i = 0; i < library->uses.count; i++)
         construct(search, library->uses.items[i], list);
-    if (library->has_sleds && library->registers)
+    if (library->registers_sleds)
         vector_push(list, xstrdup(library->path));
 }
 
-struct path_list xray_linked_libraries(const char *program)
+struct path_list linked_libraries(const char *program)
 {
     struct search search = {0};
     search.system_folders = system_folders(&search.strings);
-    elf_version(EV_CURRENT);
     load(&search, program, 0);
     for (size_t user = 0; user < search.libraries.count; user++) {
         for (size_t i = 0; i < search.libraries.items[user].needed.count; i++) {
