@@ -36,7 +36,8 @@ def measure(lab: Lab) -> None:
     ]
     with subprocess.Popen(command) as recorder:
         time.sleep(60)
-        program = int(Path(f"/proc/{recorder.pid}/task/{recorder.pid}/children").read_text())
+        children = Path(f"/proc/{recorder.pid}/task/{recorder.pid}/children").read_text()
+        program = int(children.split()[0])
         before = [resident_mb(pid) for pid in (program, recorder.pid)]
         time.sleep(60 * MINUTES)
         growth(lab, "flight: the program", before[0], resident_mb(program))

@@ -56,23 +56,32 @@ static bool is_program(pid_t pid, const struct mapping *mapping)
     return readlink(link, target, sizeof target - 1) > 0 && strcmp(target, wanted) == 0;
 }
 
+static struct catalog_file *open_at(struct catalog *catalog, const struct mapping *mapping,
+                                    char *path)
+{
+    struct catalog_file *file = catalog_open(catalog, path, mapping->path);
+    free(path);
+    return file;
+}
+
 struct catalog_file *catalog_open_mapping(struct catalog *catalog, pid_t pid,
                                           const struct mapping *mapping)
 {
-    SCOPED(free_pointer) char *path = NULL;
+    pid = proc_living_thread(pid);
     if (is_program(pid, mapping))
-        path = xasprintf("/proc/%d/exe", pid);
-    else if (mapping->deleted) // this takes privilege
-        path =
-            xasprintf("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, mapping->start, mapping->end);
-    else
-        path = xasprintf("/proc/%d/root%s", pid, mapping->path);
-    return catalog_open(catalog, path, mapping->path);
-}
-
-static bool holds(const struct mapping *mapping, const void *address)
-{
-    return *(const uint64_t *)address - mapping->start < mapping->end - mapping->start;
+        return open_at(catalog, mapping, xasprintf("/proc/%d/exe", pid));
+    // This is sure to be the very file, but takes privilege.
+    struct catalog_file *file = open_at(
+        catalog, mapping,
+        xasprintf("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, mapping->start, mapping->end));
+    if (file || mapping->deleted)
+        return file;
+    // The kernel spells the path from our root if it can, as for a process in a chroot.
+    struct stat ours;
+    bool is_ours = stat(mapping->path, &ours) == 0 && ours.st_ino == mapping->inode;
+    return open_at(catalog, mapping,
+                   is_ours ? xstrdup(mapping->path)
+                           : xasprintf("/proc/%d/root%s", pid, mapping->path));
 }
 
 // By the name that the process used, for when its mappings are closed to us.
@@ -90,13 +99,16 @@ struct catalog_file *catalog_announce(struct catalog *catalog, pid_t pid, uint64
 {
     struct catalog_file *file = NULL;
     struct mapping mapping;
-    bool mapped = pid && proc_find_mapping(pid, holds, &address, &mapping);
+    // Code that was moved to huge pages has no file behind it, but the data after it still has.
+    bool mapped = pid && proc_mapping_from(&catalog->mappings, pid, address, &mapping);
     if (mapped)
         file = catalog_open_mapping(catalog, pid, &mapping);
     if (!file || file->id_count != object->id_count)
         file = open_by_name(catalog, pid, path);
     if (!file || file->id_count != object->id_count)
-        file = catalog_add(catalog, mapped ? mapping.path : path, object->id_count);
+        file = catalog_add(catalog,
+                           mapped && (mapping.start <= address || !*path) ? mapping.path : path,
+                           object->id_count);
     file->announced = true;
     map_put(&catalog->tokens, object->token, (uintptr_t)file);
     return file;
@@ -145,4 +157,5 @@ void catalog_free(struct catalog *catalog)
     }
     free(catalog->files.items);
     map_free(&catalog->tokens);
+    mapping_cache_free(&catalog->mappings);
 }

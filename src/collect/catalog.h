@@ -27,6 +27,7 @@ struct catalog_file {
 
 struct catalog {
     VECTOR(struct catalog_file *) files;
+    struct mapping_cache mappings;
     struct map tokens; // to struct catalog_file *
 };
 

@@ -1,6 +1,8 @@
 #include "collect/proc.h"
 
+#include <dirent.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -9,6 +11,42 @@
 #include <unistd.h>
 
 #include "base/memory.h"
+
+struct proc_ids proc_threads(pid_t pid)
+{
+    struct proc_ids threads = {0};
+    SCOPED(free_pointer) char *path = xasprintf("/proc/%d/task", pid);
+    DIR *folder = opendir(path);
+    for (const struct dirent *entry; folder && (entry = readdir(folder));)
+        if (entry->d_name[0] != '.')
+            vector_push(&threads, (pid_t)strtol(entry->d_name, NULL, 10));
+    if (folder)
+        closedir(folder);
+    return threads;
+}
+
+void proc_ids_free(struct proc_ids *ids)
+{
+    free(ids->items);
+}
+
+static bool has_no_memory(pid_t tid)
+{
+    char path[32], target;
+    snprintf(path, sizeof path, "/proc/%d/exe", tid);
+    return readlink(path, &target, 1) < 0 && !proc_status(tid, "VmSize");
+}
+
+pid_t proc_living_thread(pid_t pid)
+{
+    if (!has_no_memory(pid))
+        return pid;
+    SCOPED(proc_ids_free) struct proc_ids threads = proc_threads(pid);
+    for (size_t i = 0; i < threads.count; i++)
+        if (!has_no_memory(threads.items[i]))
+            return threads.items[i];
+    return pid;
+}
 
 static ssize_t read_start(const char *path, char *text, size_t size)
 {
@@ -33,7 +71,7 @@ bool proc_read(char *text, size_t size, const char *format, ...)
 
 bool proc_read_all(pid_t pid, const char *name, struct bytes *content)
 {
-    SCOPED(free_pointer) char *path = xasprintf("/proc/%d/%s", pid, name);
+    SCOPED(free_pointer) char *path = xasprintf("/proc/%d/%s", proc_living_thread(pid), name);
     SCOPED(close_fd) int fd = open(path, O_RDONLY | O_CLOEXEC);
     char block[1 << 14];
     for (ssize_t length; fd >= 0 && (length = read(fd, block, sizeof block)) > 0;)
@@ -43,14 +81,14 @@ bool proc_read_all(pid_t pid, const char *name, struct bytes *content)
 
 struct stat proc_stat(pid_t pid, const char *name)
 {
-    SCOPED(free_pointer) char *path = xasprintf("/proc/%d/%s", pid, name);
+    SCOPED(free_pointer) char *path = xasprintf("/proc/%d/%s", proc_living_thread(pid), name);
     struct stat status;
     return stat(path, &status) == 0 ? status : (struct stat){0};
 }
 
 long proc_status(pid_t pid, const char *field)
 {
-    char text[4096];
+    char text[16384]; // the list of groups comes before most fields, and can be long
     SCOPED(free_pointer) char *label = xasprintf("\n%s:", field);
     const char *line =
         proc_read(text, sizeof text, "/proc/%d/status", pid) ? strstr(text, label) : NULL;
@@ -91,7 +129,7 @@ int proc_wait_status(pid_t pid, int pidfd)
 char *proc_command(pid_t pid)
 {
     char text[4096];
-    SCOPED(free_pointer) char *path = xasprintf("/proc/%d/cmdline", pid);
+    SCOPED(free_pointer) char *path = xasprintf("/proc/%d/cmdline", proc_living_thread(pid));
     ssize_t length = read_start(path, text, sizeof text);
     for (ssize_t i = 0; i + 1 < length; i++)
         if (!text[i])
@@ -109,7 +147,10 @@ static bool parse_mapping(char *line, struct mapping *mapping)
     char *offset = strchr(at + 1, ' '), *path = strchr(at, '/');
     if (!offset || !path)
         return false;
-    mapping->offset = strtoull(offset, NULL, 16);
+    mapping->writable = at[2] == 'w';
+    mapping->offset = strtoull(offset, &at, 16);
+    at = strchr(at + 1, ' ');
+    mapping->inode = at ? strtoull(at, NULL, 10) : 0;
     size_t length = strcspn(path, "\n"), suffix = sizeof deleted - 1;
     mapping->deleted = length > suffix && memcmp(path + length - suffix, deleted, suffix) == 0;
     snprintf(mapping->path, sizeof mapping->path, "%.*s",
@@ -120,7 +161,7 @@ static bool parse_mapping(char *line, struct mapping *mapping)
 bool proc_find_mapping(pid_t pid, bool (*accept)(const struct mapping *, const void *wanted),
                        const void *wanted, struct mapping *found)
 {
-    SCOPED(free_pointer) char *path = xasprintf("/proc/%d/maps", pid);
+    SCOPED(free_pointer) char *path = xasprintf("/proc/%d/maps", proc_living_thread(pid));
     SCOPED(free_pointer) char *line = NULL;
     size_t capacity = 0;
     bool accepted = false;
@@ -130,4 +171,60 @@ bool proc_find_mapping(pid_t pid, bool (*accept)(const struct mapping *, const v
     if (maps)
         fclose(maps);
     return accepted;
+}
+
+static void fill_cache(struct mapping_cache *cache, pid_t pid)
+{
+    cache->pid = pid;
+    cache->text.size = cache->lines.count = 0;
+    proc_read_all(pid, "maps", &cache->text);
+    char *text = (char *)cache->text.data;
+    for (size_t start = 0, at = 0; at < cache->text.size; at++) {
+        if (text[at] != '\n')
+            continue;
+        text[at] = '\0';
+        if (strchr(text + start, '/'))
+            vector_push(&cache->lines, start);
+        start = at + 1;
+    }
+}
+
+static bool search_cache(const struct mapping_cache *cache, uint64_t address, struct mapping *found)
+{
+    size_t low = 0, high = cache->lines.count;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (parse_mapping((char *)cache->text.data + cache->lines.items[middle], found) &&
+            found->end > address)
+            high = middle;
+        else
+            low = middle + 1;
+    }
+    return low < cache->lines.count &&
+           parse_mapping((char *)cache->text.data + cache->lines.items[low], found);
+}
+
+static bool is_still_mapped(pid_t pid, const struct mapping *mapping)
+{
+    SCOPED(free_pointer)
+    char *link = xasprintf("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, proc_living_thread(pid),
+                           mapping->start, mapping->end);
+    char target[PATH_MAX] = "";
+    return readlink(link, target, sizeof target - 1) > 0 && strcmp(target, mapping->path) == 0;
+}
+
+bool proc_mapping_from(struct mapping_cache *cache, pid_t pid, uint64_t address,
+                       struct mapping *found)
+{
+    if (cache->pid == pid && search_cache(cache, address, found) && found->start <= address &&
+        is_still_mapped(pid, found))
+        return true;
+    fill_cache(cache, pid);
+    return search_cache(cache, address, found);
+}
+
+void mapping_cache_free(struct mapping_cache *cache)
+{
+    bytes_free(&cache->text);
+    free(cache->lines.items);
 }

@@ -9,6 +9,19 @@
 #include <sys/types.h>
 
 #include "base/bytes.h"
+#include "base/memory.h"
+
+struct proc_ids {
+    pid_t *items;
+    size_t count, capacity;
+};
+
+struct proc_ids proc_threads(pid_t pid);
+void proc_ids_free(struct proc_ids *ids);
+// Once a process's first thread has ended, its memory and its files show only under the id of
+// another thread. This is `pid`, or else such an id. The functions below that need it call it
+// themselves.
+pid_t proc_living_thread(pid_t pid);
 
 // Reads the start of a file as a string, without its last newline.
 __attribute__((format(printf, 3, 4))) bool proc_read(char *text, size_t size, const char *format,
@@ -29,11 +42,23 @@ int proc_wait_status(pid_t pid, int pidfd);
 char *proc_command(pid_t pid);
 
 struct mapping {
-    uint64_t start, end, offset;
-    bool deleted;
+    uint64_t start, end, offset, inode;
+    bool writable, deleted;
     char path[PATH_MAX];
 };
 
 // Finds the first file mapping of which `accept` approves.
 bool proc_find_mapping(pid_t pid, bool (*accept)(const struct mapping *, const void *wanted),
                        const void *wanted, struct mapping *found);
+
+// Looks up many addresses without reading all the mappings for each. Zero is empty.
+struct mapping_cache {
+    pid_t pid;
+    struct bytes text;    // /proc/PID/maps, with a NUL after each line
+    VECTOR(size_t) lines; // where those of file mappings begin
+};
+
+// Finds the first file mapping that ends above `address`.
+bool proc_mapping_from(struct mapping_cache *cache, pid_t pid, uint64_t address,
+                       struct mapping *found);
+void mapping_cache_free(struct mapping_cache *cache);

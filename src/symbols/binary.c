@@ -8,23 +8,12 @@
 #include "base/text.h"
 #include "symbols/names.h"
 
-// The link-time address of the ELF header.
-static uint64_t header_address(Elf *elf)
-{
-    GElf_Phdr segment;
-    for (int i = 0; gelf_getphdr(elf, i, &segment); i++)
-        if (segment.p_type == PT_LOAD)
-            return segment.p_vaddr - segment.p_offset;
-    return 0;
-}
-
 static bool load(struct binary *binary, int fd, struct error *err)
 {
     if (!elf_file_open(&binary->file, fd, binary->object.path, err) || !sleds_read(binary, err))
         return false;
     SCOPED(free_pointer) char *build_id = elf_build_id(&binary->file);
     binary->object.build_id = pool_string(&binary->strings, build_id);
-    binary->header_address = header_address(binary->file.elf);
     GElf_Shdr header;
     bool complete =
         section_of_type(&binary->file, NULL, SHT_SYMTAB, &header) && has_debug_info(&binary->file);
@@ -180,12 +169,12 @@ struct binary_location binary_function_location(struct binary *binary, uint32_t 
     return function ? line_at(binary, function->address) : (struct binary_location){0};
 }
 
-bool binary_section(const struct binary *binary, const char *name, uint64_t *address)
+bool binary_section(const struct binary *binary, const char *name, uint64_t *offset)
 {
     GElf_Shdr header;
     if (!section_named(&binary->file, NULL, name, &header))
         return false;
-    if (address)
-        *address = header.sh_addr - binary->header_address;
+    if (offset)
+        *offset = header.sh_offset;
     return true;
 }

@@ -16,7 +16,7 @@
 // Zero-initialised, it is closed.
 struct elf_file {
     Elf *elf;
-    int fd;
+    int fd;             // -1 if descriptors were scarce, and the whole file was read at once
     struct stat status; // when it was opened
     GElf_Ehdr header;
 };
@@ -41,7 +41,6 @@ struct binary {
     struct elf_file file, debug_file;
     struct pool strings;
     bool has_symbols;
-    uint64_t header_address;
 
     VECTOR(struct binary_sled) sleds;
     VECTOR(struct function) functions; // by id, less one

@@ -1,5 +1,6 @@
 // Small steps over libelf.
 #include <stdio.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "format/signature.h"
@@ -35,10 +36,22 @@ static bool check_kind(const struct elf_file *file, const char *path, struct err
     return true;
 }
 
+// A process may have more libraries than we may have descriptors.
+static void spare_descriptor(struct elf_file *file)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0 && (rlim_t)file->fd > limit.rlim_cur / 2 &&
+        elf_cntl(file->elf, ELF_C_FDREAD) == 0) {
+        close(file->fd);
+        file->fd = -1;
+    }
+}
+
 static bool read_headers(struct elf_file *file, const char *path, struct error *err)
 {
     elf_version(EV_CURRENT);
     file->elf = elf_begin(file->fd, ELF_C_READ, NULL);
+    spare_descriptor(file);
     size_t sections = 0;
     if (!file->elf || !gelf_getehdr(file->elf, &file->header) ||
         elf_getshdrnum(file->elf, &sections) != 0 || (file->header.e_shoff && !sections))
@@ -56,7 +69,7 @@ bool elf_file_open(struct elf_file *file, int fd, const char *path, struct error
         return true;
     elf_end(file->elf);
     file->elf = NULL;
-    close(fd);
+    close_fd(&file->fd);
     return false;
 }
 
@@ -65,13 +78,15 @@ void elf_file_close(struct elf_file *file)
     if (!file->elf)
         return;
     elf_end(file->elf);
-    close(file->fd);
+    close_fd(&file->fd);
     file->elf = NULL;
 }
 
 bool elf_file_changed(const struct elf_file *file)
 {
     struct stat now;
+    if (file->fd < 0)
+        return false;
     return fstat(file->fd, &now) != 0 || now.st_size != file->status.st_size ||
            now.st_mtim.tv_sec != file->status.st_mtim.tv_sec ||
            now.st_mtim.tv_nsec != file->status.st_mtim.tv_nsec;

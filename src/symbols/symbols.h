@@ -54,6 +54,5 @@ bool binary_has_symbols(const struct binary *binary);
 // EM_X86_64, EM_AARCH64 or another of <elf.h>.
 uint16_t binary_machine(const struct binary *binary);
 
-// Whether the file has section `name`. `address`, if not NULL, receives its distance in memory
-// from the file's ELF header.
-bool binary_section(const struct binary *binary, const char *name, uint64_t *address);
+// Whether the file has section `name`. `offset`, if not NULL, receives its place in the file.
+bool binary_section(const struct binary *binary, const char *name, uint64_t *offset);

@@ -4,44 +4,29 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/text.h"
 #include "record/control/remote.h"
+#include "record/control/sandbox.h"
 
 // A process that was started a moment ago may not have reached its runtime yet.
 enum { START_TRIES = 30, START_POLL_US = 10000 };
 
-static bool starts_file(const struct mapping *mapping, const void *path)
-{
-    return mapping->offset == 0 && strncmp(mapping->path, path, strlen(mapping->path)) == 0 &&
-           strchr(" ", ((const char *)path)[strlen(mapping->path)]);
-}
+struct search {
+    struct catalog *catalog;
+    struct remote *remote;
+};
 
-static bool starts_runtime(const struct mapping *mapping, const void *unused)
+// The control block is writable data of the program or of libfluoro.so. Data stays where it is when
+// code is moved to huge pages, and this does not ask which file the kernel ran, which may be ld.so.
+static bool holds_control(const struct mapping *mapping, const void *context)
 {
-    (void)unused;
-    static const char name[] = "libfluoro.so";
-    return mapping->offset == 0 && strncmp(path_base(mapping->path), name, sizeof name - 1) == 0;
-}
-
-static bool find_control(struct catalog *catalog, struct remote *remote, uint64_t *control_at)
-{
-    SCOPED(free_pointer) char *link = xasprintf("/proc/%d/exe", remote->pid);
-    char program[PATH_MAX] = "";
-    if (readlink(link, program, sizeof program - 1) < 0)
-        return false;
-    bool (*const places[])(const struct mapping *, const void *) = {starts_file, starts_runtime};
-    for (size_t i = 0; i < COUNT_OF(places); i++) {
-        struct mapping mapping;
-        const struct catalog_file *file =
-            proc_find_mapping(remote->pid, places[i], program, &mapping)
-                ? catalog_open_mapping(catalog, remote->pid, &mapping)
-                : NULL;
-        if (file && binary_section(file->binary, CONTROL_SECTION, control_at)) {
-            *control_at += mapping.start;
-            return remote_peek(remote, *control_at);
-        }
-    }
-    return false;
+    const struct search *search = context;
+    const struct catalog_file *file =
+        mapping->writable ? catalog_open_mapping(search->catalog, search->remote->pid, mapping)
+                          : NULL;
+    uint64_t offset;
+    return file && binary_section(file->binary, CONTROL_SECTION, &offset) &&
+           offset - mapping->offset < mapping->end - mapping->start &&
+           remote_peek(search->remote, mapping->start + offset - mapping->offset);
 }
 
 bool attach_locate(struct catalog *catalog, pid_t pid, uint64_t *control_at, struct error *err)
@@ -50,8 +35,11 @@ bool attach_locate(struct catalog *catalog, pid_t pid, uint64_t *control_at, str
         SCOPED(remote_close) struct remote remote = REMOTE_CLOSED;
         if (!remote_open(&remote, pid, err))
             return false;
-        if (find_control(catalog, &remote, control_at))
-            return true;
+        struct mapping mapping;
+        if (proc_find_mapping(pid, holds_control, &(struct search){catalog, &remote}, &mapping)) {
+            *control_at = remote.control_at;
+            return sandbox_allows_recording(pid, err);
+        }
     }
     return error_set(err, ERR_DATA,
                      "process %d has no Fluoro runtime; build its program with `fluoro cc`, or "

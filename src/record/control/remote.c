@@ -35,12 +35,15 @@ static bool explain_refusal(pid_t pid, struct error *err)
 
 bool remote_open(struct remote *remote, pid_t pid, struct error *err)
 {
-    SCOPED(free_pointer) char *path = xasprintf("/proc/%d/mem", pid);
+    SCOPED(free_pointer) char *path = xasprintf("/proc/%d/mem", proc_living_thread(pid));
     *remote = (struct remote){.pid = pid, .memory = open(path, O_RDWR | O_CLOEXEC)};
     if (remote->memory >= 0)
         return true;
     if (errno == EACCES || errno == EPERM)
         return explain_refusal(pid, err);
+    if (errno == ESRCH && proc_status(pid, "Tgid"))
+        return error_set(err, ERR_IO, "process %d has ended, or is one of the kernel's threads",
+                         pid);
     if (errno == ENOENT || errno == ESRCH)
         return error_set(err, ERR_IO,
                          "there is no process %d; `pidof PROGRAM` gives a program's id", pid);
