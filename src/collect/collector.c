@@ -63,6 +63,8 @@ void collector_refresh(const struct collector *collector, struct tracee *tracee)
     const struct arena_process *row = arena_process(&collector->view, tracee->row);
     tracee->facts.exited = row->exited;
     tracee->facts.deferred = row->deferred;
+    tracee->facts.triggers_fired = row->triggers_fired;
+    tracee->facts.stalls = row->stalls;
     tracee->facts.lost_events = row->lost_events;
     tracee->facts.overwritten_events = row->overwritten_events;
     tracee->facts.filtered_calls = row->filtered_calls;

@@ -20,33 +20,28 @@
 
 // The recorder's process id follows.
 #define HOST_NAME_PREFIX "fluoro-arena-"
-#define USUAL_SIZE (UINT64_C(4) << 30)
-
 enum {
-    PROCESSES = 4096,
     FEWEST_PROCESSES = 16,
-    USUAL_BUFFERS = 4096,
+    USUAL_BUFFERS = 1 << 17,
     FEWEST_BUFFERS = 8,
-    FULL_QUOTAS = 64,        // processes that can use all of their memory at once
-    ADDRESS_SPACE_SHARE = 8, // of a limited one
+    ADDRESS_SPACE_SHARE = 4, // of our own, if it is limited
     COMMIT_STEP = 1 << 20,
     MOST_AHEAD = 8 << 20,
 };
 
-static uint64_t largest_allowed(pid_t guest)
+static uint64_t largest_allowed(void)
 {
     struct rlimit file = {RLIM_INFINITY, RLIM_INFINITY}, space = file;
     getrlimit(RLIMIT_FSIZE, &file);
-    prlimit(guest, RLIMIT_AS, NULL, &space);
+    getrlimit(RLIMIT_AS, &space);
     return MIN(MIN(file.rlim_cur, space.rlim_cur / ADDRESS_SPACE_SHARE), ARENA_MAX_SIZE);
 }
 
-// Only address space is at stake: pages are committed as buffers are first used.
+// Only our own address space is at stake: a process maps and commits just what it uses.
 static struct arena_layout plan(uint64_t memory, uint64_t allowed)
 {
-    uint32_t size = arena_buffer_size(MIN(memory, allowed));
-    uint64_t total = MAX(MIN(memory * FULL_QUOTAS, USUAL_SIZE), memory + memory / 2);
-    uint32_t buffers = (uint32_t)MAX(total / size, (uint64_t)USUAL_BUFFERS), processes = PROCESSES;
+    uint32_t size = arena_buffer_size(MIN(memory, allowed)), processes = ARENA_MAX_PROCESSES;
+    uint32_t buffers = (uint32_t)MAX((memory + memory / 2) / size, (uint64_t)USUAL_BUFFERS);
     while (arena_plan(processes, buffers, size).size > allowed && buffers > FEWEST_BUFFERS) {
         buffers -= buffers / 8;
         processes = MAX(MIN(processes, buffers / 4), (uint32_t)FEWEST_PROCESSES);
@@ -100,7 +95,7 @@ static void show_life(_Atomic uint32_t *word)
 bool host_create(struct host *host, const struct arena_config *config, uint64_t memory, pid_t guest,
                  struct error *err)
 {
-    uint64_t allowed = largest_allowed(guest);
+    uint64_t allowed = largest_allowed();
     struct arena_layout layout = plan(memory, allowed);
     *host = (struct host){.view.layout = layout, .config = *config, .fd = -1};
     host->config.quota =
@@ -132,10 +127,14 @@ bool host_create(struct host *host, const struct arena_config *config, uint64_t 
     return true;
 }
 
-bool host_commit_ahead(struct host *host, uint64_t room)
+bool host_commit_ahead(struct host *host, size_t processes)
 {
     const struct arena_layout *layout = &host->view.layout;
     uint64_t used = MIN(atomic_load(&host->view.header->buffers_used), layout->buffer_count);
+    uint64_t taken = atomic_load(&host->view.header->charged) / layout->buffer_size;
+    uint64_t most = processes * host->config.quota, room = most - MIN(taken, most);
+    // Where most buffers are small ones, most of those pages would never be used.
+    room = taken < used / 2 ? 0 : room;
     uint64_t ahead = MIN(MIN(room, used), layout->buffer_count - used) * layout->buffer_size;
     uint64_t reached = used * layout->buffer_size;
     uint64_t from = MAX(reached, host->committed) & -(uint64_t)ARENA_ALIGNMENT;
@@ -161,6 +160,46 @@ pid_t host_recorder_of(pid_t pid)
     return proc_find_mapping(pid, is_hosted, NULL, &mapping)
                ? (pid_t)strtol(strrchr(mapping.path, '-') + 1, NULL, 10)
                : 0;
+}
+
+static void discard(const struct host *host, uint64_t offset, uint64_t size)
+{
+    fallocate(host->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)offset, (off_t)size);
+}
+
+void host_discard_buffer(const struct host *host, uint32_t index)
+{
+    const struct arena_layout *layout = &host->view.layout;
+    discard(host, arena_buffer_offset(layout, index) + ARENA_MIN_BUFFER,
+            layout->buffer_size - ARENA_MIN_BUFFER);
+}
+
+void host_release_process(const struct host *host, uint32_t row)
+{
+    const struct arena_view *view = &host->view;
+    const struct arena_layout *layout = &view->layout;
+    uint32_t used = MIN(atomic_load(&view->header->buffers_used), layout->buffer_count);
+    for (uint32_t first = 0; first < used; first += layout->segment_buffers) {
+        uint32_t owner = atomic_load(&arena_slot(view, first)->owner);
+        if (owner >> 8 != row || (owner & 0xff) == SLOT_FREE)
+            continue;
+        uint32_t segment = first / layout->segment_buffers;
+        uint32_t count = arena_segment_buffers(layout, segment);
+        memset(arena_slot(view, first), 0, count * sizeof(struct arena_slot));
+        discard(host, arena_buffer_offset(layout, first), (uint64_t)count * layout->buffer_size);
+        arena_unclaim(view->header->segments_claimed, segment);
+    }
+    struct arena_process *process = arena_process(view, row);
+    atomic_fetch_sub(&view->header->charged, process->charged);
+    memset(process, 0, sizeof *process);
+    arena_unclaim(view->header->rows_claimed, row);
+}
+
+bool host_take_posts(struct host *host)
+{
+    uint32_t before = host->posts;
+    host->posts = atomic_load(&host->view.header->posts);
+    return host->posts != before;
 }
 
 void host_unlink(struct host *host)
@@ -214,8 +253,7 @@ void host_destroy(struct host *host)
 {
     host_close(host);
     if (host->view.header) {
-        fallocate(host->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0,
-                  (off_t)host->view.layout.size);
+        discard(host, 0, host->view.layout.size);
         munmap(host->view.header, host->view.layout.size);
     }
     close_fd(&host->fd);

@@ -12,6 +12,7 @@ struct host {
     struct arena_config config;
     uint64_t nonce;
     uint64_t committed; // bytes of buffers, by host_commit_ahead()
+    uint32_t posts;     // arena.posts at the last host_take_posts()
     int fd;
     char *path;      // as the program is to open it
     char *temporary; // as we unlink it, if it has a name after all
@@ -21,9 +22,15 @@ struct host {
 // running process that has to open the arena, perhaps as another user or from a container.
 bool host_create(struct host *host, const struct arena_config *config, uint64_t memory, pid_t guest,
                  struct error *err);
-// Commits a step more of the memory that the next `room` fresh buffers will need, staying no
-// further ahead than the programs have come. Returns whether it did.
-bool host_commit_ahead(struct host *host, uint64_t room);
+// Commits a step more of the memory that the growing rings of `processes` will need, staying no
+// further ahead than they have come. Returns whether it did.
+bool host_commit_ahead(struct host *host, size_t processes);
+// Frees the pages of a buffer that the recorder holds, all but its first.
+void host_discard_buffer(const struct host *host, uint32_t index);
+// Frees the segments and the row of a process that has gone.
+void host_release_process(const struct host *host, uint32_t row);
+// Whether any process has left something for the recorder since the last call.
+bool host_take_posts(struct host *host);
 // The guest has opened the arena.
 void host_unlink(struct host *host);
 // The recorder whose arena a process has mapped, or 0.

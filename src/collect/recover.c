@@ -52,7 +52,7 @@ static bool map_arena(int fd, const struct stat *file, struct arena_view *view, 
 {
     struct arena header;
     if (pread(fd, &header, sizeof header, 0) != sizeof header || header.magic != ARENA_MAGIC ||
-        header.version != ARENA_VERSION)
+        header.version != ARENA_VERSION || header.layout.buffer_size < ARENA_MIN_BUFFER)
         return false;
     view->layout = arena_plan(1, header.layout.buffer_count, header.layout.buffer_size);
     void *start = view->layout.size <= (uint64_t)file->st_size
@@ -127,7 +127,8 @@ bool recover_snapshot(pid_t pid, int file, struct recovery *recovery, struct err
     SCOPED(unmap) struct arena_view view = {0};
     if (!map_arena(fd, &status, &view, &dump))
         return error_set(err, ERR_DATA,
-                         "%s is damaged, or comes from a newer runtime than this fluoro knows",
+                         "%s is damaged, or comes from another release's runtime; use the fluoro "
+                         "that built the program",
                          recovery->arena);
     // The notes come last, so that they name all that the calls need.
     buffers_capture(&dump.calls, &view, 0, dump.start.min_ticks);

@@ -2,12 +2,16 @@
 //
 //   header | one row per process | one slot per buffer | the buffers, all of one size
 //
-// One arena serves every process of a recording, so a forked child needs to open nothing. Neither
-// side trusts what it reads here: each keeps its own copy of the layout and the configuration, and
-// the arena holds indexes and offsets, never pointers.
+// One arena serves every process of a recording, so a forked child needs to open nothing. It is a
+// sparse file that the recorder maps whole. A process claims the buffers a segment at a time, and
+// maps only those segments, with the header and the windows of the tables that it needs.
 //
-// Programs keep the runtime that they were linked with. Within a version, fields are only ever
-// added, in reserved space, and zero must mean "as before".
+// Neither side trusts what it reads here: each keeps its own copy of the layout and the
+// configuration, and the arena holds indexes and offsets, never pointers. Nothing here is a lock,
+// since either side may be stopped or killed at any instruction.
+//
+// A runtime joins only an arena of its own ARENA_VERSION. Stored arena images (arena_image.h) hold
+// buffers as they are, so the layout of those must not change.
 #pragma once
 
 #include <stdatomic.h>
@@ -29,10 +33,13 @@
 #define ARENA_MAX_SIZE (UINT64_C(16) << 30)
 
 enum {
-    ARENA_VERSION = 1,
+    ARENA_VERSION = 2,
     ARENA_HEADER_SIZE = 4096,
-    ARENA_ALIGNMENT = 64 << 10, // of the first buffer: the largest page size
+    ARENA_ALIGNMENT = 64 << 10, // of the segments and the windows: the largest page size
     ARENA_MIN_BUFFER = 4 << 10,
+    ARENA_SEGMENT_SIZE = 1 << 20, // the usual one
+    ARENA_MAX_SEGMENTS = 8192,
+    ARENA_MAX_PROCESSES = 4096,
     ARENA_MAX_TRIGGERS = 255,
     ARENA_MAILBOX_SIZE = 24,
 };
@@ -46,9 +53,11 @@ struct arena_config {
     uint64_t ticks_per_second;
     uint64_t min_ticks; // shorter calls are left out
     uint32_t max_depth; // deeper calls are left out; 0 is no limit
-    uint32_t quota;     // buffers that one process may hold
+    uint32_t quota;     // one process's memory, in buffers of the full size
     uint32_t selective; // the recorder says which functions to trace
-    uint32_t reserved[7];
+    uint32_t lossless;  // a thread waits for a buffer, rather than drop events
+    uint32_t launched;  // an object that loads waits for the recorder's answer
+    uint32_t reserved[5];
     uint64_t trigger_ticks[ARENA_MAX_TRIGGERS];
 };
 
@@ -57,7 +66,7 @@ struct arena_layout {
     uint64_t processes_at, slots_at, buffers_at;
     uint32_t process_count, buffer_count;
     uint32_t buffer_size; // a multiple of 16
-    uint32_t reserved;
+    uint32_t segment_buffers;
 };
 
 struct arena {
@@ -70,10 +79,10 @@ struct arena {
     struct arena_layout layout;
     struct arena_config config;
 
-    _Alignas(64) _Atomic uint64_t free_list; // a change count, then the first free buffer plus one
-    _Atomic uint32_t buffers_used;           // those from here on have never been taken
+    _Alignas(64) _Atomic uint64_t charged; // the sum of the rows' `charged`
+    _Atomic uint32_t buffers_used;         // those from here on have never been taken
     _Atomic uint32_t processes_used;
-    _Atomic uint32_t queued; // full buffers that the recorder has yet to free
+    _Atomic uint32_t posts;  // see arena_post()
     _Atomic uint32_t faults; // enum arena_fault
     _Atomic uint64_t serial; // numbers threads and objects, from 1
 
@@ -82,6 +91,10 @@ struct arena {
     _Atomic uint32_t waiters;               // threads asleep on `progress`
     _Atomic uint32_t idle_passes;           // passes that found nothing to do
     _Atomic uint64_t trigger_floor;         // a shorter call would not be kept anyway
+
+    // See arena_claim().
+    _Alignas(64) _Atomic uint64_t rows_claimed[ARENA_MAX_PROCESSES / 64];
+    _Atomic uint64_t segments_claimed[ARENA_MAX_SEGMENTS / 64];
 };
 
 enum arena_fault {
@@ -94,10 +107,22 @@ enum arena_fault {
 // A call that outlasted its trigger.
 struct arena_trigger {
     uint64_t thread, start, end;
-    uint32_t id, tid;
+    uint32_t id;
 };
 
-enum process_state { PROCESS_FREE, PROCESS_CLAIMED, PROCESS_LIVE };
+// A place for one of those in a process's mailbox.
+struct arena_mail {
+    _Atomic uint64_t thread, start, end;
+    _Atomic uint32_t id;
+    _Atomic uint32_t stamp; // differs for each call; 0 while the place is empty or being written
+};
+
+// The times that threads waited for the recorder.
+struct arena_stalls {
+    _Atomic uint64_t count, ticks, longest;
+};
+
+enum process_state { PROCESS_FREE, PROCESS_LIVE };
 
 // One program image. The process claims the row; the recorder zeroes it once the image has gone.
 struct arena_process {
@@ -110,29 +135,34 @@ struct arena_process {
     _Atomic uint64_t exited; // when its last destructor ran, or 0
     char name[16];
 
-    _Atomic uint32_t held;     // buffers counted against the quota
-    _Atomic uint32_t queued;   // of those, the ones that the recorder has yet to free
+    _Atomic uint32_t held;     // buffers of calls
+    _Atomic uint32_t queued;   // buffers that are handed in and have yet to be given back
     _Atomic uint64_t deferred; // events of signal handlers that have yet to be written
     _Atomic uint64_t lost_events, overwritten_events, filtered_calls;
-    uint64_t reserved[18];
+    _Atomic uint64_t charged;  // bytes in its buffers of calls
+    _Atomic uint32_t returned; // the first of the buffers that were given back, plus one
+    _Atomic uint64_t triggers_fired;
+    struct arena_stalls stalls;
+    uint64_t reserved[12];
 
-    // While these differ, nothing is overwritten.
+    // While these differ, the history of the posted calls is pinned.
     _Atomic uint32_t triggers_posted;
     _Atomic uint32_t triggers_taken;
-    struct arena_trigger triggers[ARENA_MAILBOX_SIZE];
+    struct arena_mail triggers[ARENA_MAILBOX_SIZE];
 };
 
 enum slot_state {
-    SLOT_FREE,
+    SLOT_FREE,     // never used since its segment was claimed, if it is
     SLOT_HELD,     // a process is filling it, or keeps it in its ring
-    SLOT_FULL,     // the recorder's to read and free
+    SLOT_FULL,     // the recorder's to read and give back
     SLOT_ASKED,    // holds an arena_question
     SLOT_ANSWERED, // back with the process
+    SLOT_SPARE,    // the process's, and empty
 };
 
 struct arena_slot {
     _Atomic uint32_t owner; // the process's row << 8 | enum slot_state
-    _Atomic uint32_t next;  // in the free list, plus one
+    _Atomic uint32_t next;  // among those that were given back, plus one
 };
 
 static inline uint32_t slot_owner(uint32_t process, enum slot_state state)
@@ -146,7 +176,8 @@ enum buffer_kind {
     BUFFER_TRIE,
     BUFFER_OBJECTS,
     BUFFER_QUESTION,
-    BUFFER_NOTES /* see notes.h */
+    BUFFER_NOTES,  // see notes.h
+    BUFFER_LOADED, // an arena_question for which the process does not wait
 };
 
 // The start of every buffer. `thread` is cleared before a buffer is reused and set last, so a copy
@@ -194,7 +225,7 @@ struct trie_node {
     uint16_t pending;
     uint32_t id;
     uint32_t parent;    // its offset in the arena / 16, or 0 for a root
-    uint32_t histogram; // the offset of its function's counts / 8, or UINT32_MAX
+    uint32_t histogram; // which of its thread's histograms is its function's, from 1; or 0
     uint64_t calls, total, max;
     uint64_t start; // of the call that is running, or 0
 };
@@ -214,14 +245,24 @@ struct trie_histogram {
 };
 
 _Static_assert(sizeof(struct arena) <= ARENA_HEADER_SIZE, "the header fits its page");
-_Static_assert(offsetof(struct arena, config) == 72 && offsetof(struct arena, free_list) == 2176 &&
-                   offsetof(struct arena, doorbell) == 2240,
-               "linked programs rely on the header");
-_Static_assert(sizeof(struct arena_process) == 1024 && offsetof(struct arena_process, held) == 64,
-               "linked programs rely on the rows");
+_Static_assert(sizeof(struct arena_process) == 1024 && sizeof(struct arena_slot) == 8,
+               "no row or slot straddles two windows, and image_buffer_offset() holds");
 _Static_assert(sizeof(struct arena_buffer) == 96 && sizeof(struct trie_node) == 48 &&
                    sizeof(struct trie_sample) == 16 && sizeof(struct trie_histogram) % 16 == 0,
-               "linked programs rely on the buffers");
+               "stored arena images rely on the buffers");
+
+// Segments are smaller where there would not be one for each process, and larger where there would
+// be too many.
+static inline uint32_t arena_plan_segment(uint32_t processes, uint32_t buffers,
+                                          uint32_t buffer_size)
+{
+    uint32_t each = buffer_size < ARENA_SEGMENT_SIZE ? ARENA_SEGMENT_SIZE / buffer_size : 1;
+    while (each > 1 && (uint64_t)each * buffer_size > ARENA_ALIGNMENT && buffers / each < processes)
+        each /= 2;
+    while ((uint64_t)each * ARENA_MAX_SEGMENTS < buffers)
+        each *= 2;
+    return each;
+}
 
 static inline struct arena_layout arena_plan(uint32_t processes, uint32_t buffers,
                                              uint32_t buffer_size)
@@ -230,11 +271,24 @@ static inline struct arena_layout arena_plan(uint32_t processes, uint32_t buffer
                                   .process_count = processes,
                                   .buffer_count = buffers,
                                   .buffer_size = buffer_size};
+    layout.segment_buffers = arena_plan_segment(processes, buffers, buffer_size);
     layout.slots_at = layout.processes_at + (uint64_t)processes * sizeof(struct arena_process);
     layout.buffers_at = layout.slots_at + (uint64_t)buffers * sizeof(struct arena_slot);
     layout.buffers_at = (layout.buffers_at + ARENA_ALIGNMENT - 1) & -(uint64_t)ARENA_ALIGNMENT;
     layout.size = layout.buffers_at + (uint64_t)buffers * buffer_size;
     return layout;
+}
+
+static inline uint32_t arena_segment_count(const struct arena_layout *layout)
+{
+    return (layout->buffer_count + layout->segment_buffers - 1) / layout->segment_buffers;
+}
+
+// The last segment may have fewer buffers than the others.
+static inline uint32_t arena_segment_buffers(const struct arena_layout *layout, uint32_t segment)
+{
+    uint32_t left = layout->buffer_count - segment * layout->segment_buffers;
+    return left < layout->segment_buffers ? left : layout->segment_buffers;
 }
 
 // The size of buffer that lets a thousand threads share `memory`, within what is efficient.
@@ -246,39 +300,121 @@ static inline uint32_t arena_buffer_size(uint64_t memory)
     return size;
 }
 
-// One side's view of an arena.
+struct arena_segment {
+    char *start;
+};
+
+// One side's view of an arena. A reader maps all of it after `header`, and has neither table.
 struct arena_view {
     struct arena *header;
     struct arena_layout layout;
+    char **windows; // for each ARENA_ALIGNMENT bytes before the first buffer: their address
+    struct arena_segment **segments;
 };
+
+static inline void *arena_table_at(const struct arena_view *view, uint64_t offset)
+{
+    return view->windows ? view->windows[offset / ARENA_ALIGNMENT] + offset % ARENA_ALIGNMENT
+                         : (char *)view->header + offset;
+}
 
 static inline struct arena_process *arena_process(const struct arena_view *view, uint32_t row)
 {
-    return (struct arena_process *)((char *)view->header + view->layout.processes_at) + row;
+    return arena_table_at(view, view->layout.processes_at + row * sizeof(struct arena_process));
 }
 
 static inline struct arena_slot *arena_slot(const struct arena_view *view, uint32_t index)
 {
-    return (struct arena_slot *)((char *)view->header + view->layout.slots_at) + index;
+    return arena_table_at(view, view->layout.slots_at + index * sizeof(struct arena_slot));
 }
 
+static inline uint64_t arena_buffer_offset(const struct arena_layout *layout, uint32_t index)
+{
+    return layout->buffers_at + (uint64_t)index * layout->buffer_size;
+}
+
+// Its memory may exist only as far as it is filled, and only while its slot says that it is in use.
 static inline struct arena_buffer *arena_buffer(const struct arena_view *view, uint32_t index)
 {
-    uint64_t offset = view->layout.buffers_at + (uint64_t)index * view->layout.buffer_size;
-    return (struct arena_buffer *)((char *)view->header + offset);
+    const struct arena_layout *layout = &view->layout;
+    if (!view->segments)
+        return (struct arena_buffer *)((char *)view->header + arena_buffer_offset(layout, index));
+    return (struct arena_buffer *)(view->segments[index / layout->segment_buffers]->start +
+                                   (size_t)(index % layout->segment_buffers) * layout->buffer_size);
 }
 
-// Puts a buffer on the free list. Takes no lock, since a process may die at any instruction.
-static inline void arena_free(const struct arena_view *view, uint32_t index)
+// Sets the lowest clear bit among `count`, and returns its number, or `count` if there is none. A
+// process claims a row or a segment this way, and the recorder clears the bit once it has gone.
+static inline uint32_t arena_claim(_Atomic uint64_t *bits, uint32_t count)
 {
+    for (uint32_t first = 0; first < count; first += 64) {
+        for (uint64_t word = atomic_load(&bits[first / 64]); ~word;) {
+            uint32_t bit = (uint32_t)__builtin_ctzll(~word);
+            if (first + bit >= count)
+                return count;
+            if (atomic_compare_exchange_weak(&bits[first / 64], &word, word | UINT64_C(1) << bit))
+                return first + bit;
+        }
+    }
+    return count;
+}
+
+static inline void arena_unclaim(_Atomic uint64_t *bits, uint32_t number)
+{
+    atomic_fetch_and(&bits[number / 64], ~(UINT64_C(1) << number % 64));
+}
+
+static inline void arena_raise(_Atomic uint32_t *mark, uint32_t value)
+{
+    for (uint32_t seen = atomic_load(mark); seen < value;)
+        if (atomic_compare_exchange_weak(mark, &seen, value))
+            break;
+}
+
+// Follows anything that a process leaves for the recorder, which otherwise looks at no row or slot.
+static inline void arena_post(struct arena *header)
+{
+    atomic_fetch_add(&header->posts, 1);
+}
+
+// Returns a buffer that was handed in to the process whose it is.
+static inline void arena_give_back(const struct arena_view *view, uint32_t row, uint32_t index)
+{
+    struct arena_process *process = arena_process(view, row);
     struct arena_slot *slot = arena_slot(view, index);
     atomic_store(&arena_buffer(view, index)->thread, 0);
-    atomic_store(&slot->owner, slot_owner(0, SLOT_FREE));
-    uint64_t head = atomic_load(&view->header->free_list);
+    atomic_store(&slot->owner, slot_owner(row, SLOT_SPARE));
+    uint32_t first = atomic_load(&process->returned);
     do
-        atomic_store(&slot->next, (uint32_t)head);
-    while (!atomic_compare_exchange_weak(&view->header->free_list, &head,
-                                         ((head >> 32) + 1) << 32 | (index + 1)));
+        atomic_store(&slot->next, first);
+    while (!atomic_compare_exchange_weak(&process->returned, &first, index + 1));
+    atomic_fetch_sub(&process->queued, 1);
+}
+
+// A trigger's history runs from as long before the call as the call took.
+static inline uint64_t arena_history_start(uint64_t start, uint64_t end)
+{
+    return start > end - start ? start - (end - start) : 0;
+}
+
+// The process never waits for a place, so it may write over a call that the recorder is reading.
+static inline void arena_put_trigger(struct arena_mail *mail, const struct arena_trigger *call,
+                                     uint32_t number)
+{
+    mail->stamp = 0;
+    mail->thread = call->thread;
+    mail->start = call->start;
+    mail->end = call->end;
+    mail->id = call->id;
+    mail->stamp = number << 1 | 1;
+}
+
+// Empties the place. Returns false if it held no call, or got another meanwhile.
+static inline bool arena_take_trigger(struct arena_mail *mail, struct arena_trigger *call)
+{
+    uint32_t stamp = mail->stamp;
+    *call = (struct arena_trigger){mail->thread, mail->start, mail->end, mail->id};
+    return stamp && atomic_compare_exchange_strong(&mail->stamp, &stamp, 0);
 }
 
 // The entries and exits in an event buffer of `filled` bytes.
@@ -286,4 +422,12 @@ static inline uint64_t arena_event_count(const struct arena_buffer *buffer, uint
 {
     uint64_t words = filled > sizeof *buffer ? (filled - sizeof *buffer) / 8 : 0;
     return words > buffer->record_words ? words - buffer->record_words : 0;
+}
+
+// For a flight buffer that leaves the arena.
+static inline void arena_count_overwritten(struct arena_process *row,
+                                           const struct arena_buffer *buffer)
+{
+    atomic_fetch_add(&row->overwritten_events, arena_event_count(buffer, buffer->filled));
+    atomic_fetch_add(&row->filtered_calls, buffer->filtered_calls);
 }

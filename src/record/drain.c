@@ -5,20 +5,9 @@
 #include "record/recorder.h"
 
 enum {
-    BUFFERS_PER_PASS = 128, // so that questions and signals never wait long
-    BUFFERS_PER_WAKE = 16,  // so that a waiting thread has a run of buffers ahead of it
+    BYTES_PER_PASS = 8 << 20, // so that questions and signals never wait long
+    BUFFERS_PER_WAKE = 16,    // so that a waiting thread has a run of buffers ahead of it
 };
-
-static void give_back(struct recorder *recorder, uint32_t index, uint32_t row, bool counted)
-{
-    const struct arena_view *view = &recorder->host.view;
-    arena_free(view, index);
-    if (counted) {
-        atomic_fetch_sub(&arena_process(view, row)->held, 1);
-        atomic_fetch_sub(&arena_process(view, row)->queued, 1);
-    }
-    atomic_fetch_sub(&view->header->queued, 1);
-}
 
 static void answer(struct recorder *recorder, struct tracee *tracee, struct arena_buffer *buffer)
 {
@@ -54,13 +43,14 @@ static bool read_notices(struct recorder *recorder)
                                     ? collector_tracee(&recorder->collector, owner >> 8)
                                     : NULL;
         if (tracee && state == SLOT_ASKED) {
-            answer(recorder, tracee, buffer);
+            if (buffer->kind == BUFFER_QUESTION)
+                answer(recorder, tracee, buffer);
             atomic_store(&arena_slot(view, index)->owner, slot_owner(tracee->row, SLOT_ANSWERED));
             any = true;
         } else if (tracee && (buffer->kind == BUFFER_OBJECTS || buffer->kind == BUFFER_QUESTION)) {
             if (buffer->kind == BUFFER_OBJECTS)
                 tracee_place_all(&recorder->collector, tracee, buffer);
-            give_back(recorder, index, tracee->row, false);
+            arena_give_back(view, tracee->row, index);
             any = true;
         }
     }
@@ -89,26 +79,26 @@ static void scrub(const struct buffer *buffer)
     memset((void *)(buffer->header + 1), 0, buffer->filled - sizeof *buffer->header);
 }
 
-// A ring's first lap would cost the program half as much again in page faults, so we take them.
-static bool prepare_rings(struct recorder *recorder)
+// These left a flight ring for a trigger's sake, and the trigger has been taken since.
+static void release_pinned(struct recorder *recorder, const struct buffer_list *buffers)
 {
-    const struct collector *collector = &recorder->collector;
-    uint32_t quota = collector->config.quota;
-    uint64_t room = 0;
-    if (collector->config.mode != ARENA_FLIGHT)
-        return false;
-    EACH_TRACEE (tracee, collector)
-        room +=
-            quota - MIN(quota, atomic_load(&arena_process(&collector->view, tracee->row)->held));
-    return host_commit_ahead(&recorder->host, room);
+    const struct arena_view *view = &recorder->host.view;
+    for (size_t i = 0; i < buffers->all.count; i++) {
+        const struct buffer *buffer = &buffers->all.items[i];
+        if (!collector_tracee(&recorder->collector, buffer->row))
+            continue;
+        arena_count_overwritten(arena_process(view, buffer->row), buffer->header);
+        host_discard_buffer(&recorder->host, buffer->index);
+        arena_give_back(view, buffer->row, buffer->index);
+    }
 }
 
-static size_t read_buffers(struct recorder *recorder, struct buffer_list *buffers)
+static bool read_buffers(struct recorder *recorder, struct buffer_list *buffers)
 {
-    size_t done = 0;
+    size_t done = 0, bytes = 0;
     if (buffers->all.count)
         qsort(buffers->all.items, buffers->all.count, sizeof(struct buffer), oldest_first);
-    for (size_t i = 0; i < buffers->all.count && done < BUFFERS_PER_PASS; i++) {
+    for (size_t i = 0; i < buffers->all.count && bytes < BYTES_PER_PASS; i++) {
         const struct buffer *buffer = &buffers->all.items[i];
         struct tracee *tracee = collector_tracee(&recorder->collector, buffer->row);
         if (!tracee || !is_due(tracee, buffer))
@@ -116,30 +106,47 @@ static size_t read_buffers(struct recorder *recorder, struct buffer_list *buffer
         budget_count(&recorder->budget, tracee, buffer);
         collector_read(&recorder->collector, tracee, buffer, timebase_now(&recorder->timebase));
         scrub(buffer);
-        give_back(recorder, buffer->index, buffer->row, true);
+        arena_give_back(&recorder->host.view, buffer->row, buffer->index);
+        bytes += buffer->filled;
         if (++done % BUFFERS_PER_WAKE == 0)
             arena_wake_waiters(&recorder->host.view);
     }
+    recorder->backlog = done && done < buffers->all.count;
     return done;
+}
+
+static bool read_posts(struct recorder *recorder)
+{
+    struct collector *collector = &recorder->collector;
+    recorder_admit(recorder);
+    // The calls are listed first, so that the objects that they name, and the triggers that pinned
+    // them, are sure to be seen below.
+    SCOPED(buffers_free) struct buffer_list buffers = {0};
+    buffers_scan(&buffers, &collector->view, ANY_ROW, STATE_BIT(SLOT_FULL));
+    bool busy = read_notices(recorder);
+    if (busy)
+        arena_wake_waiters(&collector->view);
+    if (collector->config.mode != ARENA_FLIGHT)
+        return read_buffers(recorder, &buffers) || busy;
+    recorder_drain_kernel(recorder, false);
+    EACH_TRACEE (tracee, collector)
+        busy |= triggers_take(&recorder->triggers, collector, tracee, &recorder->waits);
+    release_pinned(recorder, &buffers);
+    return busy;
 }
 
 bool recorder_drain(struct recorder *recorder)
 {
     struct collector *collector = &recorder->collector;
-    recorder_admit(recorder);
-    // The calls are listed first, so that the objects that they name are sure to be seen below.
-    SCOPED(buffers_free) struct buffer_list buffers = {0};
-    buffers_scan(&buffers, &collector->view, ANY_ROW, STATE_BIT(SLOT_FULL));
-    bool busy = read_notices(recorder);
+    struct host *host = &recorder->host;
     recorder_drain_kernel(recorder, false);
-    EACH_TRACEE (tracee, collector)
-        busy |= triggers_take(&recorder->triggers, collector, tracee, &recorder->waits);
-    if (busy)
-        arena_wake_waiters(&collector->view);
-    busy |= read_buffers(recorder, &buffers) != 0;
+    bool busy = (host_take_posts(host) || recorder->backlog) && read_posts(recorder);
     atomic_fetch_add(&collector->view.header->idle_passes, !busy);
     arena_wake_waiters(&collector->view);
-    return prepare_rings(recorder) || busy;
+    // A ring's first lap would cost the program half as much again in page faults, so we take them.
+    return (collector->config.mode == ARENA_FLIGHT &&
+            host_commit_ahead(host, collector->live_tracees)) ||
+           busy;
 }
 
 void recorder_write_tracee(struct recorder *recorder, struct tracee *tracee,
@@ -172,15 +179,5 @@ void recorder_end_tracee(struct recorder *recorder, struct tracee *tracee, uint6
     SCOPED(buffers_free) struct buffer_list buffers = {0};
     buffers_scan(&buffers, view, row, STATE_BIT(SLOT_HELD) | STATE_BIT(SLOT_FULL));
     recorder_write_tracee(recorder, tracee, &buffers, now);
-
-    for (uint32_t index = 0, used = arena_buffers_used(view); index < used; index++) {
-        uint32_t owner = atomic_load(&arena_slot(view, index)->owner), state = owner & 0xff;
-        if (owner >> 8 != row || state == SLOT_FREE)
-            continue;
-        arena_free(view, index);
-        atomic_fetch_sub(&view->header->queued, state == SLOT_FULL);
-    }
-    struct arena_process *facts = arena_process(view, row);
-    memset((char *)facts + sizeof facts->state, 0, sizeof *facts - sizeof facts->state);
-    atomic_store(&facts->state, PROCESS_FREE);
+    host_release_process(&recorder->host, row);
 }

@@ -38,12 +38,14 @@ static bool open_arena(struct recorder *recorder, struct error *err)
 {
     struct record_request *request = recorder->request;
     timebase_start(&recorder->timebase, !recorder->foreign.architecture);
-    struct arena_config config = {.mode = request->mode,
-                                  .clock = recorder->timebase.clock,
-                                  .ticks_per_second = recorder->timebase.ticks_per_second,
-                                  .min_ticks =
-                                      timebase_ticks(&recorder->timebase, request->min_time),
-                                  .max_depth = request->max_depth};
+    struct arena_config config = {
+        .mode = request->mode,
+        .clock = recorder->timebase.clock,
+        .ticks_per_second = recorder->timebase.ticks_per_second,
+        .min_ticks = timebase_ticks(&recorder->timebase, request->min_time),
+        .max_depth = request->max_depth,
+        .lossless = request->mode == MODE_TRACE && (!request->pid || request->lossless),
+        .launched = !request->pid};
     choice_configure(&request->choice, &config);
     if (!host_create(&recorder->host, &config, request->memory, request->pid, err))
         return false;
@@ -207,7 +209,7 @@ static void follow(struct recorder *recorder)
         // A child's end is a signal, but another process's has to be looked for.
         bool eager = busy || recorder->collector.live_tracees > 1;
         sleep = eager ? SHORTEST_SLEEP : MIN(2 * sleep, (uint64_t)LONGEST_SLEEP);
-        if (!busy || !recorder->host.view.header->queued)
+        if (!recorder->backlog)
             host_sleep(&recorder->host, bell, sleep);
     }
 }

@@ -13,6 +13,7 @@ struct record_request {
     uint64_t min_time;
     double budget; // a share; 0 for none
     size_t keep;
+    bool lossless; // an attached trace waits for buffers, as a launched one always does
     bool no_switches;
     struct choice choice;
     const char *options; // the above, as the user would type them

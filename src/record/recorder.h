@@ -28,6 +28,7 @@ struct recorder {
     pid_t launched;      // the same, for good
     uint64_t control_at; // in the process that was attached to
     uint32_t faults;     // enum arena_fault
+    bool backlog;        // the last pass left buffers for the next
     bool overwritten;    // the program wrote over the arena
     struct error failure;
 };

@@ -144,11 +144,11 @@ def test_a_trace_loses_nothing_in_little_memory(project, steps):
     assert project.json("report")["lost_events"] == 0
 
 
-def test_parked_threads_that_hold_every_buffer_cause_loss_and_no_deadlock(project, steps):
+def test_parked_threads_cannot_hold_every_buffer(project, steps):
     project.record("--mode", "trace", "--memory", "16K", steps, *["name", "t"] * 6, "calls", 10)
     report = project.json("report")
-    assert report["lost_events"] == 3 * 21
-    assert project.functions()["tag"]["calls"] == 3 * 10
+    assert report["lost_events"] == 0
+    assert project.functions()["tag"]["calls"] == 6 * 10
 
 
 def test_a_full_trie_counts_what_it_drops(project, steps):

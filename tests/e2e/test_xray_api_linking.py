@@ -246,8 +246,9 @@ def test_a_signal_handler_that_interrupts_a_probe_is_refused(project, stress, mo
 
 def test_the_queue_and_the_collector_are_clean_under_thread_sanitizer(project):
     runtime = ROOT / "src" / "runtime"
-    sources = [*runtime.glob("*.c"), *runtime.glob("xray/*.c"), *runtime.glob("api/*.c")]
-    sources += [runtime / "link" / "static.c"]
+    sources = [*runtime.glob("os/*.c"), *runtime.glob("engine/**/*.c")]
+    sources += [*runtime.glob("xray/*.c"), *runtime.glob("api/*.c")]
+    sources += [runtime / "link" / "start.c", runtime / "link" / "static.c"]
     sources += runtime.glob(f"arch/{platform.machine()}/*.[cS]")
     project.write("ignore", "fun:sled*\n")  # code has no writable shadow
     flags = ["-g1", "-fsanitize=thread", "-fsanitize-ignorelist=ignore", "-Wl,--wrap=arch_syscall"]

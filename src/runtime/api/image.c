@@ -134,7 +134,8 @@ bool image_add_buffer(struct image_file *image, const struct session *session, u
 // BUFFER_NONE for one that is not in use, whose memory may not even exist.
 static enum buffer_kind kind_at(const struct session *session, uint32_t index)
 {
-    if (buffer_state(session, index) == SLOT_FREE)
+    enum slot_state state = buffer_state(session, index);
+    if (state != SLOT_HELD && state != SLOT_FULL)
         return BUFFER_NONE;
     return __atomic_load_n(&arena_buffer(&session->view, index)->kind, __ATOMIC_ACQUIRE);
 }

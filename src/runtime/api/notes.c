@@ -1,6 +1,6 @@
 #include "runtime/api/notes.h"
 
-#include "runtime/engine/pool.h"
+#include "runtime/engine/arena/pool.h"
 #include "runtime/os/text.h"
 
 static struct stream {
@@ -19,7 +19,7 @@ static bool is_current(const struct session *session)
 
 static bool take_buffer(struct session *session)
 {
-    uint32_t index = pool_take(session, false);
+    uint32_t index = pool_take(session, session->view.layout.buffer_size);
     if (index == NO_BUFFER) {
         atomic_fetch_or(&session->view.header->faults, FAULT_MEMORY);
         return false;

@@ -10,16 +10,13 @@
 #include "runtime/api/api.h"
 #include "runtime/api/notes.h"
 #include "runtime/api/symbols.h"
-#include "runtime/engine/pool.h"
+#include "runtime/engine/arena/pool.h"
 #include "runtime/engine/recording.h"
 #include "runtime/os/clock.h"
 #include "runtime/os/heap.h"
 #include "runtime/os/say.h"
 #include "runtime/os/text.h"
 #include "runtime/xray/buffers.h"
-
-// Address space for the notes, beyond the memory that the options allow for calls.
-enum { NOTES_ROOM = 128 << 20 };
 
 struct run *current_run;
 
@@ -158,7 +155,7 @@ static struct session *create_session(const struct api_options *options)
     config.mode = options->mode;
     config.max_depth = (uint32_t)options->depth;
     config.min_ticks = scale(options->min_time, config.ticks_per_second, NS_PER_SECOND);
-    config.quota = (uint32_t)((options->memory + NOTES_ROOM) / buffer_size);
+    config.quota = shared_arena_buffers(options->memory, buffer_size);
     struct session *session =
         session_create(&config, buffer_size, options->mode == ARENA_FLIGHT ? &circling : &draining);
     if (session)
@@ -192,11 +189,9 @@ static void unlink_arena(struct run *run)
 
 static void discard(struct run *run)
 {
-    if (run->session) {
-        session_stop(run->session);
-        shared_arena_drop(run->session);
+    if (run->session)
         session_release(run->session);
-    }
+    sessions_reclaim();
     heap_give(run, sizeof *run);
 }
 

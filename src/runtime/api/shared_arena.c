@@ -11,11 +11,15 @@
 #include <time.h>
 
 #include "format/arena_image.h"
-#include "runtime/engine/pool.h"
 #include "runtime/os/clock.h"
 #include "runtime/os/text.h"
 
-enum { KEPT_PER_FAMILY = 4, KEPT_SECONDS = 7 * 24 * 3600 };
+enum {
+    KEPT_PER_FAMILY = 4,
+    KEPT_SECONDS = 7 * 24 * 3600,
+    NOTES_ROOM = 128 << 20,
+    THREAD_BUFFERS = 1 << 16, // for the small buffers that a large number of threads take
+};
 
 // The runs of one program are a family, and their forked children another: those often leave by
 // exec or _exit, and must not push out the arena of a parent that crashed.
@@ -110,36 +114,36 @@ static long create(uint64_t family, char *path)
 }
 
 // Touching a page that the file system cannot back raises SIGBUS. The pool asks for each buffer
-// before it does, but kernels before 5.14 cannot answer, and there all of it is reserved now.
+// before it does, but kernels before 5.14 cannot answer, and there all of it is reserved at once.
+static bool commits_lazily(void)
+{
+    return sys(SYS_madvise, &page, 1, MADV_POPULATE_WRITE) == 0;
+}
+
+static uint64_t largest_file(void)
+{
+    struct rlimit limit = {0};
+    sys(SYS_prlimit64, 0, RLIMIT_FSIZE, 0, &limit);
+    return limit.rlim_cur;
+}
+
+uint32_t shared_arena_buffers(uint64_t memory, uint32_t buffer_size)
+{
+    uint32_t least = (uint32_t)((memory + NOTES_ROOM) / buffer_size);
+    bool roomy = commits_lazily() &&
+                 arena_plan(1, least + THREAD_BUFFERS, buffer_size).size <= largest_file();
+    return roomy ? least + THREAD_BUFFERS : least;
+}
+
 static long reserve(const struct session *session, long fd)
 {
     const struct arena_layout *layout = &session->view.layout;
-    struct rlimit limit = {0};
-    sys(SYS_prlimit64, 0, RLIMIT_FSIZE, 0, &limit);
-    if (limit.rlim_cur < layout->size)
+    if (largest_file() < layout->size)
         return -EFBIG;
-    bool lazy = sys(SYS_madvise, session->view.header, 1, MADV_POPULATE_WRITE) == 0;
     long error = sys(SYS_flock, fd, LOCK_SH);
     error = error ? error : sys(SYS_ftruncate, fd, layout->size);
-    return error ? error : sys(SYS_fallocate, fd, 0, 0, lazy ? layout->buffers_at : layout->size);
-}
-
-static long map(struct session *session, long fd)
-{
-    const struct arena_layout *layout = &session->view.layout;
-    long address = sys(SYS_mmap, 0, layout->size, PROT_NONE, MAP_SHARED | MAP_NORESERVE, fd, 0);
-    if (address < 0)
-        return address;
-    long error = sys(SYS_mprotect, address, session->reachable, PROT_READ | PROT_WRITE);
-    if (!error) {
-        struct arena *private = session->view.header;
-        sys(SYS_madvise, address, layout->size, MADV_DONTDUMP);
-        session->view.header = memcpy((void *)address, private, layout->slots_at);
-        session->row = arena_process(&session->view, session->row_index);
-        address = (long)private;
-    }
-    sys(SYS_munmap, address, layout->size);
-    return error;
+    uint64_t size = commits_lazily() ? layout->slots_at : layout->size;
+    return error ? error : sys(SYS_fallocate, fd, 0, 0, size);
 }
 
 long shared_arena_move(struct session *session, bool forked, char path[SHARED_ARENA_PATH_SIZE])
@@ -148,7 +152,7 @@ long shared_arena_move(struct session *session, bool forked, char path[SHARED_AR
     sweep(family);
     path[0] = '\0';
     long fd = create(family, path), error = fd < 0 ? fd : reserve(session, fd);
-    error = error ? error : map(session, fd);
+    error = error ? error : -session_move(session, fd);
     if (fd >= 0)
         sys(SYS_close, fd); // the mapping keeps the lock
     if (error && fd >= 0)
@@ -156,14 +160,4 @@ long shared_arena_move(struct session *session, bool forked, char path[SHARED_AR
     if (error)
         path[0] = '\0';
     return error;
-}
-
-void shared_arena_drop(const struct session *session)
-{
-    int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED;
-    char *start = (char *)session->view.header;
-    size_t rest = session->view.layout.size - session->reachable;
-    sys(SYS_mmap, start, session->reachable, PROT_READ | PROT_WRITE, flags, -1, 0);
-    if (rest)
-        sys(SYS_mmap, start + session->reachable, rest, PROT_NONE, flags, -1, 0);
 }

@@ -6,8 +6,8 @@
 
 enum { SHARED_ARENA_PATH_SIZE = 96 };
 
+// How many buffers an arena needs for `memory` bytes of calls and all else that it holds.
+uint32_t shared_arena_buffers(uint64_t memory, uint32_t buffer_size);
 // Moves the private arena of a session that no thread uses yet, and first removes the older arenas
 // that dead processes have left. Returns 0, or -errno with the arena as it was and `path` empty.
 long shared_arena_move(struct session *session, bool forked, char path[SHARED_ARENA_PATH_SIZE]);
-// Gives back the memory of a stopped session. A straggler finds zeros there.
-void shared_arena_drop(const struct session *session);

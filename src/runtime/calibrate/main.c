@@ -8,8 +8,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "runtime/engine/arena/pool.h"
 #include "runtime/engine/objects.h"
-#include "runtime/engine/pool.h"
 #include "runtime/engine/probe.h"
 #include "runtime/engine/thread.h"
 #include "runtime/os/clock.h"

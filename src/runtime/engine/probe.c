@@ -126,6 +126,8 @@ static inline void finish(struct thread *thread)
     if (unlikely(deferred_pending(thread)))
         thread_close_gates(thread);
     atomic_store_explicit(&thread->guard, 0, memory_order_release);
+    if (unlikely(page.retired))
+        sessions_tidy();
 }
 
 // A sled can be on for another's sake, or have been passed just before it was switched off.

@@ -1,7 +1,8 @@
 #include "runtime/engine/recording.h"
 
 #include "runtime/api/api.h"
-#include "runtime/engine/pool.h"
+#include "runtime/engine/arena/pool.h"
+#include "runtime/engine/arena/wait.h"
 #include "runtime/engine/probe.h"
 #include "runtime/engine/thread.h"
 #include "runtime/os/clock.h"
@@ -31,9 +32,9 @@ static void orphaned(struct session *session)
 }
 
 static struct arena_buffer *take_for_notice(struct session *session, enum buffer_kind kind,
-                                            uint32_t *index)
+                                            size_t size, uint32_t *index)
 {
-    *index = pool_take(session, false);
+    *index = pool_take(session, (uint32_t)(sizeof(struct arena_buffer) + size));
     if (*index == NO_BUFFER)
         return NULL;
     struct arena_buffer *buffer = arena_buffer(&session->view, *index);
@@ -57,7 +58,8 @@ static void list_objects(struct session *session)
         if (!object->shared.token)
             continue;
         if (!buffer) {
-            buffer = take_for_notice(session, BUFFER_OBJECTS, &index);
+            buffer =
+                take_for_notice(session, BUFFER_OBJECTS, ARENA_MIN_BUFFER - sizeof *buffer, &index);
             filled = sizeof *buffer;
         }
         if (!buffer) {
@@ -66,13 +68,13 @@ static void list_objects(struct session *session)
         }
         *(struct arena_object *)((char *)buffer + filled) = describe(object, object->shared.token);
         buffer->filled = filled += sizeof(struct arena_object);
-        if (filled == session->view.layout.buffer_size) {
-            pool_hand_in(session, index, false);
+        if (filled == ARENA_MIN_BUFFER) {
+            pool_hand_in(session, index);
             buffer = NULL;
         }
     }
     if (buffer)
-        pool_hand_in(session, index, false);
+        pool_hand_in(session, index);
 }
 
 static const struct session_traits traits = {.wants = FUNCTION_RECORDED,
@@ -139,20 +141,20 @@ static struct arena_question *question_of(const struct enquiry *enquiry)
     return (struct arena_question *)(arena_buffer(&enquiry->session->view, enquiry->index) + 1);
 }
 
-static bool ask(struct enquiry *enquiry, struct pool_wait *wait)
+static bool ask(struct enquiry *enquiry)
 {
     struct session *session = enquiry->session;
     const struct object *object = enquiry->object;
     HOLD_LOCK();
-    pool_expect(session, wait);
-    wait->may_succeed = session->view.header->queued && !session->stopped;
-    if (session->stopped || !take_for_notice(session, BUFFER_QUESTION, &enquiry->index))
-        return false;
-    struct arena_question *question = question_of(enquiry);
-    size_t fit =
-        (session->view.layout.buffer_size - sizeof(struct arena_buffer) - sizeof *question) / 2;
+    size_t fit = (session->view.layout.buffer_size - sizeof(struct arena_buffer) -
+                  sizeof(struct arena_question)) /
+                 2;
     size_t left = object->shared.sled_count - enquiry->answered;
     enquiry->count = (uint32_t)(session->config.selective ? MIN(left, fit) : left);
+    size_t size = sizeof(struct arena_question) + 2 * MIN(left, fit);
+    if (session->stopped || !take_for_notice(session, BUFFER_QUESTION, size, &enquiry->index))
+        return false;
+    struct arena_question *question = question_of(enquiry);
     question->object = describe(object, enquiry->token);
     question->address = object->shared.code;
     question->flags_from = enquiry->answered;
@@ -160,21 +162,21 @@ static bool ask(struct enquiry *enquiry, struct pool_wait *wait)
     question->path[0] = '\0';
     text_append(question->path, sizeof question->path, object->path);
     arena_slot(&session->view, enquiry->index)->owner = slot_owner(session->row_index, SLOT_ASKED);
+    arena_post(session->view.header);
     return true;
 }
 
-static bool take_answer(struct enquiry *enquiry, struct pool_wait *wait)
+// Returns false while there is none yet.
+static bool take_answer(struct enquiry *enquiry)
 {
     struct session *session = enquiry->session;
     HOLD_LOCK();
-    pool_expect(session, wait);
-    wait->may_succeed = !session->stopped;
     if (session->stopped || arena_slot(&session->view, enquiry->index)->owner !=
                                 slot_owner(session->row_index, SLOT_ANSWERED))
         return false;
     HOLD_PATCHING();
-    if (control.request != process.request_taken)
-        return wait->may_succeed = false;
+    if (recording_take_request())
+        return false;
     uint16_t *flags = object_flags(enquiry->object) + 1 + enquiry->answered;
     const uint16_t *answer = question_of(enquiry)->flags;
     for (uint32_t i = 0; i < enquiry->count; i++)
@@ -182,15 +184,15 @@ static bool take_answer(struct enquiry *enquiry, struct pool_wait *wait)
                    (session->config.selective ? answer[i] & ~FUNCTION_XRAY : FUNCTION_RECORDED);
     enquiry->object->shared.token = enquiry->token;
     enquiry->answered += enquiry->count;
-    pool_hand_in(session, enquiry->index, false);
+    pool_hand_in(session, enquiry->index);
     return true;
 }
 
-static bool persist(bool (*step)(struct enquiry *, struct pool_wait *), struct enquiry *enquiry)
+static bool await_answer(struct enquiry *enquiry, struct recorder_wait *wait)
 {
-    struct pool_wait wait = {0};
-    while (!step(enquiry, &wait))
-        if (!pool_wait(enquiry->session, &wait))
+    struct session *session = enquiry->session;
+    for (wait_expect(session, wait); !take_answer(enquiry); wait_expect(session, wait))
+        if (session->stopped || !wait_for_recorder(session, wait))
             return false;
     return true;
 }
@@ -220,8 +222,10 @@ void recording_add_object(struct object *object)
     struct session *session = enquiry.session;
     uint64_t began = clock_read(session->config.clock);
     bool answered = true;
+    struct recorder_wait wait = {.at_start = !page.threads};
     while (answered && enquiry.answered < object->shared.sled_count)
-        answered = persist(ask, &enquiry) && persist(take_answer, &enquiry);
+        answered = ask(&enquiry) && await_answer(&enquiry, &wait);
+    wait_end(session, &wait);
     {
         HOLD_LOCK();
         HOLD_PATCHING();

@@ -10,40 +10,44 @@
 #include <sys/stat.h>
 
 #include "runtime/engine/fibers.h"
-#include "runtime/engine/pool.h"
 #include "runtime/engine/probe.h"
 #include "runtime/engine/thread.h"
 #include "runtime/engine/trie.h"
 #include "runtime/os/clock.h"
 #include "runtime/os/heap.h"
+#include "runtime/os/text.h"
 
-static size_t links_size(const struct session *session)
-{
-    return session->view.layout.buffer_count * sizeof *session->links;
-}
+// A thread that was inside a probe at the last attempt to free the released sessions, and the gate
+// that it had seen. There is no point in another attempt until it has moved on.
+static const struct thread *_Atomic straggler;
+static _Atomic uint64_t straggler_gate;
+static _Atomic bool has_no_barrier;
 
 static void destroy(struct session *session)
 {
     fibers_free(session);
-    if (session->view.header)
-        sys(SYS_munmap, session->view.header, session->view.layout.size);
-    heap_give(session->links, links_size(session));
+    mapping_close(&session->mapping, &session->view);
     heap_give(session, sizeof *session);
 }
 
 // Frees the released sessions that no thread can still touch. A probe raises its guard and then
 // reads the gate. After the barrier, then, a thread either shows its guard or will see the new gate
-// before it does anything. What cannot be freed now waits for the next session; nobody sleeps.
-static void sessions_reclaim(void)
+// before it does anything. What cannot be freed now waits for a later probe; nobody sleeps.
+void sessions_reclaim(void)
 {
     if (!page.retired)
         return;
+    // The runtime registered as it started, but on some kernels a forked child has to again.
     sys(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED);
-    if (sys(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED) < 0 &&
-        sys(SYS_membarrier, MEMBARRIER_CMD_GLOBAL) < 0)
+    has_no_barrier = sys(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED) < 0 &&
+                     sys(SYS_membarrier, MEMBARRIER_CMD_GLOBAL) < 0;
+    if (has_no_barrier)
         return;
-    uint64_t oldest = threads_oldest_gate();
-    for (struct session **link = &page.retired; *link;) {
+    const struct thread *thread = threads_furthest_behind();
+    uint64_t oldest = thread ? atomic_load(&thread->gate) : UINT64_MAX;
+    straggler = thread;
+    straggler_gate = oldest;
+    for (struct session *_Atomic *link = &page.retired; *link;) {
         struct session *session = *link;
         if (session->users || session->stopped_at > oldest) {
             link = &session->next_retired;
@@ -54,22 +58,18 @@ static void sessions_reclaim(void)
     }
 }
 
-// Maps the arena inaccessible, which keeps mlockall from filling it; the pool opens it as needed.
-static int map_arena(struct session *session, long fd)
+void sessions_tidy(void)
 {
-    int flags = MAP_NORESERVE | (fd < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED);
-    long address = sys(SYS_mmap, 0, session->view.layout.size, PROT_NONE, flags, fd, 0);
-    if (address < 0)
-        return (int)-address;
-    sys(SYS_madvise, address, session->view.layout.size, MADV_DONTDUMP);
-    session->view.header = (struct arena *)address;
-    session->reachable = 0;
-    return pool_reach(session, session->view.layout.buffers_at) ? 0 : ENOMEM;
+    const struct thread *thread = straggler;
+    if (has_no_barrier || (thread && thread->guard && thread->gate == straggler_gate))
+        return;
+    HOLD_LOCK();
+    sessions_reclaim();
 }
 
 static int map_private_arena(struct session *session)
 {
-    int error = map_arena(session, -1);
+    int error = mapping_open(&session->mapping, &session->view, -1);
     if (!error) {
         struct arena *header = session->view.header;
         header->magic = ARENA_MAGIC;
@@ -80,12 +80,9 @@ static int map_private_arena(struct session *session)
     return error;
 }
 
-static bool take_row(struct session *session, uint32_t index)
+static void fill_row(struct session *session, uint32_t index)
 {
     struct arena_process *row = arena_process(&session->view, index);
-    uint32_t state = PROCESS_FREE;
-    if (!atomic_compare_exchange_strong(&row->state, &state, PROCESS_CLAIMED))
-        return false;
     struct stat namespace = {0};
     sys(SYS_newfstatat, AT_FDCWD, "/proc/self/ns/pid", &namespace, 0);
     row->runtime_version = CONTROL_VERSION;
@@ -99,27 +96,30 @@ static bool take_row(struct session *session, uint32_t index)
     atomic_store_explicit(&row->state, PROCESS_LIVE, memory_order_release);
     session->row = row;
     session->row_index = index;
-    session->ring_oldest = session->ring_newest = NO_BUFFER;
-    return true;
+    session->pool =
+        (struct pool){.spare = NO_BUFFER, .ring_oldest = NO_BUFFER, .ring_newest = NO_BUFFER};
 }
 
 static int claim_row(struct session *session)
 {
     struct arena *header = session->view.header;
-    for (uint32_t index = 0; index < session->view.layout.process_count; index++) {
-        uint32_t used = atomic_load(&header->processes_used);
-        if (index >= used) {
-            if (!sys_commit(arena_process(&session->view, index), sizeof(struct arena_process))) {
-                atomic_fetch_or(&header->faults, FAULT_MEMORY);
-                return ENOSPC;
-            }
-            atomic_compare_exchange_strong(&header->processes_used, &used, index + 1);
-        }
-        if (take_row(session, index))
-            return 0;
+    const struct arena_layout *layout = &session->view.layout;
+    uint32_t index = arena_claim(header->rows_claimed, layout->process_count);
+    if (index == layout->process_count) {
+        atomic_fetch_or(&header->faults, FAULT_PROCESSES);
+        return EAGAIN;
     }
-    atomic_fetch_or(&header->faults, FAULT_PROCESSES);
-    return EAGAIN;
+    if (!mapping_add_table(&session->mapping, &session->view,
+                           layout->processes_at + index * sizeof(struct arena_process),
+                           sizeof(struct arena_process))) {
+        arena_unclaim(header->rows_claimed, index);
+        atomic_fetch_or(&header->faults, FAULT_MEMORY);
+        return ENOSPC;
+    }
+    arena_raise(&header->processes_used, index + 1);
+    fill_row(session, index);
+    arena_post(header);
+    return 0;
 }
 
 static struct session *build(const struct arena_config *config, struct arena_layout layout, long fd,
@@ -135,9 +135,8 @@ static struct session *build(const struct arena_config *config, struct arena_lay
     session->config = *config;
     session->traits = traits;
     session->serial = ++serials;
-    session->links = heap_take(links_size(session));
-    if (session->links)
-        *error = fd < 0 ? map_private_arena(session) : map_arena(session, fd);
+    *error =
+        fd < 0 ? map_private_arena(session) : mapping_open(&session->mapping, &session->view, fd);
     if (!*error)
         *error = claim_row(session);
     if (!*error)
@@ -154,17 +153,37 @@ struct session *session_create(const struct arena_config *config, uint32_t buffe
     return layout.size <= ARENA_MAX_SIZE ? build(config, layout, -1, traits, &error) : NULL;
 }
 
+int session_move(struct session *session, long fd)
+{
+    struct arena_view view = {.layout = session->view.layout};
+    struct mapping mapping = {0};
+    int error = mapping_open(&mapping, &view, fd);
+    if (error) {
+        mapping_close(&mapping, &view);
+        return error;
+    }
+    memcpy(view.header, session->view.header, view.layout.slots_at);
+    mapping_close(&session->mapping, &session->view);
+    session->mapping = mapping;
+    session->view = view;
+    session->row = arena_process(&view, session->row_index);
+    return 0;
+}
+
 static bool header_fits(const struct arena *header, uint64_t nonce, uint64_t file_size)
 {
     const struct arena_layout *layout = &header->layout;
+    if (header->magic != ARENA_MAGIC || header->version != ARENA_VERSION ||
+        layout->buffer_size < ARENA_MIN_BUFFER || layout->process_count > ARENA_MAX_PROCESSES)
+        return false;
     struct arena_layout planned =
         arena_plan(layout->process_count, layout->buffer_count, layout->buffer_size);
-    return header->magic == ARENA_MAGIC && header->version == ARENA_VERSION &&
-           header->nonce == nonce && header->config.mode <= ARENA_FLIGHT &&
-           header->config.ticks_per_second && layout->buffer_size >= ARENA_MIN_BUFFER &&
-           layout->buffer_size % 16 == 0 && layout->size == planned.size &&
+    return header->nonce == nonce && header->config.mode <= ARENA_FLIGHT &&
+           header->config.ticks_per_second && layout->size == planned.size &&
            layout->processes_at == planned.processes_at && layout->slots_at == planned.slots_at &&
-           layout->buffers_at == planned.buffers_at && layout->size <= file_size &&
+           layout->buffers_at == planned.buffers_at &&
+           layout->segment_buffers == planned.segment_buffers &&
+           ARENA_ALIGNMENT % layout->buffer_size == 0 && layout->size <= file_size &&
            layout->size <= ARENA_MAX_SIZE;
 }
 
@@ -236,8 +255,9 @@ void session_release(struct session *session)
 {
     session_stop(session);
     // A straggler reads zeros from now on, which it survives as it would any damage.
-    if (!session->recorder && session->view.header)
-        sys(SYS_madvise, session->view.header, session->reachable, MADV_DONTNEED);
+    if (!session->recorder)
+        mapping_discard_all(&session->mapping, &session->view);
+    straggler = NULL;
     session->next_retired = page.retired;
     page.retired = session;
 }
@@ -273,10 +293,11 @@ static bool separate_from_parent(struct session *session)
     session->users = 0;
     if (session->fibers_changing)
         session->fibers = NULL;
+    while (mapping_drop_segment(&session->mapping, &session->view))
+        continue;
     if (session->recorder)
         return !session_orphaned(session) && claim_row(session) == 0;
-    sys(SYS_munmap, session->view.header, session->view.layout.size);
-    session->view.header = NULL;
+    mapping_close(&session->mapping, &session->view);
     return map_private_arena(session) == 0 && claim_row(session) == 0;
 }
 

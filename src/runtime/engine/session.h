@@ -5,7 +5,7 @@
 // an event when it stops, so its memory outlives it: see sessions_reclaim().
 #pragma once
 
-#include "format/arena.h"
+#include "runtime/engine/arena/mapping.h"
 #include "runtime/os/process.h"
 
 #define NO_BUFFER UINT32_MAX
@@ -27,6 +27,20 @@ struct session_traits {
     void (*forked)(struct session *);
 };
 
+// The state of pool.c. Lists of buffers are linked through their pool entries.
+struct pool {
+    uint32_t spare;            // a list
+    uint32_t fresh, fresh_end; // the buffers of the newest segment that have never been taken
+    uint32_t ring_oldest, ring_newest;
+    uint32_t held;    // buffers of calls, but for tries and pinned ones that are handed in
+    uint64_t charged; // their bytes
+    uint64_t leaving; // the bytes of those others
+    uint64_t pinned_since, pinned_until;
+    // The tracers keep these up to date.
+    uint32_t threads, busy_threads; // that have taken a buffer; that have taken a second
+    uint32_t kept_back;             // full buffers that flight tracers keep out of the ring
+};
+
 struct session {
     struct arena_view view;
     struct arena_config config;
@@ -39,30 +53,35 @@ struct session {
     uint32_t tracer_quota; // buffers that one thread may take in all; 0 is no limit
 
     // The rest is guarded by the lock.
-    bool stopped;
+    _Atomic bool stopped;
     uint32_t users;      // callers that use it outside both a guard and the lock
     uint64_t stopped_at; // a value of the gate
-    struct session *next_retired;
-    size_t reachable; // the arena is inaccessible from here on
-    uint32_t *links;  // for each buffer, the next in its list
-    uint32_t ring_oldest, ring_newest;
+    struct session *_Atomic next_retired;
+    struct mapping mapping;
+    struct pool pool;
     struct stack *_Atomic fibers; // the suspended ones
     bool fibers_changing;
 };
 
-// All but the last two need the lock held.
+// These need the lock held, except where a comment says otherwise.
 
-// With an arena of its own, of `config->quota` buffers. NULL when memory is short.
+// With an arena of its own, of `config->quota` buffers, which are mapped as they are needed. NULL
+// when memory is short.
 struct session *session_create(const struct arena_config *config, uint32_t buffer_size,
                                const struct session_traits *traits);
 // In the arena at `path`. On failure returns NULL and sets `*error` to an errno.
 struct session *session_join(const char *path, uint64_t nonce, const struct session_traits *traits,
                              int *error);
+// Moves an arena of the session's own, in which no buffer has been taken, to the file `fd`. Returns
+// an errno, or 0.
+int session_move(struct session *session, long fd);
 // Fails if two are running already.
 bool session_start(struct session *session);
 // Its buffers can still be read. A straggler may add one more event, but takes no other buffer.
 void session_stop(struct session *session);
 void session_release(struct session *session);
+// Unmaps the released sessions that no thread is still inside.
+void sessions_reclaim(void);
 // The running session with these `wants`, or NULL.
 struct session *session_find(uint16_t wants);
 // Does a child's share of a fork, if that is still to be done.
@@ -80,5 +99,7 @@ static inline bool session_orphaned(const struct session *session)
                atomic_load_explicit(&session->view.header->recorder, memory_order_relaxed);
 }
 
+// Lock free. Calls sessions_reclaim(), unless that is sure to be in vain.
+void sessions_tidy(void);
 // Lock free. Tells the session's owner, once, that it cannot go on.
 void session_abandon(struct session *session);

@@ -198,13 +198,12 @@ void thread_notice_fork(struct thread *thread)
     enlist(thread);
 }
 
-uint64_t threads_oldest_gate(void)
+const struct thread *threads_furthest_behind(void)
 {
-    uint64_t oldest = UINT64_MAX;
-    const struct thread *thread = page.threads;
+    const struct thread *oldest = NULL, *thread = page.threads;
     while (thread) {
-        if (thread != current_thread && thread->guard)
-            oldest = MIN(oldest, (uint64_t)thread->gate);
+        if (thread->guard && (!oldest || thread->gate < oldest->gate))
+            oldest = thread;
         thread = thread->next == page.threads ? NULL : thread->next;
     }
     return oldest;

@@ -41,8 +41,8 @@ void thread_notice_fork(struct thread *thread);
 void thread_mark_dying(struct thread *thread);
 // Hands in the buffers of every dying thread that is dead by now. Returns whether there was one.
 bool threads_reap_dying(void);
-// The oldest gate that another thread, now inside a probe, may be acting on.
-uint64_t threads_oldest_gate(void);
+// Of the threads that are inside a probe, the one that acts on the oldest gate; or NULL.
+const struct thread *threads_furthest_behind(void);
 // The thread's tracer in a running session, or NULL.
 struct tracer *thread_tracer(struct thread *thread, const struct session *session);
 

@@ -2,7 +2,8 @@
 
 #include <sys/prctl.h>
 
-#include "runtime/engine/pool.h"
+#include "runtime/engine/arena/pool.h"
+#include "runtime/engine/arena/wait.h"
 #include "runtime/engine/stack.h"
 #include "runtime/engine/thread.h"
 #include "runtime/engine/trie.h"
@@ -43,7 +44,6 @@ bool tracer_bind(struct tracer *tracer, struct thread *thread, struct session *s
     tracer->session = session;
     tracer->session_serial = session->serial;
     tracer->pid = session->pid;
-    tracer->arena = (char *)session->view.header;
     tracer->min_ticks = session->config.min_ticks;
     tracer->cpu_source = cpu_source(tracer);
     tracer->serial = atomic_fetch_add(&session->view.header->serial, 1) + 1;
@@ -54,21 +54,32 @@ bool tracer_bind(struct tracer *tracer, struct thread *thread, struct session *s
     return same;
 }
 
+// A flight tracer keeps one full buffer out of the ring, so that a busy thread cannot push out all
+// of a quiet one's history. Returns the one that it kept before.
+static uint32_t keep_back(struct tracer *tracer, uint32_t index)
+{
+    uint32_t before = tracer->previous;
+    tracer->session->pool.kept_back += (index != NO_BUFFER) - (before != NO_BUFFER);
+    tracer->previous = index;
+    return before;
+}
+
 // The buffer is no longer the one being filled.
-static void set_aside(struct tracer *tracer)
+static void set_aside(struct tracer *tracer, uint64_t now)
 {
     struct session *session = tracer->session;
-    // Release: pairs with piece_copy(), which can then tell a whole buffer from a growing one.
+    struct pool_entry *entry = pool_entry(session, tracer->current);
+    // Release: pairs with buffer_copy(), which can then tell a whole buffer from a growing one.
     atomic_store_explicit(&tracer->buffer->closed, true, memory_order_release);
+    entry->closed_at = now;
     if (session->config.mode == ARENA_TRACE) {
-        pool_hand_in(session, tracer->current, true);
+        pool_hand_in(session, tracer->current);
+    } else if (session->config.mode == ARENA_FLIGHT) {
+        uint32_t older = keep_back(tracer, tracer->current);
+        if (older != NO_BUFFER)
+            pool_ring_add(session, older);
     } else {
-        // A flight tracer keeps one full buffer out of the ring, so that a busy thread cannot push
-        // out all of a quiet one's history.
-        if (session->config.mode == ARENA_FLIGHT && tracer->previous != NO_BUFFER)
-            pool_ring_add(session, tracer->previous);
-        else
-            session->links[tracer->current] = tracer->previous;
+        entry->next = tracer->previous;
         tracer->previous = tracer->current;
     }
     tracer->buffer = NULL;
@@ -81,13 +92,16 @@ void tracer_hand_in(struct tracer *tracer, bool dead)
     struct session *session = tracer->session;
     if (tracer->buffer) {
         tracer->buffer->last = dead;
-        set_aside(tracer);
+        set_aside(tracer, clock_read(session->config.clock));
     }
     if (session_builds_trie(session))
-        for (uint32_t index = tracer->previous; index != NO_BUFFER; index = session->links[index])
-            pool_hand_in(session, index, true);
+        for (uint32_t index = tracer->previous; index != NO_BUFFER;
+             index = pool_entry(session, index)->next)
+            pool_hand_in(session, index);
     else if (tracer->previous != NO_BUFFER)
-        pool_ring_add(session, tracer->previous);
+        pool_ring_add(session, keep_back(tracer, NO_BUFFER));
+    session->pool.threads -= dead && tracer->sequence > 0;
+    session->pool.busy_threads -= dead && tracer->sequence > 1;
     forget_buffers(tracer);
 }
 
@@ -108,37 +122,34 @@ void tracer_hand_in_early(struct tracer *tracer)
     consume(tracer->session);
 }
 
-// With the ring empty, a kept-back buffer is better used by a thread that has none.
+// With no other buffer to be had, a kept-back one is better used by a thread that has none. The
+// search goes on from where the last one ended, so it does not pass the same threads each time.
 static uint32_t take_kept_back(struct tracer *tracer)
 {
-    struct thread *thread = tracer->thread;
-    size_t which = (size_t)(tracer - thread->tracers);
-    do {
-        struct tracer *other = &thread->tracers[which];
-        uint32_t index = other->previous;
-        if (other->session_serial == tracer->session_serial && index != NO_BUFFER) {
-            other->previous = NO_BUFFER;
-            return index;
-        }
-        thread = thread->next;
-    } while (thread != tracer->thread);
-    return NO_BUFFER;
+    struct session *session = tracer->session;
+    struct tracer *holder = tracer;
+    for (struct thread *first = page.threads; !holder || holder->previous == NO_BUFFER;) {
+        if (!session->pool.kept_back)
+            return NO_BUFFER;
+        holder = thread_tracer(page.threads, session);
+        page.threads = page.threads->next;
+        if (page.threads == first)
+            break;
+    }
+    uint32_t index = holder ? keep_back(holder, NO_BUFFER) : NO_BUFFER;
+    if (index != NO_BUFFER)
+        pool_overwrite(session, index);
+    return index;
 }
 
-static uint32_t find_buffer(struct tracer *tracer)
+static uint32_t find_buffer(struct tracer *tracer, uint32_t size)
 {
     struct session *session = tracer->session;
     if (session->tracer_quota && tracer->sequence >= session->tracer_quota)
         return NO_BUFFER;
-    uint32_t index = pool_take(session, true);
-    if (index != NO_BUFFER || session->config.mode != ARENA_FLIGHT || pool_pinned(session))
-        return index;
-    index = pool_ring_take(session);
-    if (index == NO_BUFFER)
-        index = take_kept_back(tracer);
-    if (index != NO_BUFFER)
-        pool_overwrite(session, index);
-    return index;
+    uint32_t index = pool_take_for_calls(session, size);
+    return index == NO_BUFFER && session->config.mode == ARENA_FLIGHT ? take_kept_back(tracer)
+                                                                      : index;
 }
 
 static void install(struct tracer *tracer, uint32_t index, uint64_t now)
@@ -155,50 +166,67 @@ static void install(struct tracer *tracer, uint32_t index, uint64_t now)
     sys(SYS_prctl, PR_GET_NAME, buffer->name);
     tracer->buffer = buffer;
     tracer->current = index;
-    tracer->room = session->view.layout.buffer_size;
+    tracer->room = pool_room(session, index);
     tracer_commit(tracer, sizeof *buffer);
     // Release: a reader that sees the thread sees the rest of the header.
     atomic_store_explicit(&buffer->thread, tracer->serial, memory_order_release);
 }
 
-static bool try_refill(struct tracer *tracer, struct pool_wait *wait, uint64_t now)
+// The pool's limits grow with the number of threads, so this one counts from when it asks.
+static void count_thread(struct tracer *tracer, int change)
+{
+    tracer->session->pool.threads += tracer->sequence == 0 ? change : 0;
+    tracer->session->pool.busy_threads += tracer->sequence == 1 ? change : 0;
+}
+
+static bool try_refill(struct tracer *tracer, uint32_t needed, uint64_t now)
 {
     struct session *session = tracer->session;
     HOLD_LOCK();
-    if (session->stopped) {
-        wait->may_succeed = false;
+    tracer->queued = 0;
+    if (session->stopped)
         return false;
-    }
     if (tracer->buffer && !session_builds_trie(session))
-        set_aside(tracer);
-    pool_expect(session, wait);
-    uint32_t index = find_buffer(tracer);
-    if (index == NO_BUFFER && threads_reap_dying()) {
-        pool_expect(session, wait);
-        index = find_buffer(tracer);
-    }
-    if (index == NO_BUFFER)
+        set_aside(tracer, now);
+    count_thread(tracer, 1);
+    uint32_t size = pool_size_for(session, tracer->sequence);
+    while (size < needed + sizeof(struct arena_buffer) && size < session->view.layout.buffer_size)
+        size *= 2;
+    uint32_t index;
+    do {
+        tracer->queued = session->row->queued;
+        index = find_buffer(tracer, size);
+    } while (index == NO_BUFFER && threads_reap_dying());
+    if (index == NO_BUFFER) {
+        count_thread(tracer, -1);
         return false;
+    }
     if (tracer->buffer)
-        set_aside(tracer);
+        set_aside(tracer, now);
     install(tracer, index, now);
     return true;
 }
 
-COLD bool tracer_refill(struct tracer *tracer)
+COLD bool tracer_refill(struct tracer *tracer, uint32_t needed)
 {
     struct session *session = tracer->session;
-    if (tracer->patience) {
+    if (tracer->patience && session->row->queued >= tracer->queued) {
         tracer->patience--;
         return false;
     }
     uint64_t began = clock_read(session->config.clock);
-    struct pool_wait wait = {0};
-    bool refilled;
+    struct recorder_wait wait = {0};
+    bool refilled, again;
     do {
-        refilled = try_refill(tracer, &wait, began);
+        wait_expect(session, &wait);
+        refilled = try_refill(tracer, needed, began);
         consume(session);
-    } while (!refilled && pool_wait(session, &wait));
+        // Only buffers that are handed in can come back.
+        again = !refilled && tracer->queued &&
+                (session->config.lossless ? wait_for_recorder(session, &wait)
+                                          : session->traits->consume && !wait.fruitless++);
+    } while (again);
+    wait_end(session, &wait);
     tracer->patience = refilled ? 0 : PATIENCE;
     tracer->stall += clock_read(session->config.clock) - began;
     return refilled;

@@ -76,15 +76,15 @@ struct tracer {
     uint32_t filled; // our own copy, since the arena is not trusted
     uint32_t room;   // a word may start below this; 0 with no buffer
     uint32_t time_high;
-    uint32_t histogram_limit;
+    uint32_t histogram_count;
     struct trie_entry *table;
-    uint64_t table_mask; // in bytes
-    char *arena;
-    const volatile uint32_t *cpu_source;       // the thread's processor; or `cpu`, if nobody cares
-    uint32_t cpu;                              // what that held at the last RECORD_CPU
-    uint32_t sequence;                         // of the next buffer
-    uint64_t min_ticks;                        // the session's
-    bool jumps_end_calls;                      // XRay's convention
+    uint64_t table_mask;                 // in bytes
+    uint64_t **histograms;               // each points at the word before a histogram's counts
+    const volatile uint32_t *cpu_source; // the thread's processor; or `cpu`, if nobody cares
+    uint32_t cpu;                        // what that held at the last RECORD_CPU
+    uint32_t sequence;                   // of the next buffer
+    uint64_t min_ticks;                  // the session's
+    bool jumps_end_calls;                // XRay's convention
     uintptr_t untraced[1 << UNTRACED_BITS][2]; // functions with no sleds that have been jumped to
 
     struct session *session; // valid only while the thread has seen the current gate
@@ -101,7 +101,8 @@ struct tracer {
     uint32_t current;  // the index of `buffer`
     uint32_t previous; // a trie's earlier buffers, or the one that a flight tracer keeps back
     uint32_t patience; // events to lose before asking again for a buffer
-    uint32_t table_count;
+    uint32_t queued;   // arena_process.queued when it last asked in vain
+    uint32_t table_count, histogram_capacity;
     bool gap;                  // events have been lost since the last one written
     bool unsure;               // an event may have been written without its frame moving
     uint64_t stall;            // ticks spent waiting, not yet accounted for
@@ -134,9 +135,9 @@ bool tracer_bind(struct tracer *tracer, struct thread *thread, struct session *s
 void tracer_hand_in(struct tracer *tracer, bool dead);
 // Gives up the buffers of a thread that is ending, and may yet need another.
 void tracer_hand_in_early(struct tracer *tracer);
-// Moves on to another buffer, waiting if the recorder is about to free one. On failure an event
-// tracer is left with no buffer, and a trie with the one that it had.
-bool tracer_refill(struct tracer *tracer);
+// Moves on to a buffer with room for `needed` bytes, which only a lossless trace waits for. On
+// failure an event tracer is left with no buffer, and a trie with the one that it had.
+bool tracer_refill(struct tracer *tracer, uint32_t needed);
 
 static inline void tracer_commit(struct tracer *tracer, uint32_t filled)
 {

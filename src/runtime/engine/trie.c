@@ -4,10 +4,10 @@
 #include "runtime/os/heap.h"
 #include "runtime/os/text.h"
 
-#define NO_HISTOGRAM UINT32_MAX
-
 enum {
     FIRST_ENTRIES = 64,
+    FIRST_HISTOGRAMS = 8,
+    PAGE = 4096,  // the smallest; none holds parts of two segments
     SAMPLES = 32, // calls of a function that are kept singly, before it gets a histogram
 };
 
@@ -45,12 +45,15 @@ bool trie_reset(struct tracer *tracer, const struct session *session)
 {
     heap_give(tracer->table, table_size(tracer));
     tracer->table = NULL;
-    tracer->table_count = tracer->histogram_limit = 0;
+    heap_give(tracer->histograms, tracer->histogram_capacity * sizeof *tracer->histograms);
+    tracer->histograms = NULL;
+    tracer->table_count = tracer->histogram_count = tracer->histogram_capacity = 0;
     return !session_builds_trie(session) ||
            new_table(tracer, FIRST_ENTRIES * sizeof *tracer->table);
 }
 
-// Nodes are aligned to 16 bytes in an arena of at most 64 GB, so this is unique.
+// This is unique, since nodes are aligned to 16 bytes and mapping.c keeps the rest of the lower
+// bits of their addresses apart.
 static uint64_t key_of(const void *parent, uint32_t id)
 {
     return (uintptr_t)parent << TRIE_KEY_SHIFT | id;
@@ -100,9 +103,31 @@ static struct trie_entry *insert(struct tracer *tracer, uint64_t key, uint64_t v
 static void *reserve(struct tracer *tracer, uint32_t size)
 {
     if (tracer->filled + size > tracer->room &&
-        (!tracer_refill(tracer) || tracer->filled + size > tracer->room))
+        (!tracer_refill(tracer, size) || tracer->filled + size > tracer->room))
         return NULL;
     return (char *)tracer->buffer + tracer->filled;
+}
+
+// A node names its parent by an offset in the arena, whose segments are mapped anywhere. So for
+// each page of nodes, the table holds what turns an address there into an offset. No function has
+// id 0.
+static uint64_t page_key(const void *node)
+{
+    return key_of((const char *)((uintptr_t)node & -PAGE) + 16, 0);
+}
+
+static void index_page(struct tracer *tracer, const struct trie_node *node)
+{
+    uint64_t offset = arena_buffer_offset(&tracer->session->view.layout, tracer->current);
+    if (!find(tracer, page_key(node))->key)
+        insert(tracer, page_key(node), offset - (uintptr_t)tracer->buffer);
+}
+
+static uint64_t offset_of(const struct tracer *tracer, const struct trie_node *node)
+{
+    if (node == trie_root(tracer->session))
+        return 0;
+    return (uintptr_t)node + find(tracer, page_key(node))->value;
 }
 
 static COLD struct trie_node *add_node(struct tracer *tracer, const struct trie_node *parent,
@@ -111,10 +136,9 @@ static COLD struct trie_node *add_node(struct tracer *tracer, const struct trie_
     struct trie_node *node = parent ? reserve(tracer, sizeof *node) : NULL;
     if (!node || !make_room(tracer))
         return NULL;
-    *node = (struct trie_node){.tag = TRIE_NODE,
-                               .id = id,
-                               .parent = (uint32_t)(((const char *)parent - tracer->arena) / 16),
-                               .histogram = NO_HISTOGRAM};
+    index_page(tracer, node);
+    *node = (struct trie_node){
+        .tag = TRIE_NODE, .id = id, .parent = (uint32_t)(offset_of(tracer, parent) / 16)};
     tracer_commit(tracer, tracer->filled + sizeof *node);
     return insert(tracer, key_of(parent, id), (uintptr_t)node)->node;
 }
@@ -139,8 +163,24 @@ bool trie_enter(struct tracer *tracer, struct frame *frame, uint64_t now)
     return true;
 }
 
-// A function's own entry holds the number of its samples, and then the offset of its histogram,
-// which is always larger.
+static bool make_room_for_histogram(struct tracer *tracer)
+{
+    uint32_t count = tracer->histogram_count, capacity = count ? 2 * count : FIRST_HISTOGRAMS;
+    if (count < tracer->histogram_capacity)
+        return true;
+    HOLD_LOCK();
+    uint64_t **histograms = heap_take(capacity * sizeof *histograms);
+    if (!histograms)
+        return false;
+    memcpy(histograms, tracer->histograms, count * sizeof *histograms);
+    heap_give(tracer->histograms, count * sizeof *histograms);
+    tracer->histograms = histograms;
+    tracer->histogram_capacity = capacity;
+    return true;
+}
+
+// A function's own entry holds the number of its samples, and then SAMPLES plus the number of its
+// histogram.
 static COLD void add_sample(struct tracer *tracer, struct trie_node *node, uint32_t id,
                             uint32_t bucket)
 {
@@ -161,17 +201,20 @@ static COLD void add_sample(struct tracer *tracer, struct trie_node *node, uint3
     }
     if (entry->value == SAMPLES) {
         struct trie_histogram *histogram = reserve(tracer, sizeof *histogram);
-        if (!histogram)
+        if (!histogram || !make_room_for_histogram(tracer))
             return;
         memset(histogram, 0, sizeof *histogram);
         histogram->tag = TRIE_HISTOGRAM;
         histogram->id = id;
         tracer_commit(tracer, tracer->filled + sizeof *histogram);
-        entry->value = (uint64_t)((char *)histogram->counts - tracer->arena) / 8;
-        tracer->histogram_limit = MAX(tracer->histogram_limit, (uint32_t)entry->value);
+        tracer->histograms[tracer->histogram_count] = &histogram->scratch;
+        signal_fence();
+        tracer->histogram_count++;
+        signal_fence();
+        entry->value = SAMPLES + tracer->histogram_count;
     }
-    node->histogram = (uint32_t)entry->value;
-    ((uint64_t *)tracer->arena)[entry->value + bucket]++;
+    node->histogram = (uint32_t)entry->value - SAMPLES;
+    tracer->histograms[entry->value - SAMPLES - 1][1 + bucket]++;
 }
 
 static uint64_t stop_clock(struct trie_node *node, uint64_t now)
@@ -209,10 +252,9 @@ void trie_exit(struct tracer *tracer, const struct frame *frame, uint64_t now)
         return;
     elapsed += flags & FRAME_RESUMED ? frame->earlier : 0;
     node->max = MAX(node->max, elapsed);
-    uint32_t histogram = node->histogram;
-    // Zero is refused too: a stopped session's pages are given back under its running probes.
-    if (likely(histogram - 1 < tracer->histogram_limit))
-        ((uint64_t *)tracer->arena)[histogram + bucket_of(elapsed)]++;
+    uint32_t histogram = __atomic_load_n(&node->histogram, __ATOMIC_RELAXED) - 1;
+    if (likely(histogram < tracer->histogram_count))
+        tracer->histograms[histogram][1 + bucket_of(elapsed)]++;
     else if (!tracer->session->traits->xray_conventions)
         add_sample(tracer, node, frame_id(frame), bucket_of(elapsed));
     else if (tracer->session->view.layout.buffer_size >= 2 * ARENA_MIN_BUFFER)

@@ -7,7 +7,7 @@
 
 #define TRIE_KEY_MULTIPLIER 0x9e3779b97f4a7c15U
 
-enum { TRIE_KEY_SHIFT = 28, TRIE_SHORT_TICKS = 4096 };
+enum { TRIE_KEY_SHIFT = 24, TRIE_SHORT_TICKS = 4096 };
 
 // Builds the trampolines' table of buckets for calls under TRIE_SHORT_TICKS.
 void trie_set_frequency(uint64_t ticks_per_second);

@@ -1,23 +1,39 @@
 #include "runtime/engine/trigger.h"
 
+#include "runtime/engine/arena/pool.h"
+#include "runtime/engine/arena/wait.h"
 #include "runtime/engine/objects.h"
-#include "runtime/engine/pool.h"
-#include "runtime/engine/thread.h"
-#include "runtime/os/clock.h"
 
-static bool post(struct session *session, const struct arena_trigger *trigger,
-                 struct pool_wait *wait)
+// An empty place in the mailbox, or else that of the shortest call, or NULL if this one is shorter.
+static struct arena_mail *place_for(struct arena_process *row, uint64_t duration)
+{
+    struct arena_mail *place = NULL;
+    for (struct arena_mail *mail = row->triggers; mail < row->triggers + ARENA_MAILBOX_SIZE;
+         mail++) {
+        if (!mail->stamp)
+            return mail;
+        if (mail->end - mail->start < duration) {
+            duration = mail->end - mail->start;
+            place = mail;
+        }
+    }
+    return place;
+}
+
+// Returns whether the mailbox has just become half full.
+static bool post(struct session *session, const struct arena_trigger *call)
 {
     struct arena_process *row = session->row;
     HOLD_LOCK();
-    pool_expect(session, wait);
-    uint32_t posted = row->triggers_posted;
-    if (posted - row->triggers_taken >= ARENA_MAILBOX_SIZE)
+    struct arena_mail *mail = session->stopped ? NULL : place_for(row, call->end - call->start);
+    if (!mail)
         return false;
-    row->triggers[posted % ARENA_MAILBOX_SIZE] = *trigger;
+    pool_pin(session, arena_history_start(call->start, call->end), call->end);
+    arena_put_trigger(mail, call, row->triggers_posted);
     // Pairs with the recorder's load, which therefore sees the trigger and the events before it.
-    atomic_store(&row->triggers_posted, posted + 1);
-    return true;
+    atomic_fetch_add(&row->triggers_posted, 1);
+    arena_post(session->view.header);
+    return row->triggers_posted - row->triggers_taken == ARENA_MAILBOX_SIZE / 2;
 }
 
 void trigger_check(struct tracer *tracer, const struct frame *frame, uint64_t now)
@@ -26,14 +42,11 @@ void trigger_check(struct tracer *tracer, const struct frame *frame, uint64_t no
     uint32_t index = objects_flags(frame_id(frame)) >> FUNCTION_INDEX_SHIFT;
     uint64_t duration = now - frame->start;
     if (index >= ARENA_MAX_TRIGGERS || now < frame->start ||
-        duration <= session->config.trigger_ticks[index] ||
-        duration <= session->view.header->trigger_floor)
+        duration <= session->config.trigger_ticks[index])
         return;
-    struct arena_trigger trigger = {tracer->serial, frame->start, now, frame_id(frame),
-                                    tracer->thread->tid};
-    struct pool_wait wait = {0};
-    while (!post(session, &trigger, &wait) && pool_wait(session, &wait))
-        continue;
-    pool_ring_bell(session);
-    tracer->stall += clock_read(session->config.clock) - now;
+    atomic_fetch_add(&session->row->triggers_fired, 1);
+    // The recorder looks by itself within milliseconds. Woken, it might take this processor.
+    if (duration > session->view.header->trigger_floor &&
+        post(session, &(struct arena_trigger){tracer->serial, frame->start, now, frame_id(frame)}))
+        wait_ring_bell(session);
 }

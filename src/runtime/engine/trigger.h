@@ -1,5 +1,6 @@
-// --trigger: tells the recorder of a call that took too long, and pins the flight buffers until it
-// has copied them.
+// --trigger: tells the recorder of a call that took too long, and pins the call's history in the
+// flight ring until the recorder has copied it. The thread never waits: when the mailbox is full,
+// the shortest call there gives way.
 #pragma once
 
 #include "runtime/engine/tracer.h"

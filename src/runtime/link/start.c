@@ -1,6 +1,7 @@
 #include "runtime/link/start.h"
 
 #include <errno.h>
+#include <linux/membarrier.h>
 #include <pthread.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
@@ -60,6 +61,8 @@ void runtime_start(char **arguments, char **environment)
     threads_start(probe_thread_ends);
     sys(SYS_madvise, &page, sizeof page, MADV_WIPEONFORK);
     pthread_atfork(NULL, NULL, process_wipe_if_forked);
+    // Once there are threads this takes tens of milliseconds; sessions_reclaim() will need it.
+    sys(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED);
     page.pid = (uint32_t)sys(SYS_getpid);
     page.shared.gate = ++control.generation;
     control.page = (uintptr_t)&page;

@@ -25,7 +25,7 @@ struct process_page {
     struct thread *threads;            // a ring of all those not known to be dead
     struct thread *dying, *dying_last; // a queue of those whose destructor has run
     struct thread *spare_threads;      // ready for reuse
-    struct session *retired;           // stopped, and perhaps still touched by a straggler
+    struct session *_Atomic retired;   // stopped, and perhaps still touched by a straggler
 };
 
 struct process {

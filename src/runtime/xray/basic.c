@@ -1,8 +1,8 @@
 // xray-basic: a trace whose full buffers the threads write to the file themselves.
 //
 // A flush also writes what other threads have committed so far, and leaves them their buffers. The
-// session's `links`, which a trace has no other use for, say how many words of each are written.
-#include "runtime/engine/pool.h"
+// link in each one's pool entry, which is unused meanwhile, says how many of its words are written.
+#include "runtime/engine/arena/pool.h"
 #include "runtime/engine/thread.h"
 #include "runtime/os/clock.h"
 #include "runtime/os/log_file.h"
@@ -122,7 +122,7 @@ static void write_buffer(struct session *session, uint32_t index)
     bool full = buffer_state(session, index) == SLOT_FULL;
     bool final = full || session->stopped || !session->config.min_ticks;
     struct event_reader reader = final ? events_of(buffer) : settled_events(session, buffer);
-    uint32_t *written = &session->links[index];
+    uint32_t *written = &pool_entry(session, index)->next;
     if (setting(OPTION_BASIC_DEPTH)) // to the engine, 0 is no limit
         write_events(reader, reader.words.next + *written, buffer->tid);
     *written = full ? 0 : MAX(*written, (uint32_t)(reader.words.end - reader.words.next));
@@ -195,10 +195,8 @@ static void drain(struct session *session)
 
 static void forked(struct session *session)
 {
+    (void)session;
     basic_mode.lost_events = 0;
-    for (uint32_t index = 0; index < session->view.layout.buffer_count; index++)
-        if (session->links[index])
-            session->links[index] = 0;
 }
 
 static struct session *create(void)

@@ -27,10 +27,10 @@ static size_t places_per_buffer(const struct arena_view *view)
 }
 
 // Never 0, since a buffer starts with its header.
-static uint32_t index_of(const struct tree *tree, const void *node)
+static uint32_t index_of(const struct tree *tree, uint64_t arena_offset)
 {
     size_t size = tree->view->layout.buffer_size;
-    size_t offset = (size_t)((const char *)node - (const char *)arena_buffer(tree->view, 0));
+    size_t offset = arena_offset - tree->view->layout.buffers_at;
     const struct arena_buffer *buffer = arena_buffer(tree->view, (uint32_t)(offset / size));
     return (uint32_t)(buffer->sequence * places_per_buffer(tree->view) +
                       offset % size / sizeof(struct trie_node));
@@ -52,19 +52,18 @@ static void lose(struct collector *collector, const struct trie_node *node)
 }
 
 // Roots go in the order of their first calls, and children newest first.
-static void link_node(struct tree *tree, const struct trie_node *node)
+static void link_node(struct tree *tree, const struct trie_node *node, uint64_t arena_offset)
 {
     if (!tree->branches) {
         lose(tree->collector, node);
         return;
     }
-    const char *arena = (const char *)tree->view->header;
-    uint32_t index = index_of(tree, node);
+    uint32_t index = index_of(tree, arena_offset);
     struct branch *branch = &tree->branches[index];
     branch->node = node;
     branch->id = packed_id(objects_find(node->id), node->id, UINT64_MAX);
     if (node->parent) {
-        branch->parent = index_of(tree, arena + (size_t)node->parent * 16);
+        branch->parent = index_of(tree, (uint64_t)node->parent * 16);
         branch->next_sibling = tree->branches[branch->parent].first_child;
         tree->branches[branch->parent].first_child = index;
     } else {
@@ -73,13 +72,15 @@ static void link_node(struct tree *tree, const struct trie_node *node)
     }
 }
 
-static void link_buffer(struct tree *tree, const struct arena_buffer *buffer)
+static void link_buffer(struct tree *tree, uint32_t index)
 {
+    const struct arena_buffer *buffer = arena_buffer(tree->view, index);
+    uint64_t offset = arena_buffer_offset(&tree->view->layout, index);
     struct trie_walk walk =
         trie_walk(buffer, buffer_filled(buffer, tree->view->layout.buffer_size));
     for (uint32_t tag; (tag = trie_next(&walk));)
         if (tag == TRIE_NODE)
-            link_node(tree, walk.node);
+            link_node(tree, walk.node, offset + ((uintptr_t)walk.node - (uintptr_t)buffer));
 }
 
 static void put_record(struct tree *tree, uint32_t index, size_t depth)
@@ -130,7 +131,7 @@ void collector_add(struct collector *collector, const struct session *session,
     if (image && image_reserve(image, sizeof header))
         tree.branches = heap_take(size);
     for (uint32_t i = 0; i < count; i++)
-        link_buffer(&tree, arena_buffer(tree.view, buffers[i].index));
+        link_buffer(&tree, buffers[i].index);
     if (!tree.branches)
         return;
     tree.block = image->size;

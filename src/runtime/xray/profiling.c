@@ -3,7 +3,7 @@
 #include <time.h>
 
 #include "format/xray_files.h"
-#include "runtime/engine/pool.h"
+#include "runtime/engine/arena/pool.h"
 #include "runtime/engine/thread.h"
 #include "runtime/os/clock.h"
 #include "runtime/os/say.h"

@@ -138,6 +138,7 @@ UNTRACED void under_timer(void)
 UNTRACED void scribble(unsigned seed)
 {
     char line[512];
+    int found = 0;
     FILE *maps = fopen("/proc/self/maps", "r");
     while (maps && fgets(line, sizeof line, maps)) {
         if (!strstr(line, "fluoro-arena") || !strstr(line, "rw-s"))
@@ -149,8 +150,10 @@ UNTRACED void scribble(unsigned seed)
         for (word += seed % 2 ? 0 : 512; word < end; word++)
             if (seed % 2 || rand_r(&junk) % 8 == 0)
                 *word = (unsigned)rand_r(&junk) * 2654435761U >> rand_r(&junk) % 32;
-        puts("scribbled");
+        found = 1;
     }
+    if (found)
+        puts("scribbled");
 }
 
 UNTRACED void start_threads(long count, void *(*body)(void *), char *name)

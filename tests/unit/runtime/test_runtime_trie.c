@@ -40,8 +40,9 @@ static uint32_t path_of(const struct session *session, const struct trie_node *n
 {
     uint32_t path = node->id;
     for (uint32_t place = FUNCTIONS + 1; node->parent; place *= FUNCTIONS + 1) {
-        node = (const struct trie_node *)((const char *)session->view.header +
-                                          (size_t)node->parent * 16);
+        uint64_t offset = (uint64_t)node->parent * 16 - session->view.layout.buffers_at;
+        const char *buffer = (const char *)arena_buffer(&session->view, offset / SMALL_BUFFER);
+        node = (const struct trie_node *)(buffer + offset % SMALL_BUFFER);
         path += place * node->id;
     }
     return path;
@@ -135,7 +136,7 @@ static void a_wiped_node_leads_to_no_histogram(void **unused)
         *tracer->top->node = (struct trie_node){0};
         frames_pop(tracer, WORD_EXIT, 2);
     }
-    assert_true(tracer->histogram_limit > 0);
+    assert_true(tracer->histogram_count > 0);
     assert_int_equal(session->view.header->magic, magic);
     bind_tracer(thread, NULL);
     end_session(session);

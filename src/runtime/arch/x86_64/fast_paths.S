@@ -130,14 +130,14 @@
 .endm
 
 // From the node in %rsi and the time in %rax, leaves the duration there, and in %edx the index of
-// the word before the histogram.
+// its histogram.
 .macro MEASURE otherwise
     sub NODE_START(%rsi), %rax
     cmp $SHORT_TICKS, %rax
     jae \otherwise
     mov NODE_HISTOGRAM(%rsi), %edx
     dec %edx
-    cmp TRACER_HISTOGRAM_LIMIT(%rdi), %edx
+    cmp TRACER_HISTOGRAM_COUNT(%rdi), %edx
     jae \otherwise
 .endm
 
@@ -150,13 +150,13 @@
     cmp %rcx, %rax
     cmova %rax, %rcx
     mov %rcx, NODE_MAX(%rsi)
-    movzbl NODE_PENDING(%rsi), %ecx
-    add %rcx, %rdx
+    mov TRACER_HISTOGRAMS(%rdi), %rcx
+    mov (%rcx,%rdx,8), %rdx
     lea short_buckets(%rip), %rcx
     movzbl (%rcx,%rax), %eax
+    movzbl NODE_PENDING(%rsi), %ecx
     mov %al, NODE_PENDING(%rsi)
-    mov TRACER_ARENA(%rdi), %rcx
-    incq (%rcx,%rdx,8)
+    incq (%rdx,%rcx,8)
 .endm
 
 .macro profile_EXIT kind
