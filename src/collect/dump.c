@@ -113,6 +113,8 @@ bool dump_add_file(struct dump *dump, int fd, const char *path, struct error *er
     dump->path = path;
     if (!check_header(fd, path, err))
         return false;
+    // A chunk that runs past the file's end was cut, unless an intact one turns up inside it.
+    uint64_t overrun = 0;
     for (uint64_t at = sizeof(struct image_header);;) {
         ssize_t got = pread(fd, chunk, sizeof *chunk, (off_t)at);
         if (got == sizeof *chunk)
@@ -127,9 +129,11 @@ bool dump_add_file(struct dump *dump, int fd, const char *path, struct error *er
         size_t step = (size_t)got;
         if (plausible && whole && chunk->checksum == image_checksum(chunk)) {
             add_chunk(dump, &notes, chunk, at);
+            dump->damaged_bytes += overrun;
+            overrun = 0;
         } else {
             step = skip_damage(chunk, step);
-            dump->damaged_bytes += plausible && !whole ? 0 : step; // a cut is told apart
+            *(plausible && !whole ? &overrun : &dump->damaged_bytes) += step;
         }
         at += step;
     }

@@ -95,14 +95,31 @@ long proc_status(pid_t pid, const char *field)
     return line ? strtol(line + strlen(label), NULL, 10) : 0;
 }
 
+// Finds a field of /proc/PID/stat. The second is the name, in parentheses, and may hold anything.
+static const char *stat_field(char *text, size_t size, pid_t pid, unsigned field)
+{
+    const char *at =
+        proc_read(text, size, "/proc/%d/task/%d/stat", pid, pid) ? strrchr(text, ')') : NULL;
+    for (unsigned place = 2; at && place < field; place++)
+        at = strchr(at + 1, ' ');
+    return at ? at + 1 : "";
+}
+
 uint64_t proc_stat_field(pid_t pid, enum proc_stat_field field)
 {
     char text[2048];
-    // The second field is the name, in parentheses, and may hold anything.
-    const char *at = proc_read(text, sizeof text, "/proc/%d/stat", pid) ? strrchr(text, ')') : NULL;
-    for (unsigned place = 2; at && place < field; place++)
-        at = strchr(at + 1, ' ');
-    return at ? strtoull(at, NULL, 10) : 0;
+    return strtoull(stat_field(text, sizeof text, pid, field), NULL, 10);
+}
+
+static char state_of(pid_t tid)
+{
+    char text[128];
+    return *stat_field(text, sizeof text, tid, 3);
+}
+
+bool proc_sleeps(pid_t tid)
+{
+    return !strchr("RZX", state_of(tid));
 }
 
 // The kernel's struct pidfd_info as first published, which older headers lack.
@@ -120,10 +137,12 @@ int proc_wait_status(pid_t pid, int pidfd)
 {
     // A zombie still shows it. To those who may not look, it reads 0 as a success does.
     int status = (int)proc_stat_field(pid, STAT_EXIT_CODE);
+    bool shown = status ||
+                 (state_of(pid) == 'Z' && (geteuid() == 0 || proc_status(pid, "Uid") == geteuid()));
     struct pidfd_facts facts = {.mask = PIDFD_FACT_EXIT};
     if (ioctl(pidfd, PIDFD_GET_FACTS, &facts) == 0 && facts.mask & PIDFD_FACT_EXIT)
         return facts.exit_code;
-    return status ? status : -1;
+    return shown ? status : -1;
 }
 
 char *proc_command(pid_t pid)

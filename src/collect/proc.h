@@ -35,6 +35,8 @@ long proc_status(pid_t pid, const char *field);
 // A number from /proc/PID/stat, by its place as proc(5) counts them; 0 on failure.
 enum proc_stat_field { STAT_FLAGS = 9, STAT_EXIT_CODE = 52 };
 uint64_t proc_stat_field(pid_t pid, enum proc_stat_field field);
+// Whether a thread exists, and is neither running nor ready to.
+bool proc_sleeps(pid_t tid);
 // How a process that has ended did so, as waitpid would tell its parent; -1 if that cannot be
 // known. Before Linux 6.15 it is known only until the parent has asked. `pidfd` may be -1.
 int proc_wait_status(pid_t pid, int pidfd);

@@ -317,6 +317,9 @@ def test_a_cut_or_damaged_image_gives_what_it_holds(project, script):
         (project.folder / "fluoro.data").write_bytes(content)
         assert warning in project.fluoro("report").stderr
         assert 2000 < project.functions()["leaf"]["calls"] < 5000
+    end = whole.rindex(b"chnk")
+    (project.folder / "fluoro.data").write_bytes(whole[: end - 200] + whole[end - 8 :])
+    assert "is damaged" in project.json("report")["incomplete"][0]["why"]
     for size, status in [(8, 1), (60, 1), (120, 0)]:
         (project.folder / "fluoro.data").write_bytes(whole[:size])
         project.fluoro("info", status=status)

@@ -143,6 +143,26 @@ static void overflow_is_counted(void **state)
     map_free(&tally.last_end);
 }
 
+// A thread sleeps for a moment, and then computes while the record of its waking is lost.
+static void no_wait_spans_a_loss(void **state)
+{
+    (void)state;
+    const uint32_t tid = (uint32_t)gettid();
+    const struct kernel_record records[] = {
+        {.kind = KERNEL_SWITCH_OUT, .tid = tid, .time = 100},
+        {.kind = KERNEL_LOST, .time = 200, .until = UINT64_C(9) * NAP_NS},
+        {.kind = KERNEL_SWITCH_IN, .tid = tid, .time = UINT64_C(5) * NAP_NS},
+        {.kind = KERNEL_SWITCH_OUT, .tid = tid, .time = UINT64_C(6) * NAP_NS},
+        {.kind = KERNEL_DRAINED, .time = UINT64_C(20) * NAP_NS, .final = true},
+    };
+    struct tally tally = {0};
+    SCOPED(switches_free) struct switches switches = {.visit = count_wait, .context = &tally};
+    for (size_t i = 0; i < COUNT_OF(records); i++)
+        switches_take(&switches, &records[i]);
+    assert_int_equal(map_get(&tally.last_end, tid), 200);
+    map_free(&tally.last_end);
+}
+
 static void *sleep_forever(void *unused)
 {
     pause();
@@ -186,9 +206,8 @@ static void attaches_to_sleeping_threads(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(follows_threads_and_children),
-        cmocka_unit_test(preempted_is_runnable),
-        cmocka_unit_test(overflow_is_counted),
+        cmocka_unit_test(follows_threads_and_children), cmocka_unit_test(preempted_is_runnable),
+        cmocka_unit_test(overflow_is_counted),          cmocka_unit_test(no_wait_spans_a_loss),
         cmocka_unit_test(attaches_to_sleeping_threads),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

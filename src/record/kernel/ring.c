@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/memory.h"
+#include "collect/timebase.h"
 
 // The sampled registers in the kernel's order, as DWARF numbers them. PC is the program counter.
 enum { PC = 0xff };
@@ -194,11 +195,15 @@ bool ring_take(struct ring *ring, const struct index *origins, struct ring_scrat
         record->mapping = (struct kernel_mapping){map->start, map->start + map->size, map->offset,
                                                   map->inode, map->path};
         return true;
-    case PERF_RECORD_LOST:
-        *record = (struct kernel_record){.kind = KERNEL_LOST, .time = ring->next_time};
+    case PERF_RECORD_LOST: {
+        // A large record can be dropped from a ring that still has room for small ones.
+        bool is_news = !ring->samples && !ring->overflowing;
+        *record = (struct kernel_record){
+            .kind = KERNEL_LOST, .time = ring->next_time, .until = ring->next_time};
         ring->lost += ((const uint64_t *)body)[1];
         ring->overflowing = false;
-        return !ring->samples;
+        return is_news;
+    }
     default:
         return false;
     }
@@ -208,7 +213,22 @@ void ring_release(struct ring *ring)
 {
     uint64_t head = __atomic_load_n(&ring->control->data_head, __ATOMIC_RELAXED);
     size_t largest = ring->samples ? LARGEST_SAMPLE : LARGEST_SWITCH;
-    ring->overflowing |= head - ring->control->data_tail + largest > ring->size;
+    bool full = head - ring->control->data_tail + largest > ring->size;
+    ring->overflowing |= full;
     // Release: the kernel may overwrite the records only after they have been read.
     __atomic_store_n(&ring->control->data_tail, ring->tail, __ATOMIC_RELEASE);
+    if (full && !ring->samples) {
+        ring->full_at = ring->full_until ? ring->full_at : head;
+        ring->full_until = monotonic_ns();
+    }
+}
+
+bool ring_take_loss(struct ring *ring, struct kernel_record *record)
+{
+    if (!ring->full_until || ring->tail < ring->full_at)
+        return false;
+    *record = (struct kernel_record){
+        .kind = KERNEL_LOST, .time = record->time, .until = ring->full_until};
+    ring->full_until = 0;
+    return true;
 }

@@ -20,6 +20,9 @@ struct ring {
     uint64_t next_time; // of the record at `tail`
     uint64_t lost;
     bool overflowing; // it was found full, and the kernel has not yet said what that cost
+    // After the record that ends at `full_at`, none had room until that time. 0 once it has been
+    // told.
+    uint64_t full_at, full_until;
 };
 
 // Memory for one decoded record.
@@ -44,3 +47,7 @@ bool ring_take(struct ring *ring, const struct index *origins, struct ring_scrat
                struct kernel_record *record);
 // Lets the kernel overwrite the records that have been taken.
 void ring_release(struct ring *ring);
+// Whether the record that was taken last is followed by a loss, which then fills `record`. The
+// kernel tells of a loss only afterwards, when other rings' records from that time would have been
+// trusted.
+bool ring_take_loss(struct ring *ring, struct kernel_record *record);

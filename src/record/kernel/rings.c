@@ -7,13 +7,14 @@
 // mapping and no switch is lost.
 #include "record/kernel/rings.h"
 
-#include <dirent.h>
 #include <errno.h>
+#include <linux/magic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
+#include <sys/statfs.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -55,11 +56,29 @@ static long kernel_setting(const char *name)
     return proc_read(text, sizeof text, "/proc/sys/kernel/%s", name) ? strtol(text, NULL, 10) : 0;
 }
 
+// The kernel refuses an event on a processor that it could never have.
+static int count_possible_processors(void)
+{
+    struct perf_event_attr attributes = ring_attributes(false);
+    attributes.disabled = 1;
+    for (int cpu = 1;; cpu++) {
+        SCOPED(close_fd)
+        int fd = (int)syscall(SYS_perf_event_open, &attributes, 0, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+        if (fd < 0)
+            return cpu;
+    }
+}
+
 static void add_rings(struct rings *rings, bool samples)
 {
+    // A container may cover this file with one that shows its share of the processors, under other
+    // numbers than those that its threads run on.
+    static const char online[] = "/sys/devices/system/cpu/online";
+    struct statfs system;
     char text[4096];
-    if (!proc_read(text, sizeof text, "/sys/devices/system/cpu/online"))
-        snprintf(text, sizeof text, "0-%ld", MAX(sysconf(_SC_NPROCESSORS_CONF), 1L) - 1);
+    if (statfs(online, &system) != 0 || system.f_type != SYSFS_MAGIC ||
+        !proc_read(text, sizeof text, online))
+        snprintf(text, sizeof text, "0-%d", count_possible_processors() - 1);
     for (char *at = text; *at >= '0' && *at <= '9'; at += *at == ',') {
         long first = strtol(at, &at, 10);
         long last = *at == '-' ? strtol(at + 1, &at, 10) : first;
@@ -161,11 +180,8 @@ static bool follow_thread(struct rings *rings, pid_t tid, struct error *err)
 // A thread that sleeps already has no record of it. Any record that does come overrules this.
 static void note_if_asleep(struct rings *rings, pid_t pid, pid_t tid)
 {
-    char text[128];
     uint64_t now = monotonic_ns();
-    const char *name_end =
-        proc_read(text, sizeof text, "/proc/%d/task/%d/stat", pid, tid) ? strrchr(text, ')') : NULL;
-    if (name_end && name_end[1] && !strchr("RZX", name_end[2]))
+    if (proc_sleeps(tid))
         vector_push(&rings->sleepers, (struct kernel_record){.kind = KERNEL_SWITCH_OUT,
                                                              .pid = (uint32_t)pid,
                                                              .tid = (uint32_t)tid,
@@ -174,21 +190,17 @@ static void note_if_asleep(struct rings *rings, pid_t pid, pid_t tid)
 
 static bool follow_new_threads(struct rings *rings, pid_t pid, struct map *seen, struct error *err)
 {
-    SCOPED(free_pointer) char *path = xasprintf("/proc/%d/task", pid);
-    DIR *tasks = opendir(path);
-    if (!tasks)
-        return errno == ENOENT || refused(err);
+    SCOPED(proc_ids_free) struct proc_ids threads = proc_threads(pid);
     bool ok = true;
-    for (const struct dirent *entry; ok && (entry = readdir(tasks));) {
-        pid_t tid = (pid_t)strtol(entry->d_name, NULL, 10);
-        if (tid <= 0 || map_get(seen, (uint64_t)tid))
+    for (size_t i = 0; ok && i < threads.count; i++) {
+        pid_t tid = threads.items[i];
+        if (map_get(seen, (uint64_t)tid))
             continue;
         map_put(seen, (uint64_t)tid, 1);
         ok = follow_thread(rings, tid, err);
         if (rings->options.switches)
             note_if_asleep(rings, pid, tid);
     }
-    closedir(tasks);
     return ok;
 }
 
@@ -282,6 +294,8 @@ void rings_drain(struct rings *rings, bool final)
         bool more = ring_peek(ring, horizon);
         if (!more || ring->samples)
             ring_release(ring);
+        if (ring_take_loss(ring, &record))
+            hand_out(rings, &record);
         if (!more)
             rings->heap[0] = rings->heap[--count];
         sift_down(rings->heap, count, 0);

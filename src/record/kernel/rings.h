@@ -21,7 +21,7 @@ enum kernel_record_kind {
     KERNEL_SWITCH_IN,
     KERNEL_SWITCH_OUT,
     KERNEL_SAMPLE,
-    KERNEL_LOST,    // records other than samples were dropped before this one. It has no ids.
+    KERNEL_LOST, // records other than samples were dropped from `time` to `until`. It has no ids.
     KERNEL_DRAINED, // the last record of each drain: all up to `time` have been given
 };
 
@@ -55,7 +55,8 @@ struct kernel_record {
         struct kernel_mapping mapping;
         bool preempted; // KERNEL_SWITCH_OUT: the thread could have run on
         struct kernel_sample sample;
-        bool final; // KERNEL_DRAINED: no more will come
+        uint64_t until; // KERNEL_LOST
+        bool final;     // KERNEL_DRAINED: no more will come
     };
 };
 

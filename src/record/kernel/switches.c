@@ -3,47 +3,83 @@
 #include <errno.h>
 #include <sched.h>
 
-static void end_wait(const struct switches *switches, uint32_t tid, uint64_t began, uint64_t end)
+#include "collect/proc.h"
+
+enum thread_state {
+    RUNNING,
+    RUNNABLE,
+    BLOCKED,
+    // Since records were lost. The thread's next record shows whether it was on a processor.
+    UNHEARD,
+    STATE_BITS = 2,
+};
+
+static void enter(struct switches *switches, uint32_t tid, enum thread_state state, uint64_t time)
 {
-    struct trace_wait wait = {.start = began >> 1, .end = end, .runnable = began & 1};
-    if (began && wait.start < wait.end)
+    map_put(&switches->threads, tid, time << STATE_BITS | state);
+}
+
+static enum thread_state state_in(uint64_t entry)
+{
+    return entry & ((1 << STATE_BITS) - 1);
+}
+
+static void end_wait(const struct switches *switches, uint32_t tid, uint64_t entry, uint64_t end)
+{
+    struct trace_wait wait = {
+        .start = entry >> STATE_BITS, .end = end, .runnable = state_in(entry) == RUNNABLE};
+    if (state_in(entry) != RUNNING && wait.start < wait.end)
         switches->visit(switches->context, tid, &wait);
 }
 
-// A thread runs in order to end, so it leaves `waiting` by itself unless that record was lost.
-static void forget_dead_threads(struct switches *switches)
+// A thread's exit may be among what was lost.
+static void lose_track(struct switches *switches, uint64_t from, uint64_t until)
 {
-    struct map alive = {0};
-    for (size_t i = 0; i < switches->waiting.capacity; i++) {
-        const struct map_entry *entry = &switches->waiting.entries[i];
+    SCOPED(map_free) struct map before = switches->threads;
+    switches->threads = (struct map){0};
+    switches->lost_until = MAX(switches->lost_until, until);
+    for (size_t i = 0; i < before.capacity; i++) {
+        const struct map_entry *entry = &before.entries[i];
+        if (entry->value && state_in(entry->value) != UNHEARD)
+            end_wait(switches, (uint32_t)entry->key, entry->value, from);
         if (entry->value && (sched_getscheduler((pid_t)entry->key) >= 0 || errno != ESRCH))
-            map_put(&alive, entry->key, entry->value);
+            enter(switches, (uint32_t)entry->key, UNHEARD, switches->lost_until);
     }
-    map_free(&switches->waiting);
-    switches->waiting = alive;
+}
+
+static void end_all_waits(struct switches *switches, uint64_t end)
+{
+    for (size_t i = 0; i < switches->threads.capacity; i++) {
+        const struct map_entry *entry = &switches->threads.entries[i];
+        if (state_in(entry->value) != UNHEARD || proc_sleeps((pid_t)entry->key))
+            end_wait(switches, (uint32_t)entry->key, entry->value, end);
+    }
+    map_free(&switches->threads);
 }
 
 void switches_take(void *context, const struct kernel_record *record)
 {
     struct switches *switches = context;
-    struct map *waiting = &switches->waiting;
-    if (record->kind == KERNEL_SWITCH_OUT) {
-        map_put(waiting, record->tid, record->time << 1 | record->preempted);
+    uint32_t tid = record->tid;
+    bool is_switch = record->kind == KERNEL_SWITCH_IN || record->kind == KERNEL_SWITCH_OUT;
+    if (is_switch && record->time < switches->lost_until) {
+        // The record that undoes this one may be missing.
+        enter(switches, tid, UNHEARD, switches->lost_until);
+    } else if (record->kind == KERNEL_SWITCH_OUT) {
+        enter(switches, tid, record->preempted ? RUNNABLE : BLOCKED, record->time);
     } else if (record->kind == KERNEL_SWITCH_IN) {
-        end_wait(switches, record->tid, map_get(waiting, record->tid), record->time);
-        map_put(waiting, record->tid, 0);
+        end_wait(switches, tid, map_get(&switches->threads, tid), record->time);
+        enter(switches, tid, RUNNING, record->time);
+    } else if (record->kind == KERNEL_EXIT) {
+        map_put(&switches->threads, tid, 0);
     } else if (record->kind == KERNEL_LOST) {
-        forget_dead_threads(switches);
+        lose_track(switches, record->time, record->until);
     } else if (record->kind == KERNEL_DRAINED && record->final) {
-        forget_dead_threads(switches);
-        for (size_t i = 0; i < waiting->capacity; i++)
-            end_wait(switches, (uint32_t)waiting->entries[i].key, waiting->entries[i].value,
-                     record->time);
-        map_free(waiting);
+        end_all_waits(switches, record->time);
     }
 }
 
 void switches_free(struct switches *switches)
 {
-    map_free(&switches->waiting);
+    map_free(&switches->threads);
 }

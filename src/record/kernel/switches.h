@@ -2,7 +2,9 @@
 //
 // A thread that was preempted is runnable, and any other is blocked. Without root the kernel does
 // not tell of wake-ups, so a blocked wait lasts until the thread runs again. Memory grows with the
-// threads that are waiting now, and no more.
+// threads that are alive now, and no more.
+//
+// While records are being lost, no thread's state is known, and no wait covers that time.
 #pragma once
 
 #include "base/map.h"
@@ -15,7 +17,8 @@ struct switches {
     // that are still going on.
     void (*visit)(void *context, uint32_t tid, const struct trace_wait *wait);
     void *context;
-    struct map waiting; // from a thread's id to its wait's start << 1 | runnable
+    struct map threads; // from a thread's id to the time at which its state began << 2 | that state
+    uint64_t lost_until;
 };
 
 // A consumer of the rings, whose context is a struct switches.
