@@ -19,7 +19,7 @@ static bool load(struct binary *binary, int fd, struct error *err)
         section_of_type(&binary->file, NULL, SHT_SYMTAB, &header) && has_debug_info(&binary->file);
     if (binary->functions.count && !complete)
         debug_file_find(binary);
-    symbols_read(binary);
+    symbols_read(binary, NULL, 0);
     return true;
 }
 
@@ -141,6 +141,7 @@ static struct trace_function describe(struct binary *binary, uint32_t id, bool w
     row.line = function->line;
     row.unit = function->unit;
     row.address = function->address;
+    row.xray_id = function->added ? 0 : id;
     return row;
 }
 

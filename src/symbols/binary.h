@@ -11,7 +11,11 @@
 #include "base/map.h"
 #include "base/memory.h"
 #include "base/pool.h"
-#include "symbols/symbols.h"
+#include "symbols/functions.h"
+
+// The build moves the code of the static runtime into this section.
+#define RUNTIME_SECTION ".fluoro.text"
+#define RESOLVER_SUFFIX ".resolver"
 
 // Zero-initialised, it is closed.
 struct elf_file {
@@ -29,6 +33,7 @@ struct function {
     uint32_t line;
     uint8_t binding;
     bool line_sought;
+    bool added; // it has no sleds: see symbols/functions.h
 };
 
 struct alias {
@@ -50,7 +55,7 @@ struct binary {
     struct line_index *lines;
     struct code_index *code;
     Dwarf_CFI *cfi; // of .eh_frame
-    bool cfi_sought, debug_file_is_system;
+    bool cfi_sought, debug_file_sought, debug_server_asked, debug_file_is_system;
     bool no_lines; // see binary_skip_system_lines()
 };
 
@@ -97,12 +102,14 @@ bool sleds_read(struct binary *binary, struct error *err);
 // debug_file.c
 // Opens `binary->debug_file` if there is one to be found.
 void debug_file_find(struct binary *binary);
+// The same, and if the file still has no symbols, asks the servers in DEBUGINFOD_URLS.
+void debug_file_fetch(struct binary *binary);
 // The folder that a file is in, past any links, with no slash at its end. The caller frees it.
 char *path_real_folder(const char *path);
 
 // symbol_names.c
 // Gives each function its symbol, aliases and unit.
-void symbols_read(struct binary *binary);
+void symbols_read(struct binary *binary, const struct ifunc_choice *choices, size_t choice_count);
 // The unit of a symbol that follows the file symbol `file`; NULL if it is not local to one.
 const char *symbol_unit(const char *name, const GElf_Sym *symbol, const char *file);
 

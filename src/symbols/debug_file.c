@@ -1,4 +1,6 @@
-// Finds a stripped file's symbols and lines where debuggers look for them, on this machine only.
+// Finds a stripped file's symbols and lines where debuggers look for them.
+#include <dlfcn.h>
+#include <elfutils/debuginfod.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -79,6 +81,9 @@ static void read_link(struct search *search)
 
 void debug_file_find(struct binary *binary)
 {
+    if (binary->debug_file_sought)
+        return;
+    binary->debug_file_sought = true;
     SCOPED(free_pointer) char *folder = path_real_folder(binary->object.path);
     struct search search = {.binary = binary, .folder = folder};
     read_link(&search);
@@ -93,6 +98,30 @@ void debug_file_find(struct binary *binary)
             binary->debug_file_is_system = strcmp(root, SYSTEM_FOLDER) == 0;
             return;
         }
+}
+
+// The client library brings in thirty others, so it is loaded only when it is wanted.
+void debug_file_fetch(struct binary *binary)
+{
+    if (!binary->has_symbols || !has_debug_info(&binary->file))
+        debug_file_find(binary);
+    const char *servers = secure_getenv(DEBUGINFOD_URLS_ENV_VAR), *id = binary->object.build_id;
+    if (binary->has_symbols || binary->debug_file.elf || binary->debug_server_asked || !servers ||
+        !*servers || !*id)
+        return;
+    binary->debug_server_asked = true;
+    void *library = dlopen(DEBUGINFOD_SONAME, RTLD_LAZY);
+#define CALL(name) ((__typeof__(name) *)dlsym(library, #name))
+    debuginfod_client *client = library ? CALL(debuginfod_begin)() : NULL;
+    if (!client)
+        return;
+    char *path = NULL;
+    SCOPED(close_fd)
+    int fd = CALL(debuginfod_find_debuginfo)(client, (const unsigned char *)id, 0, &path);
+    CALL(debuginfod_end)(client);
+#undef CALL
+    if (fd >= 0)
+        try_path(&(struct search){.binary = binary}, path);
 }
 
 char *path_real_folder(const char *path)

@@ -12,9 +12,14 @@
 static bool is_better(const char *symbol, uint8_t binding, const struct function *function)
 {
     static const uint8_t ranks[16] = {[STB_GLOBAL] = 2, [STB_WEAK] = 1};
+    size_t underscores = strspn(symbol, "_"), other = strspn(function->symbol, "_");
+    // A C library's public names are often weak aliases of its private ones, as `puts` is.
+    if (function->added && underscores != other)
+        return underscores < other;
     if (ranks[binding] != ranks[function->binding])
         return ranks[binding] > ranks[function->binding];
-    size_t underscores = strspn(symbol, "_"), other = strspn(function->symbol, "_");
+    if (function->added && strlen(symbol) != strlen(function->symbol))
+        return strlen(symbol) < strlen(function->symbol);
     return underscores != other ? underscores < other : strcmp(symbol, function->symbol) < 0;
 }
 
@@ -53,9 +58,13 @@ const char *symbol_unit(const char *name, const GElf_Sym *symbol, const char *fi
 }
 
 static void offer(struct binary *binary, struct function *function, const char *name,
-                  const GElf_Sym *symbol, const char *file)
+                  const GElf_Sym *symbol, const char *file, bool obsolete)
 {
-    uint8_t binding = GELF_ST_BIND(symbol->st_info);
+    uint8_t binding = obsolete ? STB_LOCAL : GELF_ST_BIND(symbol->st_info);
+    if (function->symbol && strcmp(name, function->symbol) == 0) {
+        function->binding = binding == STB_LOCAL ? function->binding : binding;
+        return;
+    }
     if (function->symbol && !is_better(name, binding, function)) {
         add_alias(binary, function, name);
         return;
@@ -67,13 +76,52 @@ static void offer(struct binary *binary, struct function *function, const char *
     function->unit = symbol_unit(name, symbol, file);
 }
 
-static bool read_table(struct binary *binary, const struct elf_file *file, uint32_t type)
+struct choices {
+    const struct ifunc_choice *items;
+    size_t count;
+};
+
+static void offer_indirect(struct binary *binary, const struct choices *choices, const char *name,
+                           const GElf_Sym *symbol, bool obsolete)
+{
+    for (size_t i = 0; i < choices->count; i++) {
+        struct function *chosen =
+            choices->items[i].resolver == symbol->st_value
+                ? function_of(binary, map_get(&binary->ids, choices->items[i].function))
+                : NULL;
+        if (chosen && chosen->added)
+            offer(binary, chosen, name, symbol, "", obsolete);
+    }
+    struct function *resolver = function_of(binary, map_get(&binary->ids, symbol->st_value));
+    SCOPED(free_pointer) char *own = xasprintf("%s" RESOLVER_SUFFIX, name);
+    if (resolver && resolver->added)
+        offer(binary, resolver, pool_string(&binary->strings, own), symbol, "", obsolete);
+}
+
+// Takes a version, as in `memcpy@@GLIBC_2.14`, off the name. Returns whether the symbol is kept
+// only for old programs.
+static bool drop_version(struct binary *binary, const char **name, Elf_Data *versions, size_t index)
+{
+    const uint16_t hidden = 0x8000;
+    const char *sign = strchr(*name, '@');
+    GElf_Versym version = 0;
+    if (sign)
+        *name = pool_text(&binary->strings, *name, (size_t)(sign - *name));
+    return sign ? sign[1] != '@'
+                : gelf_getversym(versions, (int)index, &version) && version & hidden;
+}
+
+static bool read_table(struct binary *binary, const struct elf_file *file, uint32_t type,
+                       const struct choices *choices)
 {
     GElf_Shdr header;
     Elf_Scn *found = section_of_type(file, NULL, type, &header);
     if (!found)
         return false;
     struct symbol_table table = symbol_table_at(file, elf_ndxscn(found));
+    Elf_Data *versions =
+        type == SHT_DYNSYM ? elf_getdata(section_of_type(file, NULL, SHT_GNU_versym, &header), NULL)
+                           : NULL;
     const char *source = "";
     GElf_Sym symbol;
     size_t section;
@@ -83,13 +131,19 @@ static bool read_table(struct binary *binary, const struct elf_file *file, uint3
         if (kind == STT_FUNC && section != SHN_UNDEF)
             function = function_of(
                 binary, map_get(&binary->ids, place_key(binary, section, symbol.st_value)));
-        if (!function && kind != STT_FILE)
+        bool indirect = kind == STT_GNU_IFUNC && section != SHN_UNDEF;
+        if (!function && !indirect && kind != STT_FILE)
             continue;
         const char *name = elf_strptr(file->elf, table.names, symbol.st_name);
-        if (!function)
+        if (kind == STT_FILE)
             source = name ? name : "";
-        else if (name && *name)
-            offer(binary, function, name, &symbol, source);
+        if (kind == STT_FILE || !name || !*name)
+            continue;
+        bool obsolete = (indirect || function->added) && drop_version(binary, &name, versions, i);
+        if (indirect)
+            offer_indirect(binary, choices, name, &symbol, obsolete);
+        else
+            offer(binary, function, name, &symbol, source, obsolete);
     }
     return table.count > 0;
 }
@@ -116,12 +170,18 @@ static void number_namesakes(struct binary *binary)
     map_free(&seen);
 }
 
-void symbols_read(struct binary *binary)
+void symbols_read(struct binary *binary, const struct ifunc_choice *choices, size_t choice_count)
 {
-    binary->has_symbols = read_table(binary, &binary->file, SHT_SYMTAB) ||
-                          read_table(binary, &binary->debug_file, SHT_SYMTAB);
+    const struct choices all = {choices, choice_count};
+    binary->aliases.count = 0;
+    for (size_t i = 0; i < binary->functions.count; i++) {
+        binary->functions.items[i].symbol = NULL;
+        binary->functions.items[i].alias_count = 0;
+    }
+    binary->has_symbols = read_table(binary, &binary->file, SHT_SYMTAB, &all) ||
+                          read_table(binary, &binary->debug_file, SHT_SYMTAB, &all);
     if (!binary->has_symbols)
-        read_table(binary, &binary->file, SHT_DYNSYM);
+        read_table(binary, &binary->file, SHT_DYNSYM, &all);
     group_aliases(binary);
     number_namesakes(binary);
 }
