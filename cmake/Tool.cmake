@@ -27,7 +27,7 @@ endfunction()
 fluoro_library(fluoro_base base)
 fluoro_library(fluoro_cc cc)
 target_link_libraries(fluoro_cc PUBLIC fluoro_base)
-fluoro_library(fluoro_tool symbols patch trace collect record analysis export xray cli)
+fluoro_library(fluoro_tool symbols capture patch trace collect record analysis export xray cli)
 target_link_libraries(fluoro_tool PUBLIC fluoro_cc PkgConfig::TRACE_LIBS PkgConfig::ZLIB
   ${IBERTY_LIBRARY})
 

@@ -40,7 +40,7 @@ static bool output_is_open(void)
 static void print_event(const struct replay *r, const struct line *line)
 {
     const struct trace_event event = {
-        .kind = line->event_kind, .data = line->data, .size = line->size};
+        .kind = line->event_kind, .data = line->data, .size = (uint16_t)line->size};
     struct instant what = instant_describe(&event);
     printf("%s* ", r->yellow);
     text_write_bytes(stdout, what.name, what.name_size);
@@ -60,6 +60,7 @@ static void print_call(const struct replay *r, const struct line *line)
     fputs_unlocked(r->labels.items[line->function], stdout);
     if (line->has_argument)
         printf("  arg=%s", format_argument(line->argument).text);
+    values_write(stdout, (struct values){line->data, line->size});
     if (line->calls > 1)
         printf("  %sx%s%s  %s%s each", r->bold, format_count(line->calls).text, r->plain, r->dim,
                format_duration(line->total / line->calls).text);
@@ -203,6 +204,8 @@ static bool json_leave(void *context, const struct call *call)
     const char *ending = ending_name(call->exit_flags, false);
     if (ending)
         json_string(&r->json, "ending", ending);
+    if (call->has_values)
+        values_json(&r->json, "values", call->values);
     return end_event(r);
 }
 

@@ -88,6 +88,7 @@ static void write_call(struct json *json, const struct slowest_findings *f,
     json_uint_if(json, "typical_ns", call->has_typical, itself->typical_total);
     write_split(json, call->has_off, call->duration, call->off);
     json_uint_if(json, "argument", call->has_argument, call->argument);
+    values_json(json, "values", call->values);
     json_uint_if(json, "unseen_ns", !call->partial, call->unseen);
     json_string(json, "ending", ending_name(call->exit_flags, false));
     json_bool(json, "triggered", call->triggered);

@@ -104,6 +104,7 @@ static void print_heading(const struct slowest_findings *f, const struct slow_ca
     print_name(f, call->function, STYLE_PLAIN);
     if (call->has_argument)
         printf("  arg=%s", format_argument(call->argument).text);
+    values_write(stdout, call->values);
     printf("  %s %s in %s", call->knows_start ? "at" : "until",
            format_moment(call->knows_start ? call->start : call->end).text, thread);
     const char *ending = ending_name(call->exit_flags, false);

@@ -101,18 +101,32 @@ static bool enter(void *context, const struct call *call)
     return true;
 }
 
+// JavaScript would round a long integer, so that goes as text.
+static void put_captured(struct json *json, struct value *value)
+{
+    enum { EXACT_DIGITS = 15 };
+    if (value->kind == VALUE_NUMBER && value->size > EXACT_DIGITS &&
+        !memchr(value->text, '.', value->size))
+        value->kind = VALUE_WORD;
+    value_json(json, value->name, value);
+}
+
 static bool leave(void *context, const struct call *call)
 {
     struct chrome *c = context;
     begin_call_event(c, 'E', call->end, call->function);
     const char *ending = ending_name(call->exit_flags, call->suspended);
-    if (ending || call->stalled) {
-        fputs_unlocked(",\"args\":{", c->out);
+    if (ending || call->stalled || call->has_values) {
+        struct json json = {.out = c->out, .compact = true, .depth = 1, .has_items = true};
+        json_begin_object(&json, "args");
         if (ending)
-            fprintf(c->out, "\"ending\":\"%s\"%s", ending, call->stalled ? "," : "");
+            json_string(&json, "ending", ending);
         if (call->stalled)
-            put_value(c->out, "recorder_wait_ns", call->stalled);
-        putc_unlocked('}', c->out);
+            json_uint(&json, "recorder_wait_ns", call->stalled);
+        struct value value;
+        for (struct values rest = call_values(call); values_next(&rest, &value);)
+            put_captured(&json, &value);
+        json_end_object(&json);
     }
     putc_unlocked('}', c->out);
     return true;

@@ -284,6 +284,12 @@ static bool leave(void *context, const struct call *call)
         annotate_text(&p->block, "ending", ending, strlen(ending));
     if (call->stalled)
         annotate_number(&p->block, "recorder_wait_ns", ANNOTATION_INT, call->stalled);
+    struct value value;
+    for (struct values rest = call_values(call); values_next(&rest, &value);) {
+        SCOPED(free_pointer) char *name = text_escape(value.name);
+        SCOPED(free_pointer) char *text = value_plain(&value);
+        annotate_text(&p->block, name, text, strlen(text));
+    }
     return end_event(p, open);
 }
 

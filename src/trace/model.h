@@ -116,6 +116,8 @@ enum trace_event_kind {
     EVENT_STALL,    // the thread spent the `value` time units before this event waiting for the
                     // recorder. That time belongs to no function.
     EVENT_GAP,      // events are missing before this one. The stack is empty here.
+    EVENT_VALUES, // `data` has what --capture read for the innermost call (trace/values.h): at its
+                  // entry if `value` is 0, which may be repeated later, or else as it returned
 };
 
 enum trace_exit_flags {

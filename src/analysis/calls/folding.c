@@ -52,6 +52,7 @@ static inline bool same_call(const struct line *a, const struct line *b)
     return a->function == b->function && a->length == b->length && a->kind == b->kind &&
            a->kind <= LINE_ROUNDS && a->argument == b->argument &&
            a->has_argument == b->has_argument && a->exit_flags == b->exit_flags &&
+           a->size == b->size && (!a->size || memcmp(a->data, b->data, a->size) == 0) &&
            !(a->resumed || b->resumed || a->suspended || b->suspended);
 }
 
@@ -71,6 +72,8 @@ static void absorb(struct folding *f, struct line *into, const struct line *from
         into[i].calls += from[i].calls;
         accumulate(&into[i].total, from[i].total);
         into[i].longest = MAX(into[i].longest, from[i].longest);
+        f->data_size -= from[i].size;
+        free(from[i].data);
     }
     f->window.count -= count;
 }
@@ -126,6 +129,19 @@ static struct line *fold_once(struct folding *f, struct line *last)
     return NULL;
 }
 
+static void set_data(struct folding *f, struct line *line, const uint8_t *data, size_t size)
+{
+    f->data_size += size - line->size;
+    line->size = (uint32_t)size;
+    if (size)
+        line->data = memcpy(xrealloc(line->data, size, 1), data, size);
+}
+
+static bool limit_data(struct folding *f)
+{
+    return f->data_size > WINDOW_DATA ? print_lines(f, f->window.count) : !f->stopped;
+}
+
 bool folding_enter(struct folding *f, const struct call *call)
 {
     struct line *line = add_line(f, call->depth, LINE_OPEN);
@@ -134,6 +150,7 @@ bool folding_enter(struct folding *f, const struct call *call)
     line->argument = call->has_argument ? call->argument : 0;
     line->has_argument = call->has_argument;
     line->resumed = call->resumed;
+    set_data(f, line, call_values(call).data, call_values(call).size);
     f->levels.items[call->depth + 1] = (struct folding_level){.caller = number_of(f, line)};
     return !f->stopped;
 }
@@ -152,9 +169,10 @@ bool folding_leave(struct folding *f, const struct call *call)
     line->total = line->longest = call->duration;
     line->exit_flags = call->exit_flags & ~EXIT_TAIL;
     line->suspended = call->suspended;
+    set_data(f, line, call_values(call).data, call_values(call).size);
     while (!f->keep_repeats && (line = fold_once(f, line)))
         f->levels.items[call->depth].last = number_of(f, line);
-    return !f->stopped;
+    return limit_data(f);
 }
 
 bool folding_instant(struct folding *f, const struct trace_event *event, uint32_t depth)
@@ -164,13 +182,8 @@ bool folding_instant(struct folding *f, const struct trace_event *event, uint32_
     line->argument = event->value;
     line->event_kind = event->kind;
     line->length = 1;
-    line->size = event->size;
-    if (event->size)
-        line->data = memcpy(xmalloc(event->size), event->data, event->size);
-    f->data_size += event->size;
-    if (f->data_size > WINDOW_DATA)
-        print_lines(f, f->window.count);
-    return !f->stopped;
+    set_data(f, line, event->data, event->size);
+    return limit_data(f);
 }
 
 bool folding_flush(struct folding *f)

@@ -1,6 +1,6 @@
 // Turns one thread's calls into lines to read, in order, with repeats folded.
 //
-// Calls repeat when they have the same function, argument and callees, and no event in them. So do
+// Calls repeat when they have the same function, values and callees, and no event in them. So do
 // rounds of a few such calls. Lines wait in a window of bounded size, until their calls have ended
 // or the window is full; a call whose line has left by then gets a second line for its end.
 #pragma once
@@ -21,11 +21,11 @@ struct line {
     uint64_t start;
     uint64_t calls, total, longest;
     uint64_t argument; // or an event's value
-    uint8_t *data;     // an event's
+    uint8_t *data;     // an event's, or a call's captured values
     uint32_t function;
     uint32_t depth;  // of its callers
     uint32_t rounds; // the LINE_ROUNDS that it is inside of
-    uint16_t size;   // of `data`
+    uint32_t size;   // of `data`
     uint8_t kind, event_kind, exit_flags;
     bool has_argument, resumed, suspended;
 
@@ -46,7 +46,7 @@ struct folding {
 
     VECTOR(struct line) window;
     size_t printed;   // the lines before the window
-    size_t data_size; // of the events in the window
+    size_t data_size; // of the lines in the window
     VECTOR(struct folding_level) levels;
     bool stopped;
 };

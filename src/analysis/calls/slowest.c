@@ -49,6 +49,12 @@ static void sort_calls(struct slow_calls *calls)
         qsort(calls->items, calls->count, sizeof *calls->items, compare_slowness);
 }
 
+static void keep_first(struct slow_calls *calls, size_t count)
+{
+    while (calls->count > count)
+        free((void *)calls->items[--calls->count].values.data);
+}
+
 // Keeps up to twice the limit, and then drops the faster half.
 static void rank_call(struct search *s, const struct slow_call *call)
 {
@@ -59,10 +65,14 @@ static void rank_call(struct search *s, const struct slow_call *call)
     bool was_trimmed = s->result->found++ > calls->count;
     if (was_trimmed && compare_slowness(call, &calls->items[s->limit - 1]) >= 0)
         return;
+    struct bytes values = {0};
+    if (call->values.size)
+        bytes_append(&values, call->values.data, call->values.size);
     vector_push(calls, *call);
+    calls->items[calls->count - 1].values.data = values.data;
     if (calls->count / 2 >= s->limit) {
         sort_calls(calls);
-        calls->count = s->limit;
+        keep_first(calls, s->limit);
     }
 }
 
@@ -114,6 +124,7 @@ static void take_call(struct search *s, const struct call *closed)
         .end = closed->end,
         .unseen = closed->earlier,
         .argument = closed->argument,
+        .values = call_values(closed),
         .has_argument = closed->has_argument,
         .knows_start = !closed->resumed || (closed->earlier && closed->after_gap),
         .partial = closed->resumed && !closed->earlier,
@@ -217,7 +228,7 @@ static bool search(struct search *s, struct error *err)
     bool ok = scan(&s->cursor, err);
     add_lone_triggers(s);
     sort_calls(&s->result->calls);
-    s->result->calls.count = MIN(s->result->calls.count, s->limit);
+    keep_first(&s->result->calls, s->limit);
 
     struct slow_calls typical = {0};
     for (uint32_t i = 0; i < s->trace->function_count; i++) {
@@ -262,6 +273,7 @@ void slowest_free(struct slowest *result)
     for (size_t i = 0; i < result->functions.count; i++)
         free(result->functions.items[i].durations.buckets);
     free(result->functions.items);
+    keep_first(&result->calls, 0);
     free(result->calls.items);
     free(result->callees.items);
     call_tree_free(&result->callers);

@@ -29,6 +29,7 @@ struct slow_call {
     uint64_t duration; // without time spent waiting for the recorder, or as a suspended fiber
     uint64_t unseen;   // the leading part of `duration` for which there are no events
     uint64_t argument;
+    struct values values; // its own copy, in the calls of the result
     struct off_processor off;
     bool has_argument, has_off, has_typical;
     bool knows_start; // if not, `start` is when it was last resumed

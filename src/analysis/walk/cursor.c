@@ -95,6 +95,19 @@ static void pass_time(struct call_cursor *cursor, uint64_t time, uint64_t stall)
         close_call(cursor, true, 0);
 }
 
+// A call has at most one event for its entry and one for its result, but a damaged file may not.
+static void take_values(struct call_cursor *cursor, const struct trace_event *event)
+{
+    struct call *call = innermost(cursor);
+    vector_reserve(&cursor->values, cursor->stack.count);
+    struct bytes *packed = &cursor->values.items[cursor->stack.count - 1];
+    if (!call->has_values || !event->value || packed->size > UINT16_MAX)
+        packed->size = 0;
+    bytes_append(packed, event->data, event->size);
+    call->values = (struct values){packed->data, packed->size};
+    call->has_values = true;
+}
+
 static void take_event(struct call_cursor *cursor, const struct trace_event *event)
 {
     pass_time(cursor, event->time, event->kind == EVENT_STALL ? event->value : 0);
@@ -110,11 +123,14 @@ static void take_event(struct call_cursor *cursor, const struct trace_event *eve
     } else if (event->kind == EVENT_ARGUMENT) {
         innermost(cursor)->argument = event->value;
         innermost(cursor)->has_argument = true;
+    } else if (event->kind == EVENT_VALUES) {
+        take_values(cursor, event);
     } else if (cursor->in_range && cursor->hooks->instant) {
         cursor->hooks->instant(cursor, event);
     }
     cursor->after_gap = event->kind == EVENT_GAP ||
-                        (cursor->after_gap && (resumes || event->kind == EVENT_ARGUMENT));
+                        (cursor->after_gap &&
+                         (resumes || event->kind == EVENT_ARGUMENT || event->kind == EVENT_VALUES));
 }
 
 static bool is_over(const struct call_cursor *cursor)
@@ -236,5 +252,8 @@ void cursor_free(struct call_cursor *cursor)
 {
     free(cursor->stack.items);
     free(cursor->waits.items);
+    for (size_t i = 0; i < cursor->values.capacity; i++)
+        bytes_free(&cursor->values.items[i]);
+    free(cursor->values.items);
     trace_decoder_free(&cursor->decoder);
 }

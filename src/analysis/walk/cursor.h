@@ -13,6 +13,7 @@
 #include "analysis/walk/saturate.h"
 #include "analysis/walk/selection.h"
 #include "base/memory.h"
+#include "trace/values.h"
 
 // The depth of a call that is not inside any of the selected functions.
 #define CALL_OUTSIDE UINT32_MAX
@@ -34,11 +35,13 @@ struct call {
     uint64_t callees;  // for calls_walk: time in selected direct callees, without stalls
     uint64_t earlier;  // the part of `duration` before this stretch; 0 if none, or unknown
     uint64_t argument;
+    struct values values; // read them with call_values
     struct call_position position;
     uint32_t node; // for the hooks to use, most often for the call's place in a tree
     union {
         struct {
             bool has_argument : 1;
+            bool has_values : 1;
             bool resumed : 1;   // no call began here: see EVENT_RESUME and `cut`
             bool cut : 1;       // it was open as the time range began
             bool after_gap : 1; // it was resumed where the thread's events begin, or begin again
@@ -86,7 +89,8 @@ struct call_cursor {
     bool in_range, past_range, after_gap;
     VECTOR(struct trace_wait) waits; // those of the present segment
     size_t next_wait;
-    uint64_t waits_told; // the hooks know of all waits before this time
+    VECTOR(struct bytes) values; // by depth in the stack: what each call's `values` points to
+    uint64_t waits_told;         // the hooks know of all waits before this time
     struct trace_decoder *decoder;
 };
 
@@ -115,6 +119,12 @@ static inline uint64_t cursor_time_in(const struct call_cursor *cursor, const st
                                       uint64_t time)
 {
     return saturating_sub(saturating_sub(time, call->start), cursor->stalled - call->stalled);
+}
+
+// What --capture read for a call, which is complete as it closes. The bytes last until then.
+static inline struct values call_values(const struct call *call)
+{
+    return call->has_values ? call->values : (struct values){0};
 }
 
 // The length of a closed stretch, without stalls.

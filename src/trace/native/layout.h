@@ -40,7 +40,7 @@ enum op {
     OP_ENTER,     // plus the function's number
 };
 
-enum data_kind { DATA_MARK, DATA_CUSTOM, DATA_TYPED };
+enum data_kind { DATA_MARK, DATA_CUSTOM, DATA_TYPED, DATA_VALUES };
 
 enum {
     OP_SIZE = 2,

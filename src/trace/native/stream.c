@@ -116,6 +116,27 @@ static void put_data(struct trace_stream *stream, enum data_kind kind,
     bytes_append(&stream->columns.operands, event->data, size);
 }
 
+static void forget_values(struct trace_stream *stream, size_t from_depth)
+{
+    while (stream->entry_values.count &&
+           stream->entry_values.items[stream->entry_values.count - 1].depth >= from_depth)
+        bytes_free(&stream->entry_values.items[--stream->entry_values.count].packed);
+}
+
+static void put_values(struct trace_stream *stream, const struct trace_event *event)
+{
+    size_t depth = stream->frames.count;
+    if (!depth || stream->too_deep)
+        return;
+    put_data(stream, DATA_VALUES, event);
+    if (event->value)
+        return;
+    forget_values(stream, depth);
+    struct entry_values kept = {depth, .start = stream->frames.items[depth - 1].start};
+    bytes_append(&kept.packed, event->data, event->size);
+    vector_push(&stream->entry_values, kept);
+}
+
 void trace_stream_add(struct trace_stream *stream, const struct trace_event *event)
 {
     switch ((enum trace_event_kind)event->kind) {
@@ -141,6 +162,9 @@ void trace_stream_add(struct trace_stream *stream, const struct trace_event *eve
     case EVENT_TYPED:
         put_data(stream, DATA_TYPED, event);
         break;
+    case EVENT_VALUES:
+        put_values(stream, event);
+        break;
     case EVENT_STALL:
         put_op(stream, OP_STALL, event->time);
         bytes_varint(&stream->columns.operands, event->value);
@@ -161,6 +185,8 @@ void trace_stream_close(struct trace_stream *stream, uint64_t time)
     *(stream->previous ? &stream->previous->next : &stream->writer->events.streams) = stream->next;
     if (stream->next)
         stream->next->previous = stream->previous;
+    forget_values(stream, 0);
+    free(stream->entry_values.items);
     free(stream->frames.items);
     free(stream);
 }
@@ -170,7 +196,7 @@ struct trace_stream *trace_stream_carry_over(struct trace_stream *stream,
 {
     struct trace_stream *next = trace_stream_open(successor, thread);
     uint64_t time = next->time;
-    for (size_t i = 0; i < stream->frames.count; i++) {
+    for (size_t i = 0, kept = 0; i < stream->frames.count; i++) {
         const struct stream_frame *frame = &stream->frames.items[i];
         uint64_t ran = time - MIN(time, frame->start + stream->stalled - frame->stalled_before);
         // How long a frame has run stays unknown, as 0, if it was unknown before.
@@ -183,6 +209,13 @@ struct trace_stream *trace_stream_carry_over(struct trace_stream *stream,
         trace_stream_add(next, &event);
         if (frame->flags & FRAME_ARGUMENT)
             put_argument(next, &(struct trace_event){.time = time, .value = frame->argument});
+        if (kept < stream->entry_values.count && stream->entry_values.items[kept].depth == i + 1) {
+            const struct entry_values *values = &stream->entry_values.items[kept++];
+            if (values->start == frame->start)
+                put_values(next, &(struct trace_event){.time = time,
+                                                       .data = values->packed.data,
+                                                       .size = (uint16_t)values->packed.size});
+        }
     }
     next->too_deep = stream->too_deep;
     close_all(stream, OP_SUSPEND, time);

@@ -13,6 +13,13 @@ struct stream_frame {
     uint64_t earlier, argument;
 };
 
+// What --capture read as a call began, kept in case the call goes on in another file.
+struct entry_values {
+    size_t depth;   // of its frame, from 1
+    uint64_t start; // the frame's; another at that depth means that the call has ended
+    struct bytes packed;
+};
+
 struct trace_stream {
     struct trace_writer *writer;
     struct trace_stream *previous, *next;
@@ -21,7 +28,8 @@ struct trace_stream {
     uint64_t time;    // of the last event, on the writer's clock
     uint64_t stalled; // in all
     VECTOR(struct stream_frame) frames;
-    uint64_t too_deep; // open calls beyond MAX_DEPTH, which are left out
+    VECTOR(struct entry_values) entry_values; // by rising depth
+    uint64_t too_deep;                        // open calls beyond MAX_DEPTH, which are left out
 
     // The open segment. With none, the limits are 0.
     struct event_columns columns;
