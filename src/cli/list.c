@@ -1,4 +1,4 @@
-// fluoro list: the functions that a program and its libraries have sleds for.
+// fluoro list: the functions of a program that have sleds, or that --patch can and cannot trace.
 #include <stdlib.h>
 #include <string.h>
 
@@ -8,6 +8,8 @@
 #include "cli/input.h"
 #include "cli/text/profile_text.h"
 #include "cli/text/sheet.h"
+#include "patch/plan.h"
+#include "symbols/code.h"
 #include "symbols/libraries.h"
 #include "symbols/names.h"
 #include "symbols/symbols.h"
@@ -17,7 +19,7 @@ enum { LOCATION_WIDTH = 32 };
 struct settings {
     struct text_list only, skip;
     int format;
-    bool full_names;
+    bool full_names, all;
 };
 
 struct entry {
@@ -26,6 +28,7 @@ struct entry {
     uint32_t id;
     const char *name;
     bool chosen;
+    enum refusal refusal;
 };
 
 struct inventory {
@@ -50,13 +53,31 @@ static bool add_object(struct inventory *inventory, const char *path, struct err
         if (binary_function_first_id(binary, id) == id)
             vector_push(&inventory->entries,
                         (struct entry){binary, inventory->binaries.count, id,
-                                       binary_function_name(binary, id), true});
+                                       binary_function_name(binary, id), true, REFUSAL_NONE});
     vector_push(&inventory->binaries, binary);
-    if (binary_function_count(binary) && !binary_has_symbols(binary))
-        print_warning("%s is stripped, so some functions go by their addresses; put its debug file "
-                      "beside it, or in a folder that FLUORO_DEBUG_DIRS names",
-                      path);
     return true;
+}
+
+// Adds the program's functions that have no sleds.
+static bool add_patchable(struct inventory *inventory, struct error *err)
+{
+    struct binary *binary = inventory->binaries.items[0];
+    SCOPED(plan_close) struct plan *plan = plan_open(binary, true, err);
+    if (!plan)
+        return false;
+    plan_add_functions(plan, binary);
+    for (size_t i = 0; i < plan->functions.count; i++) {
+        const struct plan_function *function = &plan->functions.items[i];
+        uint32_t id = binary_id_at(binary, function->address);
+        if (!binary_function_has_sleds(binary, id))
+            vector_push(&inventory->entries,
+                        (struct entry){binary, 0, id, binary_function_name(binary, id), true,
+                                       function->refusal});
+    }
+    return inventory->entries.count ||
+           error_set(err, ERR_DATA,
+                     "%s has no sleds, symbols or unwind information to find its functions by",
+                     binary_object(binary)->path);
 }
 
 static int by_object_and_name(const void *left, const void *right)
@@ -68,7 +89,8 @@ static int by_object_and_name(const void *left, const void *right)
     return order ? order : (a->id > b->id) - (a->id < b->id);
 }
 
-static bool take_stock(struct inventory *inventory, const char *program, struct error *err)
+static bool take_stock(struct inventory *inventory, const char *program, bool all,
+                       struct error *err)
 {
     if (!add_object(inventory, program, err))
         return false;
@@ -76,11 +98,15 @@ static bool take_stock(struct inventory *inventory, const char *program, struct 
     for (size_t i = 0; i < libraries.count; i++)
         if (!add_object(inventory, libraries.items[i], err))
             return false;
-    if (!inventory->entries.count)
-        return error_set(err, ERR_DATA,
-                         "%s has no sleds, and nor do the libraries that it links: rebuild it with "
-                         "`fluoro cc` before the compiler, as in make CC=\"fluoro cc gcc\"",
-                         program);
+    if ((all || !inventory->entries.count) && !add_patchable(inventory, err))
+        return false;
+    for (size_t i = 0; i < inventory->binaries.count; i++) {
+        const struct binary *binary = inventory->binaries.items[i];
+        if (binary_function_count(binary) && !binary_has_symbols(binary))
+            print_warning("%s is stripped, so some functions go by their addresses; put its debug "
+                          "file beside it, or in a folder that FLUORO_DEBUG_DIRS names",
+                          binary_object(binary)->path);
+    }
     qsort(inventory->entries.items, inventory->entries.count, sizeof(struct entry),
           by_object_and_name);
     return true;
@@ -167,8 +193,11 @@ static void write_row(struct sheet *sheet, const struct entry *entry)
     sheet_text(sheet, "unit", function.unit);
     sheet_text(sheet, "symbol", *function.symbol ? function.symbol : NULL);
     sheet_text(sheet, "aliases", aliases);
-    sheet_number(sheet, "xray_id", true, function.xray_id);
+    sheet_number(sheet, "xray_id", function.xray_id, function.xray_id);
     sheet_number(sheet, "address", true, function.address);
+    sheet_flag(sheet, "sleds", binary_function_has_sleds(entry->binary, entry->id));
+    sheet_flag(sheet, "traceable", !entry->refusal);
+    sheet_text(sheet, "why_not", refusal_text(entry->refusal));
     sheet_end_row(sheet);
 }
 
@@ -196,10 +225,11 @@ static void add_line(struct table *table, const struct entry *entry, size_t widt
     SCOPED(free_pointer) char *name = name_shorten(entry->name, width);
     SCOPED(free_pointer) char *aliases = other_names(entry);
     SCOPED(free_pointer) char *shown = aliases ? name_shorten(aliases, width) : NULL;
-    if (shown)
-        table_format(table, "%s (also %s)", name, shown);
+    SCOPED(free_pointer) char *also = shown ? xasprintf(" (also %s)", shown) : xstrdup("");
+    if (entry->refusal)
+        table_format(table, "%s%s  [not traceable: %s]", name, also, refusal_text(entry->refusal));
     else
-        table_text(table, name);
+        table_format(table, "%s%s", name, also);
 }
 
 // Prints the object whose entries begin at `first`, and returns their end.
@@ -210,9 +240,12 @@ static const struct entry *print_object(const struct entry *first, const struct 
     table_column(&table, "", ALIGN_LEFT);
     table_column(&table, "", ALIGN_LEFT);
     const struct entry *entry = first;
-    size_t chosen = 0;
+    size_t chosen = 0, patchable = 0, refused = 0;
     for (; entry < end && entry->object == first->object; entry++) {
         chosen += entry->chosen;
+        refused += entry->chosen && entry->refusal;
+        patchable += entry->chosen && !entry->refusal &&
+                     !binary_function_has_sleds(entry->binary, entry->id);
         if (entry->chosen)
             add_line(&table, entry, width);
     }
@@ -222,7 +255,12 @@ static const struct entry *print_object(const struct entry *first, const struct 
     printf("%s: ", terminal_style(stdout, STYLE_PLAIN));
     if (chosen < all)
         printf("%s of ", format_count(chosen).text);
-    printf("%s function%s\n", format_count(all).text, plural(all));
+    printf("%s function%s", format_count(all).text, plural(all));
+    if (patchable)
+        printf(", %s traceable with --patch", format_count(patchable).text);
+    if (refused)
+        printf(", %s not traceable", format_count(refused).text);
+    putchar('\n');
     table_print(&table, stdout);
     return entry;
 }
@@ -255,7 +293,7 @@ static int run(void *context, int count, char **operands, struct error *err)
     }
     SCOPED(free_pointer) char *program = count ? program_path(operands[0]) : recorded_program(err);
     SCOPED(inventory_free) struct inventory inventory = {0};
-    if (!program || !take_stock(&inventory, program, err))
+    if (!program || !take_stock(&inventory, program, settings->all, err))
         return STATUS_FAILED;
     bool matched = choose(&inventory, settings);
     if (settings->format == FORMAT_TEXT)
@@ -271,6 +309,7 @@ static const struct option options[] = {
     {"only", 0, OPTION_LIST, AT(only), "GLOB",
      .help = "list only these functions, or those of file:GLOB or lib:GLOB; repeatable"},
     {"skip", 0, OPTION_LIST, AT(skip), "GLOB", .help = "leave these functions out; repeatable"},
+    {"all", 0, OPTION_FLAG, AT(all), .help = "with sleds, list the functions that have none too"},
     FORMAT_ROW(AT(format)),
     FULL_NAMES_ROW(AT(full_names)),
     {0},
@@ -284,11 +323,15 @@ const struct command list_command = {
         "Lists the functions that have sleds in a program or a library, and in the libraries that "
         "it links, without running it. The default is the program that fluoro.data is a recording "
         "of. A function that the compiler inlined everywhere is not there.\n\n"
-        "Patterns choose as those of `fluoro record` do. The status is 1 if nothing has sleds, or "
-        "if --only matches nothing.",
+        "If there are no sleds, or with --all, it lists every function of the file, and says why "
+        "`fluoro record --patch` would refuse one.\n\n"
+        "Patterns choose as those of `fluoro record` do. The status is 1 if --only matches "
+        "nothing.",
     .examples = "fluoro list ./app\n"
                 "# What would these patterns record?\n"
                 "fluoro list ./app --only 'net::*' --skip 'file:*.h'\n"
+                "# What can be traced with no rebuild?\n"
+                "fluoro list git\n"
                 "# A library that the program loads as it runs\n"
                 "fluoro list plugins/libcodec.so\n",
     .options = options,

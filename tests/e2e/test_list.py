@@ -176,12 +176,12 @@ def test_formats_agree_and_patterns_choose(project):
 def test_what_cannot_be_listed_says_why(project):
     project.write("plain.c", SMALL)
     project.run("gcc", "plain.c", "-o", "plain")
+    project.run("gcc", "-c", "plain.c")
     project.write("script", "#!/bin/sh\n")
     project.write("empty", "")
     (project.folder / "cut").write_bytes((project.folder / "plain").read_bytes()[:3000])
     for name, cause in [
-        ("plain", "fluoro cc"),
-        ("true", "has no sleds"),
+        ("plain.o", "not an executable or a shared library"),
         ("script", "is a script"),
         ("empty", "is empty"),
         ("plain.c", "no ELF file"),

@@ -1,0 +1,71 @@
+// The stubs of one patched executable or library, and how a process gets them from the recorder.
+//
+// The recorder builds an area for each object, which the runtime maps within a jump's reach of it:
+//
+//   header | code | detours | an ELF file with the code's unwind information | the site table
+//
+// The code holds the instructions that moved and ordinary sleds, so the engine treats the area as
+// it does any object with sleds. The runtime's own part is only to write the detours.
+#pragma once
+
+#include <stdint.h>
+
+// Set by a recorder that wants to be asked about every object that loads.
+#define STUBS_VARIABLE "FLUORO_PATCH"
+
+// Functions of the C library and the loader whose stubs lead to the runtime, with no sled.
+enum hook {
+    HOOK_NONE,
+    HOOK_LOADER,      // _dl_debug_state, which the loader calls around each change
+    HOOK_FIND_OBJECT, // _dl_find_object, by which an unwinder finds unwind information
+    HOOK_COUNT,
+};
+
+// A run of the area, from its start. `count` is of bytes, or of the table's rows.
+struct stubs_span {
+    uint32_t at, count;
+};
+
+struct stubs_header {
+    uint64_t hooks[HOOK_COUNT]; // the runtime fills these in
+    uint64_t text, text_end;    // the object's own code, in the process
+    struct stubs_span code, detours, elf, sites;
+    struct stubs_span unwind_table; // in the ELF file: .eh_frame_hdr, and its rows
+};
+
+// A jump to write into the object's code. With no `size`, the bytes are only to be checked.
+struct stubs_detour {
+    uint64_t address;
+    uint8_t size, checked;
+    uint8_t before[5], after[5];
+    uint32_t stub; // where it leads, from the start of the area
+};
+
+// A row of .eh_frame_hdr's table. Both count from the start of that section.
+struct unwind_row {
+    int32_t code, entry;
+};
+enum { UNWIND_ROWS_AT = 12 };
+
+enum stubs_outcome {
+    STUBS_PENDING,
+    STUBS_WRITTEN,
+    STUBS_NO_ROOM,   // there is no free address space within reach
+    STUBS_CHANGED,   // the code in memory is not the file's
+    STUBS_PROTECTED, // the system does not let code be written
+    STUBS_THREADS,   // other threads may be running the code already
+};
+
+// A process asks first with no `area`, and learns its size. It then asks for the bytes from each
+// `offset` in turn, and at last says how it went.
+struct stubs_question {
+    uint64_t bias, dynamic; // of the object; `dynamic` is 0 in a static executable
+    uint64_t address;       // anywhere in it
+    uint64_t area, offset;
+    uint32_t outcome;
+    // The answer. The area's bytes after `filled` are zero, and it must lie within reach of all
+    // from `low` to `high`.
+    uint32_t count; // in `bytes`
+    uint64_t size, filled, low, high;
+    char bytes[]; // in the first question, the object's path
+};

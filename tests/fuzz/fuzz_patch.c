@@ -1,0 +1,38 @@
+// The analysis of a file with no sleds. Whatever the file holds, the plan must be one that can be
+// carried out: no two jumps share a byte, and each leads to an instruction of its own function.
+#include "base/index.h"
+#include "fuzz.h"
+#include "patch/plan.h"
+
+static void claim(struct index *taken, uint32_t address, size_t size)
+{
+    for (; size--; address++) {
+        REQUIRE(index_get(taken, address) == NO_INDEX);
+        index_put(taken, address, 0);
+    }
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    struct error err;
+    SCOPED(binary_close)
+    struct binary *binary = binary_open_fd(fuzz_file(data, size), "program", &err);
+    SCOPED(plan_close) struct plan *plan = binary ? plan_open(binary, false, &err) : NULL;
+    if (!plan)
+        return 0;
+    plan_add_functions(plan, binary);
+    SCOPED(index_free) struct index taken = {0};
+    for (size_t i = 0; i < plan->functions.count; i++) {
+        const struct plan_function *function = &plan->functions.items[i];
+        REQUIRE(function->refusal ? refusal_text(function->refusal) != NULL
+                                  : function->detour_count);
+        for (size_t k = 0; k < function->detour_count; k++) {
+            const struct detour *detour = &plan->detours.items[function->first_detour + k];
+            REQUIRE(detour->move < function->move_count);
+            claim(&taken, plan->moves.items[function->first_move + detour->move].address,
+                  detour->slot ? SHORT_JUMP_SIZE : LONG_JUMP_SIZE);
+            claim(&taken, detour->slot, detour->slot ? LONG_JUMP_SIZE : 0);
+        }
+    }
+    return 0;
+}
