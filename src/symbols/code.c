@@ -4,6 +4,7 @@
 #include <dwarf.h>
 #include <inttypes.h>
 #include <stdlib.h>
+#include <unistd.h>
 #include <xxhash.h>
 
 #include "base/index.h"
@@ -15,6 +16,8 @@
 // The build moves the code of the static runtime into this section.
 #define RUNTIME_SECTION ".fluoro.text"
 #define RUNTIME_LIBRARY "libfluoro.so"
+
+static const char plt[] = "(plt)";
 
 // A stretch of code. Tables of these are sorted by `start`.
 struct extent {
@@ -177,9 +180,9 @@ static struct code_index *index_of(struct binary *binary)
         !read_symbols(binary, &binary->debug_file, SHT_SYMTAB))
         read_symbols(binary, &binary->file, SHT_DYNSYM);
     join_cold_parts(&index->symbols);
-    add_sections(binary, ".plt", "(plt)", &index->symbols);
-    add_sections(binary, ".plt.sec", "(plt)", &index->symbols);
-    add_sections(binary, ".plt.got", "(plt)", &index->symbols);
+    add_sections(binary, ".plt", plt, &index->symbols);
+    add_sections(binary, ".plt.sec", plt, &index->symbols);
+    add_sections(binary, ".plt.got", plt, &index->symbols);
     extents_sort(&index->symbols);
     list_probes(binary, &index->probes);
     find_unwind_entries(binary, index);
@@ -236,6 +239,35 @@ struct trace_function binary_function_at(struct binary *binary, uint64_t start)
 bool binary_is_probe(struct binary *binary, uint64_t address)
 {
     return extent_at(&index_of(binary)->probes, address) != NULL;
+}
+
+static bool read_code(const struct binary *binary, uint64_t address, uint8_t *bytes, size_t size)
+{
+    GElf_Phdr segment;
+    for (int i = 0; gelf_getphdr(binary->file.elf, i, &segment); i++)
+        if (segment.p_type == PT_LOAD && address - segment.p_vaddr < segment.p_filesz)
+            return pread(binary->file.fd, bytes, size,
+                         (off_t)(address - segment.p_vaddr + segment.p_offset)) == (ssize_t)size;
+    return false;
+}
+
+uint64_t binary_call_target(struct binary *binary, uint64_t return_address)
+{
+    uint8_t code[5] = {0};
+    if (!read_code(binary, return_address - sizeof code, code, sizeof code))
+        return 0;
+    struct cursor cursor = cursor_make(code + 1, sizeof code - 1);
+    uint32_t word = cursor_u32(&cursor);
+    uint64_t target = 0;
+    if (binary_machine(binary) == EM_X86_64 && code[0] == 0xe8) // call
+        target = return_address + (uint64_t)(int32_t)word;
+    else if (binary_machine(binary) == EM_AARCH64 && word >> 26 == 0x25) // bl
+        target = return_address - 4 + (uint64_t)((int32_t)(word << 6) >> 4);
+    // The end of a longer instruction may look like a call, but hardly like one of a function.
+    const struct extent *symbol = extent_at(&index_of(binary)->symbols, target);
+    return (!symbol || symbol->symbol != plt) && binary_function_start(binary, target) == target
+               ? target
+               : 0;
 }
 
 void binary_skip_system_lines(struct binary *binary)

@@ -20,6 +20,10 @@ struct trace_function binary_function_at(struct binary *binary, uint64_t start);
 // Whether the instruction is Fluoro's: in the runtime, or in a sled past its first byte.
 bool binary_is_probe(struct binary *binary, uint64_t address);
 
+// Where the call before `return_address` goes, if it names its target and that is no PLT entry;
+// otherwise 0.
+uint64_t binary_call_target(struct binary *binary, uint64_t return_address);
+
 // A place in the source. Code is in one scope for its function, and one more for each inlined call.
 struct source_scope {
     const char *symbol; // of the inlined function, perhaps mangled; NULL in the first scope

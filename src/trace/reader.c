@@ -270,6 +270,13 @@ bool trace_read_trees(struct trace *trace, bool (*visit)(void *context, const st
     return !ops->read_trees || ops->read_trees(trace, visit, context, err);
 }
 
+bool trace_read_samples(struct trace *trace, trace_samples_visitor *visit, void *context,
+                        struct error *err)
+{
+    const struct trace_source_ops *ops = trace->source->ops;
+    return !ops->read_samples || ops->read_samples(trace, visit, context, err);
+}
+
 bool trace_read_waits(struct trace *trace, uint32_t thread, uint64_t start, uint64_t end,
                       bool (*visit)(void *context, const struct trace_wait *), void *context,
                       struct error *err)

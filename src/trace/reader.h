@@ -6,7 +6,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "trace/model.h"
+#include "trace/samples.h"
 
 struct trace_frame {
     uint32_t function;
@@ -54,6 +54,7 @@ struct trace {
 
     struct trace_losses losses;
     struct trace_calibration calibration;
+    struct trace_sampling sampling; // with the longest period, if they differ
     // What the recorder noted and what the reader found wrong. Reading can add more, so print
     // them last.
     char **warnings;
@@ -105,6 +106,10 @@ bool trace_read_segment(struct trace *trace, size_t segment, struct trace_decode
 // Gives each call tree of a profile or count recording to `visit`, which returns false to stop.
 bool trace_read_trees(struct trace *trace, bool (*visit)(void *context, const struct trace_tree *),
                       void *context, struct error *err);
+
+// Gives each batch of samples to `visit`. One thread at a time.
+bool trace_read_samples(struct trace *trace, trace_samples_visitor *visit, void *context,
+                        struct error *err);
 
 // Gives a thread's waits that overlap [start, end] to `visit`, in time order.
 bool trace_read_waits(struct trace *trace, uint32_t thread, uint64_t start, uint64_t end,

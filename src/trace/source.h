@@ -19,6 +19,8 @@ struct trace_source_ops {
     bool (*read_waits)(struct trace *trace, uint32_t thread, uint64_t start, uint64_t end,
                        bool (*visit)(void *context, const struct trace_wait *), void *context,
                        struct error *err);
+    bool (*read_samples)(struct trace *trace, trace_samples_visitor *visit, void *context,
+                         struct error *err);
     // Frees the source. Tables, strings and the descriptor are not its to free.
     void (*close)(struct trace_source *source);
 };

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "trace/model.h"
+#include "trace/samples.h"
 
 struct trace_header {
     enum trace_mode mode;
@@ -65,6 +65,7 @@ void trace_writer_note(struct trace_writer *writer, const char *text);
 __attribute__((format(printf, 3, 4))) void
 trace_writer_missing(struct trace_writer *writer, const char *what, const char *why_format, ...);
 void trace_writer_tree(struct trace_writer *writer, const struct trace_tree *tree);
+void trace_writer_samples(struct trace_writer *writer, const struct trace_samples *batch);
 // A thread's waits come in time order.
 void trace_writer_wait(struct trace_writer *writer, uint32_t thread, const struct trace_wait *wait);
 

@@ -7,6 +7,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+#include "base/index.h"
 #include "trace/native/chunk.h"
 #include "trace/source.h"
 
@@ -39,6 +40,11 @@ struct wait_run {
     uint64_t start, end;
 };
 
+struct sample_batch {
+    size_t chunk;
+    struct trace_sampling sampling;
+};
+
 // Ticks become nanoseconds by a multiplication and a shift. Instants are converted, and never
 // durations between them, so that durations add up.
 struct timebase {
@@ -57,8 +63,10 @@ struct native {
     VECTOR(struct chunk) chunks; // in file order
     VECTOR(struct segment) segments;
     VECTOR(struct wait_run) wait_runs; // by thread, then time
-    pthread_mutex_t lock;              // held to change `run_start`
-    _Atomic size_t first_read;         // the lowest segment that was asked for
+    VECTOR(struct sample_batch) batches;
+    struct pointer_map source_files; // that samples name, by a hash of the path
+    pthread_mutex_t lock;            // held to change `run_start`
+    _Atomic size_t first_read;       // the lowest segment that was asked for
 
     // What opening found.
     struct {
@@ -139,6 +147,11 @@ bool native_read_segment(struct trace *trace, size_t segment, struct trace_decod
 // read_trees.c
 bool native_read_trees(struct trace *trace, bool (*visit)(void *context, const struct trace_tree *),
                        void *context, struct error *err);
+
+// read_samples.c
+void sample_batch_list(struct native *native, const struct chunk *chunk, struct cursor *directory);
+bool native_read_samples(struct trace *trace, trace_samples_visitor *visit, void *context,
+                         struct error *err);
 
 // read_waits.c
 void wait_runs_list(struct native *native, const struct chunk *chunk, struct cursor *directory);

@@ -12,9 +12,17 @@ enum {
     CHUNK_HEADER_SIZE = 36,
 };
 
-enum chunk_kind { CHUNK_STATE, CHUNK_TABLES, CHUNK_EVENTS, CHUNK_TREES, CHUNK_WAITS, CHUNK_END };
+enum chunk_kind {
+    CHUNK_STATE,
+    CHUNK_TABLES,
+    CHUNK_EVENTS,
+    CHUNK_TREES,
+    CHUNK_WAITS,
+    CHUNK_END,
+    CHUNK_SAMPLES,
+};
 
-enum { CHUNK_KINDS = CHUNK_END + 1 };
+enum { CHUNK_KINDS = CHUNK_SAMPLES + 1 };
 
 enum row_kind {
     ROW_HEADER,
@@ -51,6 +59,8 @@ enum {
 enum frame_flags { FRAME_RESUMED = 1, FRAME_ARGUMENT = 2, FRAME_STALLED = 4, FRAME_FLAG_BITS = 3 };
 
 enum { STATE_HAS_WAITS = 1 };
+
+enum { SAMPLING_KERNEL = 1, SAMPLING_WAITS = 2, SAMPLING_ATTACHED = 4, STACK_KIND_BITS = 2 };
 
 // Limits. The writer stays within them, and the reader takes whatever exceeds them for damage.
 enum {

@@ -176,8 +176,9 @@ void chunk_condemn(struct native *native, struct chunk *chunk)
             segments_condemn(native, chunk);
         else
             trace_missing(native->trace,
-                          chunk->header.kind == CHUNK_TREES ? "part of the call trees"
-                                                            : "some context switches",
+                          chunk->header.kind == CHUNK_TREES     ? "part of the call trees"
+                          : chunk->header.kind == CHUNK_SAMPLES ? "some samples"
+                                                                : "some context switches",
                           "the chunk at byte %" PRIu64 " is damaged", chunk->offset);
         atomic_store(&chunk->health, CHUNK_DAMAGED);
     }

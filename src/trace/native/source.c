@@ -19,6 +19,8 @@ static void native_close(struct trace_source *source)
     free(native->chunks.items);
     free(native->segments.items);
     free(native->wait_runs.items);
+    free(native->batches.items);
+    pointer_map_free(&native->source_files);
     pthread_mutex_destroy(&native->lock);
     free(native);
 }
@@ -27,6 +29,7 @@ static const struct trace_source_ops native_ops = {
     .read_segment = native_read_segment,
     .read_trees = native_read_trees,
     .read_waits = native_read_waits,
+    .read_samples = native_read_samples,
     .close = native_close,
 };
 
@@ -71,11 +74,13 @@ static void take_directory(struct native *native, struct chunk *chunk, struct cu
         segments_list(native, chunk, head);
     else if (chunk->header.kind == CHUNK_WAITS)
         wait_runs_list(native, chunk, head);
+    else if (chunk->header.kind == CHUNK_SAMPLES)
+        sample_batch_list(native, chunk, head);
 }
 
 static bool has_body(const struct chunk_header *header)
 {
-    return header->kind >= CHUNK_EVENTS && header->kind <= CHUNK_WAITS;
+    return header->kind >= CHUNK_EVENTS && header->kind != CHUNK_END;
 }
 
 static bool take_head(struct native *native, struct chunk *chunk, struct chunk_buffers *buffers)
@@ -155,16 +160,15 @@ static void warn_of_missing(struct native *native, const uint64_t taken[CHUNK_KI
                             uint64_t missing_events)
 {
     static const char *const contents[CHUNK_KINDS] = {
-        [CHUNK_TABLES] = "names",
-        [CHUNK_EVENTS] = "events",
-        [CHUNK_TREES] = "call trees",
-        [CHUNK_WAITS] = "context switches",
+        [CHUNK_TABLES] = "names",     [CHUNK_EVENTS] = "events",
+        [CHUNK_TREES] = "call trees", [CHUNK_WAITS] = "context switches",
+        [CHUNK_SAMPLES] = "samples",
     };
     struct trace *trace = native->trace;
     bool whole = taken[CHUNK_STATE] && taken[CHUNK_END];
-    for (size_t kind = CHUNK_TABLES; kind <= CHUNK_WAITS; kind++) {
+    for (size_t kind = CHUNK_TABLES; kind < CHUNK_KINDS; kind++) {
         uint64_t written = native->written_chunks[kind];
-        if (taken[kind] >= written)
+        if (taken[kind] >= written || !contents[kind])
             continue;
         whole = false;
         char events[96] = "";

@@ -1,0 +1,62 @@
+// Samples of the threads' stacks, as a recording holds them: in batches that each stand alone.
+#pragma once
+
+#include "trace/model.h"
+
+// Samples that stand for less running time than this say nothing, and get no rows.
+enum { TRACE_LEAST_SAMPLED_NS = 10000000 };
+
+// The `unit` of a function's row that stands for its inlined copies.
+#define TRACE_INLINED_UNIT "<inlined>"
+
+// How a batch was sampled, or all of a recording's.
+struct trace_sampling {
+    uint64_t
+        period; // nanoseconds of a thread's running time from one sample to the next; 0 if none
+    uint64_t count, lost;
+    bool has_kernel; // time in the kernel was sampled too
+    bool has_waits;  // the threads' times are known
+    bool attached;   // calls may have been open before the recording began
+};
+
+enum trace_stack_kind {
+    STACK_CALL,
+    STACK_INLINED, // into its parent
+    STACK_KERNEL,  // a leaf
+    STACK_CUT,     // a root that stands for callers which could not be found
+};
+
+// Stacks share their outer frames. Parents come first.
+struct trace_stack_frame {
+    uint32_t parent; // index in the same batch, or TRACE_NONE
+    uint32_t function;
+    const char *file; // where the frame was, which for a caller is the call; NULL if unknown
+    uint32_t line;
+    enum trace_stack_kind kind;
+};
+
+struct trace_sample {
+    uint32_t thread;
+    uint32_t frame; // the innermost; TRACE_NONE only in a probe
+    uint64_t time;  // 0 in a profile
+    uint32_t count;
+    bool in_probe; // the thread was in Fluoro's own code, called from `frame`
+};
+
+// How a stretch of a thread's life went, always in nanoseconds. A thread's stretches add up.
+struct trace_thread_time {
+    uint32_t thread;
+    uint64_t elapsed, blocked, preempted;
+};
+
+struct trace_samples {
+    struct trace_sampling sampling; // the writer works out its `count`
+    const struct trace_stack_frame *frames;
+    const struct trace_sample *samples;
+    const struct trace_thread_time *times;
+    size_t frame_count, sample_count, time_count;
+};
+
+// Gets a batch, whose arrays are valid during the call, and its strings as long as the trace.
+// Returns false to stop.
+typedef bool trace_samples_visitor(void *context, const struct trace_samples *batch);
