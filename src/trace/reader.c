@@ -286,3 +286,12 @@ bool trace_read_waits(struct trace *trace, uint32_t thread, uint64_t start, uint
         return true;
     return ops->read_waits(trace, thread, start, end, visit, context, err);
 }
+
+bool trace_read_blocking(struct trace *trace, uint32_t thread, uint64_t start, uint64_t end,
+                         bool (*visit)(void *context, const struct trace_blocking *), void *context,
+                         struct error *err)
+{
+    const struct trace_source_ops *ops = trace->source->ops;
+    return !ops->read_blocking ||
+           ops->read_blocking(trace, thread, start, end, visit, context, err);
+}

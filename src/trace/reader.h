@@ -6,6 +6,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "trace/blocking.h"
 #include "trace/samples.h"
 
 struct trace_frame {
@@ -39,8 +40,9 @@ struct trace {
     uint64_t ticks_per_second;
     uint64_t started_unix_ns;
     uint64_t duration;
-    uint32_t runs;  // how many recordings were merged into this one; 1 for most
-    bool has_waits; // context switches were recorded
+    uint32_t runs;     // how many recordings were merged into this one; 1 for most
+    bool has_waits;    // context switches were recorded
+    bool has_blocking; // blocking calls were recorded
 
     struct trace_object *objects;
     struct trace_function *functions;
@@ -115,3 +117,7 @@ bool trace_read_samples(struct trace *trace, trace_samples_visitor *visit, void 
 bool trace_read_waits(struct trace *trace, uint32_t thread, uint64_t start, uint64_t end,
                       bool (*visit)(void *context, const struct trace_wait *), void *context,
                       struct error *err);
+// The same for its blocking calls. A site's strings last until `visit` returns.
+bool trace_read_blocking(struct trace *trace, uint32_t thread, uint64_t start, uint64_t end,
+                         bool (*visit)(void *context, const struct trace_blocking *), void *context,
+                         struct error *err);

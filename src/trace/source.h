@@ -21,6 +21,9 @@ struct trace_source_ops {
                        struct error *err);
     bool (*read_samples)(struct trace *trace, trace_samples_visitor *visit, void *context,
                          struct error *err);
+    bool (*read_blocking)(struct trace *trace, uint32_t thread, uint64_t start, uint64_t end,
+                          bool (*visit)(void *context, const struct trace_blocking *),
+                          void *context, struct error *err);
     // Frees the source. Tables, strings and the descriptor are not its to free.
     void (*close)(struct trace_source *source);
 };

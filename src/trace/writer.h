@@ -7,6 +7,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "trace/blocking.h"
 #include "trace/samples.h"
 
 struct trace_header {
@@ -68,6 +69,11 @@ void trace_writer_tree(struct trace_writer *writer, const struct trace_tree *tre
 void trace_writer_samples(struct trace_writer *writer, const struct trace_samples *batch);
 // A thread's waits come in time order.
 void trace_writer_wait(struct trace_writer *writer, uint32_t thread, const struct trace_wait *wait);
+// Says that blocking calls were looked for, even if there are none.
+void trace_writer_has_blocking(struct trace_writer *writer);
+// A thread's blocking calls come in time order. One that overlaps the last is cut.
+void trace_writer_blocking(struct trace_writer *writer, uint32_t thread,
+                           const struct trace_blocking *blocking);
 
 // One thread's events. The stream keeps the stack and cuts the events into segments. A time that
 // steps back is raised to the one before, and an exit with no open frame is ignored.

@@ -91,6 +91,15 @@ static inline void exercise_tables(const struct trace *trace)
         REQUIRE(trace->segments[i].thread < trace->thread_count);
 }
 
+static inline bool exercise_blocking(void *context, const struct trace_blocking *blocking)
+{
+    (void)context;
+    REQUIRE(blocking->start <= blocking->end && blocking->woken <= blocking->end);
+    REQUIRE(wait_site_order(&blocking->site, &blocking->site) == 0 &&
+            blocking->site.kind < WAIT_KINDS);
+    return true;
+}
+
 static inline void exercise_trace(struct trace *trace)
 {
     exercise_tables(trace);
@@ -109,7 +118,8 @@ static inline void exercise_trace(struct trace *trace)
     free(exercise.stack.items);
     REQUIRE(trace_read_trees(trace, exercise_tree, trace, &err));
     for (uint32_t i = 0; i < trace->thread_count; i++)
-        REQUIRE(trace_read_waits(trace, i, 0, UINT64_MAX, exercise_wait, NULL, &err));
+        REQUIRE(trace_read_waits(trace, i, 0, UINT64_MAX, exercise_wait, NULL, &err) &&
+                trace_read_blocking(trace, i, 0, UINT64_MAX, exercise_blocking, NULL, &err));
 
     struct profile *profile = profile_build(trace, NULL, &err);
     profile_free(&profile);

@@ -10,6 +10,7 @@
 //     resume TIME FUNCTION [EARLIER]  suspend TIME 0     mark TIME VALUE NAME
 //     stall TIME LENGTH               gap TIME 0
 //     wait START END RUNNABLE         trigger FUNCTION START END           missing WHY
+//     blocking START END WAKER WOKEN ADDRESS KIND LINE IN    in src/program.c
 //     root FUNCTION CALLS TOTAL       a call tree of one node, for profile and count modes
 #include <fcntl.h>
 #include <stdio.h>
@@ -108,6 +109,14 @@ static bool add_record(struct script *script, const char *verb)
                                  &(struct trace_calibration){1, {{0, (double)a, (double)b}}});
     } else if (strcmp(verb, "wait") == 0) {
         trace_writer_wait(writer, script->thread, &(struct trace_wait){a, b, c});
+    } else if (strcmp(verb, "blocking") == 0) {
+        struct trace_blocking blocking = {a, b, number(script), .waker_tid = (uint32_t)c};
+        blocking.address = number(script);
+        blocking.site.kind = (enum wait_kind)number(script);
+        blocking.site.line = (uint32_t)number(script);
+        blocking.site.in = script->rest;
+        blocking.site.file = "src/program.c";
+        trace_writer_blocking(writer, script->thread, &blocking);
     } else if (strcmp(verb, "trigger") == 0) {
         trace_writer_trigger(writer, &(struct trace_trigger){(uint32_t)a, script->thread, b, c});
     } else if (strcmp(verb, "root") == 0) {

@@ -173,6 +173,45 @@ static void waits_are_found_by_thread_and_time(void **state)
     }
 }
 
+static struct trace_blocking blocking_number(uint64_t n)
+{
+    static const struct wait_site sites[] = {{WAIT_MUTEX, "pthread_mutex_lock", "a.c", 41},
+                                             {WAIT_MUTEX, "pthread_mutex_lock", "b.c", 41},
+                                             {WAIT_FSYNC, "fsync", "", 0}};
+    return (struct trace_blocking){n * 100,  n * 100 + 40,      n % 2 ? n * 100 + 30 : 0,
+                                   -(n % 5), (uint32_t)(n % 7), sites[n % COUNT_OF(sites)]};
+}
+
+static bool check_blocking(void *context, const struct trace_blocking *found)
+{
+    struct trace_blocking wanted = blocking_number((*(uint64_t *)context)++);
+    assert_true(found->start == wanted.start && found->end == wanted.end);
+    assert_true(found->woken == wanted.woken && found->waker_tid == wanted.waker_tid);
+    assert_true(found->address == wanted.address && !wait_site_order(&found->site, &wanted.site));
+    return true;
+}
+
+static void blocking_calls_survive_beside_waits(void **state)
+{
+    (void)state;
+    enum { CALLS = 40000 };
+    struct recording recording = recording_begin(MODE_TRACE, GIGAHERTZ, 0, 2);
+    for (uint64_t i = 0; i < CALLS; i++) {
+        struct trace_blocking blocking = blocking_number(i);
+        trace_writer_blocking(recording.writer, 0, &blocking);
+        trace_writer_blocking(recording.writer, 1, &blocking);
+        trace_writer_wait(recording.writer, 1,
+                          &(struct trace_wait){i * 100, i * 100 + 40, !(i % 3)});
+    }
+    SCOPED(bytes_free) struct bytes file = recording_finish(recording, 0);
+    SCOPED(trace_close) struct trace *trace = open_file(&file);
+    struct error err;
+    uint64_t calls = 700, waits = 0;
+    assert_true(trace_read_blocking(trace, 1, 70020, UINT64_MAX, check_blocking, &calls, &err));
+    assert_true(trace_read_waits(trace, 1, 0, UINT64_MAX, count_wait, &waits, &err));
+    assert_true(trace->has_blocking && calls == CALLS && waits == CALLS);
+}
+
 static void a_failed_write_is_reported_at_the_end(void **state)
 {
     (void)state;
@@ -193,6 +232,7 @@ int main(void)
         cmocka_unit_test(trees_survive),
         cmocka_unit_test(a_large_tree_loses_only_its_damaged_piece),
         cmocka_unit_test(waits_are_found_by_thread_and_time),
+        cmocka_unit_test(blocking_calls_survive_beside_waits),
         cmocka_unit_test(a_failed_write_is_reported_at_the_end),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -33,7 +33,7 @@ struct segment {
 };
 
 struct wait_run {
-    uint32_t thread;
+    uint64_t owner; // the kind of its chunk, then its thread: see wait_run_owner
     uint32_t size;
     size_t chunk;
     uint64_t offset; // in the file
@@ -62,7 +62,7 @@ struct native {
 
     VECTOR(struct chunk) chunks; // in file order
     VECTOR(struct segment) segments;
-    VECTOR(struct wait_run) wait_runs; // by thread, then time
+    VECTOR(struct wait_run) wait_runs; // by owner, then time
     VECTOR(struct sample_batch) batches;
     struct pointer_map source_files; // that samples name, by a hash of the path
     pthread_mutex_t lock;            // held to change `run_start`
@@ -123,6 +123,8 @@ enum read_result chunk_read_body(struct native *native, struct chunk *chunk,
 bool chunk_unpack(struct chunk_buffers *buffers);
 // Warns of what is lost with a chunk's body, once.
 void chunk_condemn(struct native *native, struct chunk *chunk);
+// What chunks of this kind hold, for messages.
+const char *chunk_contents(enum chunk_kind kind);
 void chunk_buffers_free(struct chunk_buffers *buffers);
 
 // read_tables.c. Each fails the cursor if what it holds makes no sense.
@@ -156,6 +158,9 @@ bool native_read_samples(struct trace *trace, trace_samples_visitor *visit, void
 // read_waits.c
 void wait_runs_list(struct native *native, const struct chunk *chunk, struct cursor *directory);
 void wait_runs_sort(struct native *native);
+bool native_read_blocking(struct trace *trace, uint32_t thread, uint64_t start, uint64_t end,
+                          bool (*visit)(void *context, const struct trace_blocking *),
+                          void *context, struct error *err);
 bool native_read_waits(struct trace *trace, uint32_t thread, uint64_t start, uint64_t end,
                        bool (*visit)(void *context, const struct trace_wait *), void *context,
                        struct error *err);

@@ -20,9 +20,9 @@ enum chunk_kind {
     CHUNK_WAITS,
     CHUNK_END,
     CHUNK_SAMPLES,
+    CHUNK_BLOCKING,
+    CHUNK_KINDS,
 };
-
-enum { CHUNK_KINDS = CHUNK_SAMPLES + 1 };
 
 enum row_kind {
     ROW_HEADER,
@@ -58,7 +58,7 @@ enum {
 
 enum frame_flags { FRAME_RESUMED = 1, FRAME_ARGUMENT = 2, FRAME_STALLED = 4, FRAME_FLAG_BITS = 3 };
 
-enum { STATE_HAS_WAITS = 1 };
+enum { STATE_HAS_WAITS = 1, STATE_HAS_BLOCKING = 2 };
 
 enum { SAMPLING_KERNEL = 1, SAMPLING_WAITS = 2, SAMPLING_ATTACHED = 4, STACK_KIND_BITS = 2 };
 
@@ -67,6 +67,7 @@ enum {
     MAX_ROWS = 1 << 26, // in each table
     MAX_DEPTH = 1 << 24,
     MAX_TREE_NODES = 1 << 30,
+    WAITS_PER_RUN = 512,
     MAX_TEXT_SIZE = 1 << 20,
     MAX_BLOCK_SIZE = 1 << 30,
     // A block grows at most this many times when it is unpacked, so a small file needs little

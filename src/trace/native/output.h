@@ -23,10 +23,19 @@ struct kept_position {
     size_t index, byte;
 };
 
+// A wait or a blocking call.
 struct pending_wait {
     uint32_t thread;
     uint32_t order; // of arrival
     struct trace_wait wait;
+    uint64_t woken, address;
+    uint32_t waker_tid;
+    uint32_t site, site_size; // its encoded site, in `sites`
+};
+
+struct pending_waits {
+    VECTOR(struct pending_wait) list;
+    struct bytes sites;
 };
 
 struct trace_writer {
@@ -41,7 +50,7 @@ struct trace_writer {
 
     struct {
         enum trace_mode mode;
-        bool has_waits;
+        bool has_waits, has_blocking;
         uint64_t start_ticks, ticks_per_second, duration;
         struct trace_losses losses;
         uint64_t too_deep_events;
@@ -71,7 +80,7 @@ struct trace_writer {
 
     struct bytes trees;
     uint64_t tree_count;
-    VECTOR(struct pending_wait) waits;
+    struct pending_waits waits, blocking;
 };
 
 // Times in the file count from the start of the recording.

@@ -55,6 +55,7 @@ void state_decode(struct native *native, struct cursor *cursor)
     timebase_set(native, ticks_per_second);
     trace->mode = mode;
     trace->has_waits = flags & STATE_HAS_WAITS;
+    trace->has_blocking = flags & STATE_HAS_BLOCKING;
     trace->duration = ticks_to_ns(native, duration);
     trace->losses = losses;
     trace->calibration = calibration;

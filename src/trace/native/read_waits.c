@@ -1,5 +1,10 @@
-// Indexes the runs of waits, and decodes those that a question touches.
+// Indexes the runs of waits and of blocking calls, and decodes those that a question touches.
 #include "trace/native/input.h"
+
+static uint64_t wait_run_owner(enum chunk_kind kind, uint64_t thread)
+{
+    return (uint64_t)kind << 32 | thread;
+}
 
 void wait_runs_list(struct native *native, const struct chunk *chunk, struct cursor *directory)
 {
@@ -10,7 +15,7 @@ void wait_runs_list(struct native *native, const struct chunk *chunk, struct cur
     while (cursor_left(directory)) {
         struct wait_run run = {.chunk = (size_t)(chunk - native->chunks.items),
                                .offset = body + at};
-        run.thread = (uint32_t)cursor_bounded(directory, MAX_ROWS - 1);
+        run.owner = wait_run_owner(chunk->header.kind, cursor_bounded(directory, MAX_ROWS - 1));
         run.start = get_ticks(directory, max_ticks);
         run.end = run.start + get_ticks(directory, max_ticks - run.start);
         run.size = (uint32_t)cursor_bounded(directory, chunk->header.body_size - at);
@@ -21,11 +26,11 @@ void wait_runs_list(struct native *native, const struct chunk *chunk, struct cur
         native->wait_runs.count = listed;
 }
 
-static int by_thread_and_place(const void *left, const void *right)
+static int by_owner_and_place(const void *left, const void *right)
 {
     const struct wait_run *a = left, *b = right;
-    if (a->thread != b->thread)
-        return a->thread < b->thread ? -1 : 1;
+    if (a->owner != b->owner)
+        return a->owner < b->owner ? -1 : 1;
     return a->offset < b->offset ? -1 : a->offset > b->offset;
 }
 
@@ -33,17 +38,17 @@ void wait_runs_sort(struct native *native)
 {
     if (native->wait_runs.count)
         qsort(native->wait_runs.items, native->wait_runs.count, sizeof(struct wait_run),
-              by_thread_and_place);
+              by_owner_and_place);
 }
 
-// The first run of `thread` that ends at or after `time`.
-static size_t find_run(const struct native *native, uint32_t thread, uint64_t time)
+// The first run of `owner` that ends at or after `time`.
+static size_t find_run(const struct native *native, uint64_t owner, uint64_t time)
 {
     size_t low = 0, high = native->wait_runs.count;
     while (low < high) {
         size_t middle = low + (high - low) / 2;
         const struct wait_run *run = &native->wait_runs.items[middle];
-        if (run->thread < thread || (run->thread == thread && ticks_to_ns(native, run->end) < time))
+        if (run->owner < owner || (run->owner == owner && ticks_to_ns(native, run->end) < time))
             low = middle + 1;
         else
             high = middle;
@@ -70,40 +75,114 @@ static enum read_result load_run(struct native *native, const struct wait_run *r
     return READ_OK;
 }
 
-static bool next_wait(const struct native *native, const struct wait_run *run,
-                      struct cursor *cursor, uint64_t *time, struct trace_wait *wait)
+// A run that is being decoded.
+struct run_reader {
+    const struct native *native;
+    const struct wait_run *run;
+    struct cursor cursor;
+    uint64_t time, address; // of the item before
+    struct wait_site sites[WAITS_PER_RUN];
+    size_t site_count;
+};
+
+static struct trace_wait get_wait(struct run_reader *reader)
 {
-    *time += cursor_bounded(cursor, run->end - *time);
-    wait->start = ticks_to_ns(native, *time);
-    uint64_t word = cursor_bounded(cursor, (run->end - *time) << 1 | 1);
-    *time += word >> 1;
-    wait->end = ticks_to_ns(native, *time);
-    wait->runnable = word & 1;
-    return !cursor->failed;
+    uint64_t end = reader->run->end;
+    uint64_t start = reader->time + cursor_bounded(&reader->cursor, end - reader->time);
+    uint64_t word = cursor_bounded(&reader->cursor, (end - start) << 1 | 1);
+    reader->time = start + (word >> 1);
+    return (struct trace_wait){ticks_to_ns(reader->native, start),
+                               ticks_to_ns(reader->native, reader->time), .runnable = word & 1};
+}
+
+static const char *get_string(struct cursor *cursor)
+{
+    const char *text = (const char *)cursor_take(cursor, 0);
+    return text && cursor_take(cursor, strnlen(text, cursor_left(cursor)) + 1) ? text : "";
+}
+
+static struct trace_blocking get_blocking(struct run_reader *reader, const struct trace_wait *wait)
+{
+    struct cursor *cursor = &reader->cursor;
+    size_t number = cursor_bounded(cursor, MIN(reader->site_count, (size_t)WAITS_PER_RUN - 1));
+    if (number == reader->site_count) {
+        struct wait_site *site = &reader->sites[reader->site_count++];
+        uint64_t kind = cursor_varint(cursor);
+        site->kind = kind < WAIT_KINDS ? (enum wait_kind)kind : WAIT_OTHER;
+        site->line = (uint32_t)cursor_bounded(cursor, UINT32_MAX);
+        site->in = get_string(cursor);
+        site->file = get_string(cursor);
+    }
+    struct trace_blocking blocking = {wait->start, wait->end, .site = reader->sites[number]};
+    blocking.address = reader->address += zigzag_decode(cursor_varint(cursor));
+    blocking.waker_tid = (uint32_t)cursor_bounded(cursor, UINT32_MAX);
+    uint64_t woken = cursor_bounded(cursor, reader->time + 1);
+    blocking.woken = woken ? ticks_to_ns(reader->native, reader->time + 1 - woken) : 0;
+    return blocking;
+}
+
+// One of the two functions is given.
+struct wait_query {
+    uint64_t start, end;
+    bool (*wait)(void *context, const struct trace_wait *);
+    bool (*blocking)(void *context, const struct trace_blocking *);
+    void *context;
+};
+
+// Returns false once the query is over.
+static bool visit_run(struct run_reader *reader, const struct wait_query *query)
+{
+    reader->time = reader->run->start;
+    reader->address = reader->site_count = 0;
+    while (cursor_left(&reader->cursor)) {
+        struct trace_wait wait = get_wait(reader);
+        struct trace_blocking blocking = {0};
+        if (query->blocking)
+            blocking = get_blocking(reader, &wait);
+        if (reader->cursor.failed || wait.end < query->start)
+            continue;
+        if (wait.start > query->end ||
+            !(query->blocking ? query->blocking(query->context, &blocking)
+                              : query->wait(query->context, &wait)))
+            return false;
+    }
+    return true;
+}
+
+static bool read_runs(struct native *native, uint64_t owner, const struct wait_query *query,
+                      struct error *err)
+{
+    SCOPED(chunk_buffers_free) struct chunk_buffers buffers = {0};
+    struct run_reader reader;
+    reader.native = native;
+    for (size_t i = find_run(native, owner, query->start); i < native->wait_runs.count; i++) {
+        const struct wait_run *run = reader.run = &native->wait_runs.items[i];
+        if (run->owner != owner || ticks_to_ns(native, run->start) > query->end)
+            break;
+        enum read_result result = load_run(native, run, &buffers, err);
+        if (result == READ_FAILED)
+            return false;
+        reader.cursor = cursor_make(buffers.raw.data, result == READ_OK ? buffers.raw.size : 0);
+        if (!visit_run(&reader, query))
+            break;
+        if (reader.cursor.failed)
+            chunk_condemn(native, &native->chunks.items[run->chunk]);
+    }
+    return true;
 }
 
 bool native_read_waits(struct trace *trace, uint32_t thread, uint64_t start, uint64_t end,
                        bool (*visit)(void *context, const struct trace_wait *), void *context,
                        struct error *err)
 {
-    struct native *native = native_of(trace);
-    SCOPED(chunk_buffers_free) struct chunk_buffers buffers = {0};
-    for (size_t i = find_run(native, thread, start); i < native->wait_runs.count; i++) {
-        const struct wait_run *run = &native->wait_runs.items[i];
-        if (run->thread != thread || ticks_to_ns(native, run->start) > end)
-            break;
-        enum read_result result = load_run(native, run, &buffers, err);
-        if (result == READ_FAILED)
-            return false;
-        struct cursor cursor = cursor_make(buffers.raw.data, buffers.raw.size);
-        uint64_t time = run->start;
-        while (result == READ_OK && cursor_left(&cursor)) {
-            struct trace_wait wait;
-            if (!next_wait(native, run, &cursor, &time, &wait))
-                chunk_condemn(native, &native->chunks.items[run->chunk]);
-            else if (wait.start > end || (wait.end >= start && !visit(context, &wait)))
-                return true;
-        }
-    }
-    return true;
+    const struct wait_query query = {start, end, .wait = visit, .context = context};
+    return read_runs(native_of(trace), wait_run_owner(CHUNK_WAITS, thread), &query, err);
+}
+
+bool native_read_blocking(struct trace *trace, uint32_t thread, uint64_t start, uint64_t end,
+                          bool (*visit)(void *context, const struct trace_blocking *),
+                          void *context, struct error *err)
+{
+    const struct wait_query query = {start, end, .blocking = visit, .context = context};
+    return read_runs(native_of(trace), wait_run_owner(CHUNK_BLOCKING, thread), &query, err);
 }

@@ -168,18 +168,27 @@ enum read_result chunk_read_body(struct native *native, struct chunk *chunk,
     return result;
 }
 
+const char *chunk_contents(enum chunk_kind kind)
+{
+    static const char *const contents[CHUNK_KINDS] = {
+        [CHUNK_TABLES] = "names",     [CHUNK_EVENTS] = "events",
+        [CHUNK_TREES] = "call trees", [CHUNK_WAITS] = "context switches",
+        [CHUNK_SAMPLES] = "samples",  [CHUNK_BLOCKING] = "blocking calls",
+    };
+    return contents[kind];
+}
+
 void chunk_condemn(struct native *native, struct chunk *chunk)
 {
     pthread_mutex_lock(&native->lock);
     if (atomic_load(&chunk->health) != CHUNK_DAMAGED) {
+        SCOPED(free_pointer)
+        char *what = xasprintf("part of the %s", chunk_contents(chunk->header.kind));
         if (chunk->header.kind == CHUNK_EVENTS)
             segments_condemn(native, chunk);
         else
-            trace_missing(native->trace,
-                          chunk->header.kind == CHUNK_TREES     ? "part of the call trees"
-                          : chunk->header.kind == CHUNK_SAMPLES ? "some samples"
-                                                                : "some context switches",
-                          "the chunk at byte %" PRIu64 " is damaged", chunk->offset);
+            trace_missing(native->trace, what, "the chunk at byte %" PRIu64 " is damaged",
+                          chunk->offset);
         atomic_store(&chunk->health, CHUNK_DAMAGED);
     }
     pthread_mutex_unlock(&native->lock);

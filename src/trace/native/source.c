@@ -30,6 +30,7 @@ static const struct trace_source_ops native_ops = {
     .read_trees = native_read_trees,
     .read_waits = native_read_waits,
     .read_samples = native_read_samples,
+    .read_blocking = native_read_blocking,
     .close = native_close,
 };
 
@@ -72,7 +73,7 @@ static void take_directory(struct native *native, struct chunk *chunk, struct cu
         cursor_fail(head);
     else if (chunk->header.kind == CHUNK_EVENTS)
         segments_list(native, chunk, head);
-    else if (chunk->header.kind == CHUNK_WAITS)
+    else if (chunk->header.kind == CHUNK_WAITS || chunk->header.kind == CHUNK_BLOCKING)
         wait_runs_list(native, chunk, head);
     else if (chunk->header.kind == CHUNK_SAMPLES)
         sample_batch_list(native, chunk, head);
@@ -159,26 +160,21 @@ static void settle_times(struct native *native, bool complete)
 static void warn_of_missing(struct native *native, const uint64_t taken[CHUNK_KINDS],
                             uint64_t missing_events)
 {
-    static const char *const contents[CHUNK_KINDS] = {
-        [CHUNK_TABLES] = "names",     [CHUNK_EVENTS] = "events",
-        [CHUNK_TREES] = "call trees", [CHUNK_WAITS] = "context switches",
-        [CHUNK_SAMPLES] = "samples",
-    };
     struct trace *trace = native->trace;
     bool whole = taken[CHUNK_STATE] && taken[CHUNK_END];
     for (size_t kind = CHUNK_TABLES; kind < CHUNK_KINDS; kind++) {
         uint64_t written = native->written_chunks[kind];
-        if (taken[kind] >= written || !contents[kind])
+        if (taken[kind] >= written || !chunk_contents(kind))
             continue;
         whole = false;
         char events[96] = "";
         if (kind == CHUNK_EVENTS && missing_events)
             snprintf(events, sizeof events, ", with at least %s events",
                      format_count(missing_events).text);
-        trace_missing(trace, contents[kind],
+        trace_missing(trace, chunk_contents(kind),
                       "the file is damaged: it is missing %s of its %s chunk%s of %s%s",
                       format_count(written - taken[kind]).text, format_count(written).text,
-                      plural(written), contents[kind], events);
+                      plural(written), chunk_contents(kind), events);
     }
     if (native->damage.places)
         trace_warn(trace,

@@ -169,6 +169,12 @@ void trace_writer_has_waits(struct trace_writer *writer, bool has_waits)
     writer->state.has_waits = has_waits;
 }
 
+void trace_writer_has_blocking(struct trace_writer *writer)
+{
+    writer->state.changed |= !writer->state.has_blocking;
+    writer->state.has_blocking = true;
+}
+
 void trace_writer_losses(struct trace_writer *writer, const struct trace_losses *losses)
 {
     writer->state.changed |= memcmp(&writer->state.losses, losses, sizeof *losses) != 0;
@@ -192,7 +198,8 @@ static void put_double(struct bytes *out, double value)
 void state_encode(const struct trace_writer *writer, struct bytes *out)
 {
     bytes_varint(out, writer->state.mode);
-    bytes_varint(out, writer->state.has_waits ? STATE_HAS_WAITS : 0);
+    bytes_varint(out, (writer->state.has_waits ? STATE_HAS_WAITS : 0) |
+                          (writer->state.has_blocking ? STATE_HAS_BLOCKING : 0));
     bytes_varint(out, writer->state.ticks_per_second);
     bytes_varint(out, writer->state.duration);
 

@@ -84,7 +84,9 @@ static void writer_free(struct trace_writer *writer)
     event_columns_free(&writer->events.shared);
     bytes_free(&writer->events.directory);
     bytes_free(&writer->trees);
-    free(writer->waits.items);
+    free(writer->waits.list.items);
+    free(writer->blocking.list.items);
+    bytes_free(&writer->blocking.sites);
     free(writer);
 }
 
