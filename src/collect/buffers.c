@@ -4,8 +4,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#define CALL_KINDS (KIND_BIT(BUFFER_EVENTS) | KIND_BIT(BUFFER_TRIE))
+
 static bool look_at(const struct arena_view *view, uint32_t index, uint32_t row, unsigned states,
-                    struct buffer *buffer)
+                    unsigned kinds, struct buffer *buffer)
 {
     uint32_t owner = atomic_load(&arena_slot(view, index)->owner);
     uint32_t state = owner & 0xff;
@@ -23,15 +25,21 @@ static bool look_at(const struct arena_view *view, uint32_t index, uint32_t row,
                               .filled = buffer_filled(header, view->layout.buffer_size),
                               .index = index,
                               .row = owner >> 8};
-    return thread && (buffer->kind == BUFFER_EVENTS || buffer->kind == BUFFER_TRIE);
+    return thread && buffer->kind < 32 && kinds & KIND_BIT(buffer->kind);
 }
 
 void buffers_scan(struct buffer_list *buffers, const struct arena_view *view, uint32_t row,
                   unsigned states)
 {
+    buffers_scan_kinds(buffers, view, row, states, CALL_KINDS);
+}
+
+void buffers_scan_kinds(struct buffer_list *buffers, const struct arena_view *view, uint32_t row,
+                        unsigned states, unsigned kinds)
+{
     struct buffer buffer;
     for (uint32_t index = 0, used = arena_buffers_used(view); index < used; index++)
-        if (look_at(view, index, row, states, &buffer))
+        if (look_at(view, index, row, states, kinds, &buffer))
             vector_push(&buffers->all, buffer);
 }
 
@@ -82,13 +90,14 @@ void buffers_capture(struct buffer_list *buffers, const struct arena_view *view,
     const unsigned states = STATE_BIT(SLOT_HELD) | STATE_BIT(SLOT_FULL);
     struct buffer buffer;
     for (uint32_t index = 0, used = arena_buffers_used(view); index < used; index++)
-        if (look_at(view, index, row, states, &buffer) && buffer_copy(&buffer, view, erasing))
+        if (look_at(view, index, row, states, CALL_KINDS, &buffer) &&
+            buffer_copy(&buffer, view, erasing))
             vector_push(&buffers->all, buffer);
     // Meanwhile a thread may have filled a buffer that the pass had left behind.
     buffers_sort(buffers);
     size_t first_pass = buffers->all.count;
     for (uint32_t index = 0, used = arena_buffers_used(view); index < used; index++)
-        if (look_at(view, index, row, states, &buffer) &&
+        if (look_at(view, index, row, states, CALL_KINDS, &buffer) &&
             leave_hole(buffers->all.items, first_pass, &buffer) &&
             buffer_copy(&buffer, view, erasing))
             vector_push(&buffers->all, buffer);

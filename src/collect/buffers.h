@@ -32,6 +32,7 @@ struct buffer_list {
 
 #define ANY_ROW UINT32_MAX
 #define STATE_BIT(state) (1U << (state))
+#define KIND_BIT(kind) (1U << (kind))
 
 static inline uint32_t arena_buffers_used(const struct arena_view *view)
 {
@@ -41,6 +42,9 @@ static inline uint32_t arena_buffers_used(const struct arena_view *view)
 // Adds the buffers of calls that `row` owns, in any of `states`.
 void buffers_scan(struct buffer_list *buffers, const struct arena_view *view, uint32_t row,
                   unsigned states);
+// The same for a thread's buffers of any of `kinds`.
+void buffers_scan_kinds(struct buffer_list *buffers, const struct arena_view *view, uint32_t row,
+                        unsigned states, unsigned kinds);
 // Replaces a buffer with a copy; see buffer_copy_out(). Returns false if it has been reused.
 bool buffer_copy(struct buffer *buffer, const struct arena_view *view, bool erasing);
 // Fills an empty list with copies of all that `row` holds or has handed in. Of each running thread

@@ -424,7 +424,8 @@ void collector_forget(struct collector *collector, struct tracee *tracee)
     collector->tracees.items[tracee->row] = NULL;
     collector->live_tracees--;
     pointer_map_free(&tracee->threads);
-    map_free(&tracee->mute_times);
+    map_free(&tracee->untimed_at);
+    map_free(&tracee->written_counts);
     map_free(&tracee->span_names);
     index_free(&tracee->spans);
     bytes_free(&tracee->notes);

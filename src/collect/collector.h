@@ -28,7 +28,8 @@ struct tracee {
     uint32_t *functions; // by id: the function's number in the recording plus one, or 0
     uint32_t id_limit;
     struct pointer_map threads; // by the thread's serial
-    struct map mute_times;      // by id
+    struct map untimed_at;      // by id: when its exit probes last went off
+    struct map written_counts;  // see read_counts.c
     uint64_t written_events;    // in flight mode: entries and exits that are in the recording,
     uint64_t rescued_events;    // and those of them that the arena no longer has
     uint64_t filtered_calls;    // as counted by the buffers that it still holds
@@ -39,7 +40,7 @@ struct tracee {
 
     int pidfd;
     ino_t executable;
-    struct tally *tally; // see budget.h
+    struct governor *governor; // see budget.h
 };
 
 // Under --min-time: an entry that the runtime may yet erase, or whose call may yet prove short.

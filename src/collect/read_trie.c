@@ -23,16 +23,18 @@ static void add_open_call(const struct reading *reading, const struct trie_node 
                           struct trace_node *row)
 {
     const struct arena_config *config = &reading->collector->config;
-    uint64_t muted = map_get(&reading->tracee->mute_times, node->id);
-    uint64_t end = muted ? MIN(muted, reading->now) : reading->now;
+    // A call that lost its exit probe has no known end, and its thread has yet to notice.
+    uint64_t cut = map_get(&reading->tracee->untimed_at, node->id);
+    cut = cut >= node->start ? cut : 0;
+    uint64_t end = cut ? MIN(cut, reading->now) : reading->now;
     uint64_t elapsed = end - MIN(node->start, end);
     if (reading->goes_on && elapsed < config->min_ticks) {
         row->calls -= row->calls != 0; // it may yet be too short to count
         return;
     }
     row->total += elapsed;
-    row->unfinished = reading->goes_on || (node->calls && !muted);
-    if (node->calls && !reading->goes_on) {
+    row->unfinished = !cut && (reading->goes_on || node->calls);
+    if (node->calls && !reading->goes_on && !cut) {
         row->max = MAX(row->max, elapsed);
         add_bucket(reading->thread, row->function,
                    histogram_bucket(scale(elapsed, NS_PER_SECOND, config->ticks_per_second)), 1);

@@ -3,7 +3,7 @@
 
 #include "collect/collector.h"
 
-// Calls that are still open end at `now`, or when their function was muted.
+// Calls that are still open end at `now`, or when their function became counted.
 void trie_read(struct collector *collector, struct tracee *tracee, struct tracee_thread *thread,
                const struct buffer *buffer, uint64_t now);
 // Writes what the trie has gained since the last epoch, given copies of the `count` buffers that

@@ -20,6 +20,7 @@
 #include <stdint.h>
 #include <sys/mman.h>
 
+#include "format/control.h"
 #include "format/histogram.h"
 
 // How both sides commit its pages. Older C libraries lack the name.
@@ -143,7 +144,9 @@ struct arena_process {
     _Atomic uint32_t returned; // the first of the buffers that were given back, plus one
     _Atomic uint64_t triggers_fired;
     struct arena_stalls stalls;
-    uint64_t reserved[12];
+    // See runtime/engine/sites/tiers.h. The buffer is its index plus one.
+    _Atomic uint32_t tiers_asked, tiers_answered, tiers_buffer;
+    uint64_t reserved[10];
 
     // While these differ, the history of the posted calls is pinned.
     _Atomic uint32_t triggers_posted;
@@ -178,6 +181,8 @@ enum buffer_kind {
     BUFFER_QUESTION,
     BUFFER_NOTES,  // see notes.h
     BUFFER_LOADED, // an arena_question for which the process does not wait
+    BUFFER_COUNTS,
+    BUFFER_TIERS,
 };
 
 // The start of every buffer. `thread` is cleared before a buffer is reused and set last, so a copy
@@ -213,6 +218,30 @@ struct arena_question {
     char path[2048];
     uint16_t flags[];
 };
+
+// BUFFER_COUNTS holds a run of these: the calls that one thread made while a function was counted.
+// The thread hands the buffers in when it is dead, before its others. They have no sequence.
+struct arena_counter {
+    uint32_t id, reserved;
+    uint64_t calls; // a recorder sets COUNTER_ALERT here to send the next call down the slow path
+};
+
+#define COUNTER_ALERT (UINT64_C(1) << 63)
+#define MAX_TIER_CHANGES 480U
+
+enum tiers_refusal {
+    TIERS_UNWRITABLE = 1, // the system would not make the code writable
+    TIERS_FILTERED,       // a seccomp filter might kill the process for trying
+};
+
+// BUFFER_TIERS holds this.
+struct arena_tiers {
+    uint32_t count, refusal;
+    struct tier_change changes[MAX_TIER_CHANGES];
+};
+
+_Static_assert(sizeof(struct arena_buffer) + sizeof(struct arena_tiers) <= ARENA_MIN_BUFFER,
+               "fits");
 
 // BUFFER_TRIE holds a run of these three, each of which starts with its tag. A node comes after
 // its parent. A thread hands in all of its buffers together, when it is dead.

@@ -12,10 +12,10 @@
 //   nop        nop
 //
 // An event sled opens with a branch over itself, which becomes `b +4`, and its own `bl` is pointed
-// at the landing block.
+// at the landing block. A counted entry differs from a timed one only in a bit of its id.
 #pragma once
 
-#include "format/sled_map.h"
+#include "format/site.h"
 
 enum {
     LANDING_STUB_SIZE = 16,
@@ -26,6 +26,7 @@ enum {
     LANDING_CUSTOM = 3 * LANDING_STUB_SIZE,
     LANDING_TYPED = 4 * LANDING_STUB_SIZE,
     LANDING_SIZE = 5 * LANDING_STUB_SIZE,
+    LANDING_MARGIN = 0,
 
     SLED_SIZE = 32,
     SLED_ID_AT = 4,
@@ -52,6 +53,12 @@ enum {
 static inline size_t sled_size(uint8_t kind)
 {
     return kind == SLED_CUSTOM_EVENT ? 24 : kind == SLED_TYPED_EVENT ? 36 : SLED_SIZE;
+}
+
+// The bytes that patching reads.
+static inline size_t sled_window(uint8_t kind)
+{
+    return sled_size(kind);
 }
 
 // A recorder's copy of the code need not be aligned as the code is.
@@ -83,6 +90,14 @@ static inline uint32_t sled_id_word(const volatile uint8_t *code, uint8_t kind)
     return prepared ? sled_load32(code + SLED_ID_AT) : 0;
 }
 
+static inline uint32_t sled_held_id(const struct code_access *access, const uint8_t *code,
+                                    const struct site *site, uint64_t entry)
+{
+    (void)access;
+    (void)entry;
+    return sled_id_word(code, site->kind);
+}
+
 // Where an event sled's call lies: before the instructions that restore its arguments.
 static inline size_t sled_event_call(uint8_t kind)
 {
@@ -90,33 +105,49 @@ static inline size_t sled_event_call(uint8_t kind)
 }
 
 // Whether `code` is a sled of this kind, dormant or patched by us.
-static inline bool sled_recognised(const volatile uint8_t *code, const struct sled *sled)
+static inline bool sled_recognised(const volatile uint8_t *code, const struct site *site,
+                                   uint64_t entry)
 {
+    (void)entry;
     uint32_t first = sled_load32(code);
-    bool dormant = first == sled_first_word(sled->kind, false);
-    if (sled->address % 4 || (!dormant && first != sled_first_word(sled->kind, true)))
+    bool dormant = first == sled_first_word(site->kind, false);
+    if (site->address % 4 || (!dormant && first != sled_first_word(site->kind, true)))
         return false;
-    if (sled->kind >= SLED_CUSTOM_EVENT)
-        return (sled_load32(code + sled_event_call(sled->kind)) & OPCODE_BRANCH_MASK) ==
+    if (site->kind >= SLED_CUSTOM_EVENT)
+        return (sled_load32(code + sled_event_call(site->kind)) & OPCODE_BRANCH_MASK) ==
                OPCODE_CALL;
-    return dormant || sled_id_word(code, sled->kind);
+    return dormant || sled_id_word(code, site->kind);
 }
 
-// Writes all of the patch but its switch. On a live sled, only the id's flag bits can change.
-static inline void sled_prepare(volatile uint8_t *code, const struct sled *sled, uint32_t id_word,
-                                uint64_t landing)
+// Every entry calls the same stub, so there is always room to count.
+static inline uint64_t sled_counting_stub(const struct code_access *access, const struct site *site,
+                                          uint64_t landing, struct counter_place place, bool create)
 {
+    (void)access;
+    (void)site;
+    (void)place;
+    (void)create;
+    return landing + LANDING_ENTRY;
+}
+
+// Writes all of a dormant sled's patch but its switch.
+static inline void sled_prepare(volatile uint8_t *code, const struct site *site, uint64_t entry,
+                                uint32_t id_word, uint64_t landing)
+{
+    (void)entry;
+    if (sled_load32(code) != sled_first_word(site->kind, false))
+        return;
     static const uint8_t stubs[SLED_KINDS] = {LANDING_ENTRY, LANDING_EXIT,   LANDING_TAIL,
                                               LANDING_ENTRY, LANDING_CUSTOM, LANDING_TYPED};
-    uint64_t stub = landing + stubs[sled->kind];
-    if (sled->kind >= SLED_CUSTOM_EVENT) {
-        size_t call = sled_event_call(sled->kind);
-        uint64_t distance = stub - (sled->address + call);
+    uint64_t stub = landing + stubs[site->kind];
+    if (site->kind >= SLED_CUSTOM_EVENT) {
+        size_t call = sled_event_call(site->kind);
+        uint64_t distance = stub - (site->address + call);
         if (distance + CALL_REACH < 2 * CALL_REACH)
             sled_store(code + call, OPCODE_CALL | ((uint32_t)(distance / 4) & ~OPCODE_BRANCH_MASK));
         return;
     }
-    uint32_t pages = (uint32_t)((stub >> 12) - ((sled->address + SLED_PUSH_AT + 4) >> 12));
+    uint32_t pages = (uint32_t)((stub >> 12) - ((site->address + SLED_PUSH_AT + 4) >> 12));
     const uint32_t words[] = {id_word,
                               OPCODE_PUSH_X16_X30,
                               OPCODE_ADRP_X16 | (pages & 3) << 29 | (pages >> 2 & 0x7ffff) << 5,
@@ -128,7 +159,18 @@ static inline void sled_prepare(volatile uint8_t *code, const struct sled *sled,
         sled_store(code + SLED_ID_AT + 4 * i, words[i]);
 }
 
-static inline void sled_switch(volatile uint8_t *code, const struct sled *sled, bool on)
+// For a prepared sled.
+static inline void sled_switch_on(volatile uint8_t *code, const struct site *site, uint32_t id_word,
+                                  uint64_t landing, uint64_t stub)
 {
-    sled_store(code, sled_first_word(sled->kind, on));
+    (void)landing;
+    (void)stub;
+    if (site->kind < SLED_CUSTOM_EVENT)
+        sled_store(code + SLED_ID_AT, id_word);
+    sled_store(code, sled_first_word(site->kind, true));
+}
+
+static inline void sled_switch_off(volatile uint8_t *code, const struct site *site)
+{
+    sled_store(code, sled_first_word(site->kind, false));
 }

@@ -15,9 +15,10 @@ enum sled_kind {
     SLED_KINDS,
 };
 
-// A patched sled holds its function's id, with these bits. Either sends it down the slow path.
+// A patched sled holds its function's id, with these bits. Each sends it down the slow path.
 #define SLED_WATCHED 0x80000000U  // the function's flags ask for more than a plain event
 #define SLED_LOG_ARGS 0x40000000U // a SLED_ENTRY_WITH_ARGUMENT
+#define SLED_COUNTED 0x20000000U  // an entry that is counted, and has no exit probe
 
 struct __attribute__((packed)) sled_map_entry {
     int64_t address, function; // from version 2, each relative to its own field

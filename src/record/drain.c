@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "collect/read_counts.h"
 #include "record/recorder.h"
 
 enum {
@@ -29,6 +30,23 @@ static void answer(struct recorder *recorder, struct tracee *tracee, struct aren
         choice_flags(&recorder->request->choice, file) + 1 + question.flags_from;
     for (uint32_t i = 0; i < question.flag_count; i++)
         shared->flags[i] = chosen[i] & ~CHOICE_PROTECTED;
+}
+
+static void read_counts(struct recorder *recorder)
+{
+    struct collector *collector = &recorder->collector;
+    SCOPED(buffers_free) struct buffer_list buffers = {0};
+    buffers_scan_kinds(&buffers, &collector->view, ANY_ROW, STATE_BIT(SLOT_FULL),
+                       KIND_BIT(BUFFER_COUNTS));
+    for (size_t i = 0; i < buffers.all.count; i++) {
+        const struct buffer *buffer = &buffers.all.items[i];
+        struct tracee *tracee = collector_tracee(collector, buffer->row);
+        if (!tracee)
+            continue;
+        budget_count(&recorder->budget, tracee, buffer);
+        counts_read_last(collector, tracee, buffer);
+        arena_give_back(&collector->view, buffer->row, buffer->index);
+    }
 }
 
 // Questions, and lists of objects.
@@ -126,6 +144,8 @@ static bool read_posts(struct recorder *recorder)
     bool busy = read_notices(recorder);
     if (busy)
         arena_wake_waiters(&collector->view);
+    if (recorder->budget.has_counted)
+        read_counts(recorder);
     if (collector->config.mode != ARENA_FLIGHT)
         return read_buffers(recorder, &buffers) || busy;
     recorder_drain_kernel(recorder, false);
@@ -157,6 +177,8 @@ void recorder_write_tracee(struct recorder *recorder, struct tracee *tracee,
     waits_copy(&recorder->waits, tracee->facts.started, &waits);
     triggers_surrender(&recorder->triggers, tracee, buffers, &waits);
     buffers_sort(buffers);
+    if (recorder->budget.has_counted)
+        counts_write(collector, tracee);
     collector_read_last(collector, tracee, buffers, now);
     triggers_resolve(&recorder->triggers, collector, tracee);
     waits_write(&waits, collector, tracee);

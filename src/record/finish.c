@@ -77,10 +77,11 @@ static void report_limits(struct recorder *recorder)
         choice_report_unmatched(&recorder->request->choice, &recorder->collector.catalog, note,
                                 writer);
     if (recorder->budget.failure.kind)
-        note_format(writer, "--budget was not applied: %s", recorder->budget.failure.message);
+        note_format(writer, "--budget was not kept: %s", recorder->budget.failure.message);
     if (recorder->budget.exceeded)
-        trace_writer_note(writer, "the functions named by --trigger, --arg or --only cost more "
-                                  "than --budget allows, and are never muted");
+        trace_writer_note(writer, "--budget was not kept: the functions that stay timed cost more "
+                                  "than it allows. They are those named by --trigger, --arg or "
+                                  "--only, and any for which there was no room to count");
     recorder_note_kernel(recorder);
 }
 

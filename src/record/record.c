@@ -10,7 +10,6 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "collect/calibration.h"
 #include "record/channel.h"
 #include "record/control/attach.h"
 #include "record/control/launch.h"
@@ -27,7 +26,6 @@ enum {
     // A process is between arenas while it execs, so a program's remaining children get this long
     // to show up. It is also how long they can linger without being called daemons.
     GRACE = 250 * MS,
-    BUDGET_CALIBRATION_MS = 3,
 };
 
 _Static_assert((int)MODE_PROFILE == ARENA_PROFILE && (int)MODE_COUNT == ARENA_COUNT &&
@@ -54,12 +52,8 @@ static bool open_arena(struct recorder *recorder, struct error *err)
     recorder->budget = (struct budget){.share = request->budget,
                                        .choice = &request->choice,
                                        .timebase = &recorder->timebase,
-                                       .nonce = recorder->host.nonce};
-    struct trace_calibration cost;
-    if (request->budget > 0 && !calibration_measure(&config, BUDGET_CALIBRATION_MS, &cost, err))
-        return false;
-    if (request->budget > 0)
-        recorder->budget.call_ns = calibration_dearest_call(&cost);
+                                       .nonce = recorder->host.nonce,
+                                       .emulated = recorder->foreign.architecture};
     return true;
 }
 
@@ -105,7 +99,7 @@ static bool open_output(struct recorder *recorder, const char *command, struct e
 }
 
 struct schedule {
-    uint64_t started, census, flush;
+    uint64_t started, census, flush, budget;
     uint64_t orphaned_at; // when the program itself was found to have ended
     uint64_t unused_since;
     bool told_of_patterns, told_of_daemon;
@@ -120,8 +114,10 @@ static void warn_so_far(void *context, const char *sentence)
 static void do_chores(struct recorder *recorder, struct schedule *schedule, uint64_t now)
 {
     struct collector *collector = &recorder->collector;
+    schedule->budget = UINT64_MAX;
     EACH_TRACEE (tracee, collector)
-        budget_govern(&recorder->budget, collector, tracee);
+        schedule->budget =
+            MIN(schedule->budget, budget_govern(&recorder->budget, collector, tracee));
     recorder_serve_snapshots(recorder);
     if (now >= schedule->census) {
         recorder_census(recorder);
@@ -209,8 +205,10 @@ static void follow(struct recorder *recorder)
         // A child's end is a signal, but another process's has to be looked for.
         bool eager = busy || recorder->collector.live_tracees > 1;
         sleep = eager ? SHORTEST_SLEEP : MIN(2 * sleep, (uint64_t)LONGEST_SLEEP);
+        uint64_t until_budget = schedule.budget - MIN(schedule.budget, monotonic_ns());
         if (!recorder->backlog)
-            host_sleep(&recorder->host, bell, sleep);
+            host_sleep(&recorder->host, bell,
+                       MIN(sleep, MAX(until_budget, (uint64_t)SHORTEST_SLEEP)));
     }
 }
 
@@ -335,8 +333,6 @@ static bool record_new(struct recorder *recorder, struct error *err)
     struct foreign *foreign = &recorder->foreign;
     if (!foreign_recognise(foreign, request->command, &recorder->collector.catalog, err))
         return false;
-    if (foreign->architecture && request->budget > 0)
-        return error_set(err, ERR_USAGE, "--budget cannot patch an emulated program; use --skip");
     bool traced = open_arena(recorder, err);
     struct launch launch;
     signals_hold();

@@ -214,4 +214,4 @@ def test_a_budget_mutes_each_phases_hot_function(project, steps, mode):
 def test_a_budget_spares_a_function_that_was_asked_for(project, steps):
     done = project.record("--budget", "1%", "--only", "tiny_a", "--only", "b*", steps, "hot", 200)
     assert project.functions()["tiny_a"]["calls"] == int(done.stdout) * 100000
-    assert "never muted" in done.stderr
+    assert "--budget was not kept" in done.stderr

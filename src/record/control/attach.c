@@ -4,7 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "record/control/remote.h"
+#include "record/control/remote_sites.h"
 #include "record/control/sandbox.h"
 
 // A process that was started a moment ago may not have reached its runtime yet.
@@ -60,7 +60,7 @@ static bool switch_off(void *unused, struct control_object *object, uint16_t *fl
     if (!object->token)
         return false;
     object->token = 0;
-    for (size_t id = 1; id <= object->sled_count; id++)
+    for (size_t id = 1; id <= object->site_count; id++)
         flags[id] &= FUNCTION_XRAY;
     return true;
 }
@@ -72,25 +72,13 @@ static bool switch_on(void *context, struct control_object *object, uint16_t *fl
     if (!object->loaded)
         return changed;
     object->token = atomic_fetch_add(&entering->host->view.header->serial, 1) + 1;
-    struct arena_object announced = {object->token, object->base, (uint32_t)object->sled_count};
+    struct arena_object announced = {object->token, object->base, (uint32_t)object->site_count};
     struct catalog_file *file =
         catalog_announce(entering->catalog, entering->pid, object->code, "", &announced);
     const uint16_t *chosen = choice_flags(entering->choice, file);
-    for (size_t id = 1; id <= object->sled_count; id++)
+    for (size_t id = 1; id <= object->site_count; id++)
         flags[id] |= chosen[id] & ~CHOICE_PROTECTED;
     return true;
-}
-
-static bool request(struct remote *remote, const char *path, uint64_t nonce, struct error *err)
-{
-    struct control *control = &remote->control;
-    control->request++;
-    control->owner = *path ? OWNER_RECORDER : OWNER_NONE;
-    control->nonce = nonce;
-    control->join_error = 0;
-    control->mute_count = 0;
-    snprintf(control->path, sizeof control->path, "%s", path);
-    return remote_commit(remote, err);
 }
 
 bool attach_enter(const struct host *host, struct catalog *catalog, struct choice *choice,
@@ -104,10 +92,10 @@ bool attach_enter(const struct host *host, struct catalog *catalog, struct choic
                          "process %d is recording itself; `fluoro snapshot %d` gives what it holds",
                          pid, pid);
     struct entering entering = {host, catalog, choice, pid};
-    if (remote_edit_objects(&remote, switch_on, &entering, err))
-        return request(&remote, host->path, host->nonce, err);
+    if (remote_request(&remote, host->path, host->nonce, switch_on, &entering, err))
+        return true;
     struct error ignored;
-    remote_edit_objects(&remote, switch_off, NULL, &ignored);
+    remote_request(&remote, "", 0, switch_off, NULL, &ignored);
     return false;
 }
 
@@ -126,7 +114,6 @@ void attach_leave(const struct host *host, pid_t pid, uint64_t control_at)
     SCOPED(remote_close) struct remote remote = REMOTE_CLOSED;
     if (remote_open(&remote, pid, &ignored) && remote_peek(&remote, control_at) &&
         remote.control.nonce == host->nonce && remote_lock(&remote, control_at, &ignored) &&
-        remote.control.owner == OWNER_RECORDER &&
-        remote_edit_objects(&remote, switch_off, NULL, &ignored))
-        request(&remote, "", 0, &ignored);
+        remote.control.owner == OWNER_RECORDER)
+        remote_request(&remote, "", 0, switch_off, NULL, &ignored);
 }

@@ -1,266 +1,399 @@
 #include "record/control/budget.h"
 
+#include <math.h>
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 
-#include "format/event.h"
-#include "record/control/remote.h"
+#include "collect/calibration.h"
+#include "record/control/tiers.h"
+#include "record/control/usage.h"
 
 enum {
-    SHORTEST_WINDOW_NS = 8000000,
-    // Looking takes the program's counters out of its cache, so we look less while all is well.
-    LONGEST_WINDOW_NS = 128000000,
-    CREDIT_NS = 200000000, // the allowance of this much running can be saved up
-    SLACK_NS = 500000,     // a debt that is not worth acting on
-    FREQUENT = 16,         // a function called less often than this in a window is never muted
-    SAMPLED_BUFFERS = 64,
+    MS = 1000000,
+    // The kernel brings another process's processor time up to date only at its ticks.
+    SHORTEST_LOOK = 4 * MS,
+    LONGEST_LOOK = 256 * MS, // at a process that is not running
+    LOOK_SHARE = 20,         // looking takes at most this fraction of the time
+    FIRST_CREDIT = 40 * MS,  // of probes; a run that needs no more is timed throughout
+    SAVED_TIME = 200 * MS,   // later, the allowance of this much running can be saved up or owed
+    REVIEW_INTERVAL = 250 * MS,
+    TRIAL_LENGTH = MS,
+    FIRST_PROBATION = 500 * MS, // until a counted function may come back; it doubles each time
+    FREQUENT = 16,              // a function with fewer calls in a window is never demoted
+    CALIBRATION_MS = 3,
+    UNCALIBRATED_CALLS = 10000, // so few cost too little to measure it
 };
 
-// After muting, aim this far inside the budget, so that the debt is paid off.
-static const double AIM = 0.7;
+// Shares of the budget. A probe costs more among real work than when it is calibrated, for it has
+// to share the caches, so only half is ever allowed for.
+static const double ALLOWED = 0.5;
+static const double AIM = 0.25;      // after demoting short functions
+static const double LAST_AIM = 0.8;  // after demoting any other
+static const double RETURNING = 0.2; // what may be timed once functions have come back
+static const double TRIFLE = 0.001;  // a function that costs less is demoted last
+static const double TRIAL = 5;       // for the moment of a trial
 // However much the probes seem to cost, this share of the time was the program's own.
 static const double LEAST_OWN_SHARE = 0.1;
 
-struct tally {
-    struct map calls;   // by id, in this window
-    struct map counted; // by id: what live tries held when we last looked
-    uint64_t events;    // what a flight recorder had written by then
-    uint64_t window_start, cpu_ns;
-    uint64_t next_look, interval;
-    double debt_ns;
+// Where a function stands. These are parallel to usage.functions.
+struct standing {
+    bool known;   // false until we have changed its tier, or seen it inherit one
+    bool counted; // even while it is on trial
+    bool stuck;   // it cannot be counted
+    uint8_t demotions;
+    uint64_t may_return_at;
+    uint64_t reviewed_calls; // its counted calls at the last review
+};
+
+struct governor {
+    struct usage usage;
+    VECTOR(struct standing) standings;
+    struct tier_switch tiers;
+    bool switching, failed;
+    enum { NO_TRIAL, TRIAL_STARTING, TRIAL_RUNNING, TRIAL_ENDING } trial;
+    size_t next_on_trial;
+
+    clockid_t clock;
+    uint64_t next_look, interval, next_review;
+    uint64_t looked_cpu, window_cpu, reviewed_cpu; // the process's time at each
+    double credit, most_credit;
+    double charged;     // the part of the window's cost that has been taken from the credit
+    double timed_share; // of the program's own time, in the last window
+};
+
+// One look at a process.
+struct look {
+    struct budget *budget;
+    struct collector *collector;
+    struct tracee *tracee;
+    struct governor *governor;
+    uint64_t now, cpu;
 };
 
 struct candidate {
-    uint32_t id;
+    uint32_t position; // in usage.functions
     uint64_t calls;
+    double order;
+    double mean_ns; // of a timed function
 };
 
-static void add_calls(struct map *calls, uint32_t id, uint64_t count)
+// For a process that we know by no id, all of the time that has passed.
+static uint64_t cpu_ns(const struct governor *governor)
 {
-    map_put(calls, id, map_get(calls, id) + count);
-}
-
-static uint64_t count_buffer(struct map *calls, const struct buffer *buffer)
-{
-    uint64_t entries = 0;
-    if (buffer->kind == BUFFER_TRIE) {
-        struct trie_walk walk = trie_walk(buffer->header, buffer->filled);
-        for (uint32_t tag; (tag = trie_next(&walk));)
-            if (tag == TRIE_NODE)
-                add_calls(calls, walk.node->id, walk.node->calls);
-        return 0;
-    }
-    for (struct word_walk walk = word_walk(buffer->header, buffer->filled); word_next(&walk);) {
-        if (word_kind(walk.word) == WORD_ENTER) {
-            add_calls(calls, word_id(walk.word), 1);
-            entries++;
-        }
-    }
-    return entries;
-}
-
-static uint64_t cpu_ns(pid_t pid)
-{
-    clockid_t clock;
     struct timespec used;
-    if (clock_getcpuclockid(pid, &clock) != 0 || clock_gettime(clock, &used) != 0)
-        return 0;
+    if (clock_gettime(governor->clock, &used) != 0)
+        return governor->looked_cpu;
     return (uint64_t)used.tv_sec * NS_PER_SECOND + (uint64_t)used.tv_nsec;
 }
 
-static struct tally *tally_of(struct tracee *tracee)
+static struct governor *governor_of(const struct budget *budget, struct tracee *tracee)
 {
-    if (!tracee->tally) {
-        tracee->tally = xcalloc(1, sizeof *tracee->tally);
-        tracee->tally->interval = SHORTEST_WINDOW_NS;
-        tracee->tally->next_look = monotonic_ns() + SHORTEST_WINDOW_NS;
-        tracee->tally->cpu_ns = cpu_ns(tracee->pid);
-    }
-    return tracee->tally;
+    if (tracee->governor)
+        return tracee->governor;
+    struct governor *governor = tracee->governor = xcalloc(1, sizeof *governor);
+    if (!tracee->pid || clock_getcpuclockid(tracee->pid, &governor->clock) != 0)
+        governor->clock = CLOCK_MONOTONIC;
+    governor->looked_cpu = governor->window_cpu = governor->reviewed_cpu = cpu_ns(governor);
+    governor->interval = SHORTEST_LOOK;
+    governor->next_look = monotonic_ns() + SHORTEST_LOOK;
+    governor->next_review = monotonic_ns() + REVIEW_INTERVAL;
+    governor->credit = governor->most_credit = FIRST_CREDIT;
+    governor->tiers.by_request = budget->emulated;
+    return governor;
+}
+
+static struct standing *standing_at(struct governor *governor, size_t position)
+{
+    while (governor->standings.count <= position)
+        vector_push(&governor->standings, (struct standing){0});
+    return &governor->standings.items[position];
 }
 
 void budget_count(const struct budget *budget, struct tracee *tracee, const struct buffer *buffer)
 {
     if (budget->share > 0)
-        count_buffer(&tally_of(tracee)->calls, buffer);
+        usage_add_buffer(&governor_of(budget, tracee)->usage, buffer);
 }
 
-// Tries hold running totals. A dead thread's came in whole through budget_count, so the window's
-// calls are those, plus what the live ones hold now, less what they held before.
-static void count_tries(struct tally *tally, const struct buffer_list *buffers)
-{
-    struct map now = {0};
-    for (size_t i = 0; i < buffers->all.count; i++)
-        count_buffer(&now, &buffers->all.items[i]);
-    for (size_t i = 0; i < now.capacity; i++)
-        add_calls(&tally->calls, (uint32_t)now.entries[i].key, now.entries[i].value);
-    for (size_t i = 0; i < tally->counted.capacity; i++) {
-        struct map_entry before = tally->counted.entries[i];
-        uint64_t calls = map_get(&tally->calls, before.key);
-        map_put(&tally->calls, before.key, calls - MIN(calls, before.value));
-    }
-    map_free(&tally->counted);
-    tally->counted = now;
-}
-
-// A ring may have lost some of the window, so its latest buffers stand for the whole. Returns false
-// while there are none.
-static bool sample_ring(struct tally *tally, const struct buffer_list *buffers,
-                        uint64_t overwritten)
-{
-    uint64_t events = overwritten, sampled = 0, recent = 0;
-    for (size_t i = 0; i < buffers->all.count; i++) {
-        events += arena_event_count(buffers->all.items[i].header, buffers->all.items[i].filled);
-        recent += buffers->all.items[i].started >= tally->window_start;
-    }
-    for (size_t i = 0, seen = 0; i < buffers->all.count; i++)
-        if (buffers->all.items[i].started >= tally->window_start &&
-            seen++ % (recent / SAMPLED_BUFFERS + 1) == 0)
-            sampled += count_buffer(&tally->calls, &buffers->all.items[i]);
-    if (!sampled)
-        return false;
-    uint64_t calls = (events - MIN(events, tally->events)) / 2;
-    for (size_t i = 0; i < tally->calls.capacity; i++)
-        if (tally->calls.entries[i].value)
-            tally->calls.entries[i].value =
-                MAX(scale(tally->calls.entries[i].value, calls, sampled), UINT64_C(1));
-    tally->events = events;
-    return true;
-}
-
-static bool close_window(struct collector *collector, struct tracee *tracee)
-{
-    if (collector->config.mode == ARENA_TRACE)
-        return true;
-    SCOPED(buffers_free) struct buffer_list buffers = {0};
-    buffers_scan(&buffers, &collector->view, tracee->row,
-                 STATE_BIT(SLOT_HELD) | STATE_BIT(SLOT_FULL));
-    collector_refresh(collector, tracee);
-    if (collector->config.mode == ARENA_FLIGHT)
-        return sample_ring(tracee->tally, &buffers, tracee->facts.overwritten_events);
-    count_tries(tracee->tally, &buffers);
-    return true;
-}
-
-struct muting {
-    const struct candidate *functions;
-    size_t count;
-    uint16_t epoch;
-};
-
-static bool switch_off(void *context, struct control_object *object, uint16_t *flags)
-{
-    const struct muting *muting = context;
-    bool changed = false;
-    for (size_t i = 0; i < muting->count; i++) {
-        uint32_t id = muting->functions[i].id - object->base;
-        if (id - 1 < object->sled_count) {
-            flags[id] = (flags[id] & FUNCTION_XRAY) | FUNCTION_MUTED |
-                        muting->epoch << FUNCTION_INDEX_SHIFT;
-            changed = true;
-        }
-    }
-    return changed;
-}
-
-static void mute(struct budget *budget, struct collector *collector, struct tracee *tracee,
-                 struct muting muting)
-{
-    struct error err = {0};
-    SCOPED(remote_close) struct remote remote = REMOTE_CLOSED;
-    if (!remote_open(&remote, tracee->pid, &err)) {
-        if (!budget->failure.kind && cpu_ns(tracee->pid))
-            budget->failure = err;
-        return;
-    }
-    if (!remote_peek(&remote, tracee->facts.control) || remote.control.nonce != budget->nonce ||
-        !remote_lock(&remote, tracee->facts.control, &err))
-        return;
-    uint64_t began = timebase_now(budget->timebase);
-    muting.epoch = remote.control.mute_count++ % CONTROL_EPOCHS;
-    remote_edit_objects(&remote, switch_off, &muting, &err);
-    uint64_t now = remote.control.mute_times[muting.epoch] = timebase_now(budget->timebase);
-    remote_commit(&remote, &err);
-    remote_close(&remote);
-    for (size_t i = 0; i < muting.count; i++) {
-        uint32_t id = muting.functions[i].id;
-        map_put(&tracee->mute_times, id, now);
-        struct trace_mute note = {tracee_function(collector, tracee, id), tracee->process, began};
-        trace_writer_mute(collector->writer, &note);
-    }
-}
-
-static int most_called_first(const void *left, const void *right)
+static int in_order(const void *left, const void *right)
 {
     const struct candidate *a = left, *b = right;
-    return (a->calls < b->calls) - (a->calls > b->calls);
+    return COMPARE(a->order, b->order);
 }
 
-static void cut_back(struct budget *budget, struct collector *collector, struct tracee *tracee,
-                     double allowed)
+static void plan(struct governor *governor, uint32_t position, bool counted)
 {
-    const struct map *calls = &tracee->tally->calls;
-    SCOPED(free_pointer) struct candidate *candidates = xcalloc(calls->count, sizeof *candidates);
-    size_t count = 0, chosen = 0;
-    double optional = 0, protected = 0;
-    for (size_t i = 0; i < calls->capacity; i++) {
-        struct candidate function = {(uint32_t)calls->entries[i].key, calls->entries[i].value};
-        const struct placement *place =
-            function.calls ? tracee_placement(tracee, function.id) : NULL;
-        if (!place || map_get(&tracee->mute_times, function.id))
+    vector_push(&governor->tiers.changes,
+                (struct tier_change){governor->usage.functions.items[position].id, counted, false});
+    governor->switching = true;
+}
+
+static bool may_be_counted(const struct look *look, uint32_t position)
+{
+    uint32_t id = look->governor->usage.functions.items[position].id;
+    const struct placement *place = tracee_placement(look->tracee, id);
+    return place && !standing_at(look->governor, position)->stuck &&
+           !(choice_flags(look->budget->choice, place->file)[id - place->base] & CHOICE_PROTECTED);
+}
+
+// `affordable` is the number of timed calls that the whole budget pays for in this window. Returns
+// false if the window is too short to tell which of them to give up.
+static bool demote(const struct look *look, double affordable)
+{
+    const struct usage *usage = &look->governor->usage;
+    SCOPED(free_pointer)
+    struct candidate *candidates = xcalloc(usage->functions.count, sizeof *candidates);
+    double ns_per_tick = (double)NS_PER_SECOND / (double)look->collector->config.ticks_per_second;
+    double optional = 0, fixed = 0;
+    size_t count = 0;
+    for (uint32_t i = 0; i < usage->functions.count; i++) {
+        const struct function_usage *function = &usage->functions.items[i];
+        double calls = (double)function->calls;
+        bool free = function->calls && may_be_counted(look, i);
+        *(free ? &optional : &fixed) += calls;
+        if (!free || function->calls < FREQUENT)
             continue;
-        if (choice_flags(budget->choice, place->file)[function.id - place->base] &
-            CHOICE_PROTECTED) {
-            protected += (double)function.calls;
-        } else {
-            optional += (double)function.calls;
-            candidates[count++] = function;
+        // Those come first that cost most, and tell least for it.
+        double mean_ns = (double)function->ticks * ns_per_tick / calls;
+        candidates[count++] = (struct candidate){
+            i, function->calls, (mean_ns + look->budget->call_ns) / calls, mean_ns};
+    }
+    look->budget->exceeded |= fixed > affordable;
+    qsort(candidates, count, sizeof *candidates, in_order);
+
+    // A call is short if its probes alone would use up the budget's share of it.
+    double shortest = look->budget->call_ns / look->budget->share;
+    double last_aim = MAX(LAST_AIM * affordable - fixed, AIM * affordable);
+    const struct {
+        double longer_than, fewer_than, aim; // which calls are spared, and how many may remain
+    } rounds[] = {{shortest, TRIFLE * affordable, AIM * affordable},
+                  {INFINITY, TRIFLE * affordable, last_aim},
+                  {INFINITY, 0, last_aim}};
+    for (size_t round = 0; round < COUNT_OF(rounds); round++) {
+        for (struct candidate *next = candidates;
+             next < candidates + count && optional > rounds[round].aim; next++) {
+            if (next->mean_ns > rounds[round].longer_than ||
+                (double)next->calls <= rounds[round].fewer_than)
+                continue;
+            plan(look->governor, next->position, true);
+            optional -= (double)next->calls;
+            next->calls = 0;
         }
     }
-    budget->exceeded |= protected > allowed;
-    allowed = AIM * MAX(allowed - protected, allowed / 4);
-    qsort(candidates, count, sizeof *candidates, most_called_first);
-    while (chosen < count && optional > allowed && candidates[chosen].calls >= FREQUENT)
-        optional -= (double)candidates[chosen++].calls;
-    if (chosen)
-        mute(budget, collector, tracee, (struct muting){candidates, chosen, 0});
+    return optional <= last_aim;
 }
 
-void budget_govern(struct budget *budget, struct collector *collector, struct tracee *tracee)
+static bool calibrate(struct budget *budget, const struct arena_config *config)
 {
-    if (budget->share <= 0 || !tracee->pid || monotonic_ns() < tally_of(tracee)->next_look)
-        return;
-    struct tally *tally = tracee->tally;
-    // The next window begins with this count, so it holds the calls made while we are muting.
-    uint64_t used = cpu_ns(tracee->pid), counted_at = timebase_now(budget->timebase);
-    tally->next_look = monotonic_ns() + SHORTEST_WINDOW_NS / 2;
-    if (used < tally->cpu_ns + SHORTEST_WINDOW_NS / 2 || !close_window(collector, tracee))
+    struct trace_calibration cost;
+    if (!budget->call_ns && calibration_measure(config, CALIBRATION_MS, &cost, &budget->failure))
+        budget->call_ns = calibration_dearest_call(&cost);
+    if (budget->call_ns <= 0)
+        budget->share = 0;
+    return budget->share > 0;
+}
+
+// Charges the window's timed calls to the credit, and demotes when that is spent. A window stays
+// open while it is over the allowance, so that the decision rests on all of it.
+static void judge(const struct look *look, bool may_demote)
+{
+    struct governor *governor = look->governor;
+    struct budget *budget = look->budget;
+    uint64_t ticks = timebase_now(budget->timebase), calls = 0;
+    usage_read_timed(&governor->usage, look->collector, look->tracee);
+    for (size_t i = 0; i < governor->usage.functions.count; i++)
+        calls += governor->usage.functions.items[i].calls;
+    if (!budget->call_ns &&
+        (calls < UNCALIBRATED_CALLS || !calibrate(budget, &look->collector->config)))
         return;
 
-    double spent = 0, ran = (double)(used - tally->cpu_ns);
-    for (size_t i = 0; i < tally->calls.capacity; i++)
-        spent += (double)tally->calls.entries[i].value * budget->call_ns;
-    double allowed = budget->share * MAX(ran - spent, ran * LEAST_OWN_SHARE);
-    tally->debt_ns = MAX(tally->debt_ns + spent - allowed, -budget->share * CREDIT_NS);
-    bool over = spent > allowed;
-    if (over && tally->debt_ns > SLACK_NS) {
-        cut_back(budget, collector, tracee, allowed / budget->call_ns);
-        tally->debt_ns = 0;
+    double spent = (double)calls * budget->call_ns,
+           ran = (double)(look->cpu - governor->window_cpu);
+    double own = MAX(ran - spent, ran * LEAST_OWN_SHARE),
+           excess = spent - ALLOWED * budget->share * own;
+    double saved = budget->share * SAVED_TIME;
+    governor->credit = MIN(governor->credit - (excess - governor->charged), governor->most_credit);
+    governor->credit = MAX(governor->credit, -saved);
+    governor->charged = excess;
+    if (may_demote && excess > 0 &&
+        (governor->credit > 0 || !demote(look, budget->share * own / budget->call_ns)) &&
+        !governor->switching)
+        return;
+    if (may_demote && excess <= 0)
+        governor->timed_share = spent / own;
+    if (governor->switching)
+        governor->most_credit = AIM * saved;
+    usage_open_window(&governor->usage, ticks);
+    governor->window_cpu = look->cpu;
+    governor->charged = 0;
+}
+
+// The counted functions that were called since the last review. `order` is the share of the time
+// that timing them would have taken.
+static size_t list_counted(const struct look *look, struct candidate *candidates)
+{
+    struct governor *governor = look->governor;
+    double ran = (double)MAX(look->cpu - governor->reviewed_cpu, UINT64_C(1));
+    size_t count = 0;
+    for (uint32_t i = 0; i < governor->usage.functions.count; i++) {
+        struct standing *standing = standing_at(governor, i);
+        uint64_t total = governor->usage.functions.items[i].counted_calls;
+        uint64_t calls = total - MIN(total, standing->reviewed_calls);
+        standing->reviewed_calls = total;
+        standing->counted |= calls && !standing->known; // in the process that this was forked from
+        if (calls && standing->counted)
+            candidates[count++] =
+                (struct candidate){i, calls, (double)calls * look->budget->call_ns / ran, 0};
     }
-    tally->interval =
-        over ? SHORTEST_WINDOW_NS : MIN(2 * tally->interval, (uint64_t)LONGEST_WINDOW_NS);
-    tally->next_look = monotonic_ns() + tally->interval;
-    tally->window_start = counted_at;
-    tally->cpu_ns = used;
-    map_free(&tally->calls);
+    governor->reviewed_cpu = look->cpu;
+    return count;
+}
+
+// Takes the functions in turn, a few at a time, so that the probes of their callees do not swell
+// their durations and the program hardly slows.
+static void start_trial(struct governor *governor, const struct candidate *candidates, size_t count,
+                        double room)
+{
+    size_t first = 0;
+    while (first < count && candidates[first].position < governor->next_on_trial)
+        first++;
+    for (size_t i = 0; i < MIN(count, (size_t)MAX_TIER_CHANGES); i++) {
+        const struct candidate *next = &candidates[(first + i) % count];
+        room -= next->order;
+        if (i && room < 0)
+            break;
+        plan(governor, next->position, false);
+        governor->next_on_trial = next->position + 1;
+        governor->trial = TRIAL_STARTING;
+    }
+}
+
+// Brings back the counted functions that have become cheap to time, or else starts a trial.
+static void review(const struct look *look)
+{
+    struct governor *governor = look->governor;
+    governor->next_review = look->now + REVIEW_INTERVAL;
+    usage_read_counted(&governor->usage, look->collector, look->tracee);
+    size_t size = governor->usage.functions.count * sizeof(struct candidate);
+    SCOPED(free_pointer) struct candidate *in_turn = xmalloc(size + 1);
+    SCOPED(free_pointer) struct candidate *cheapest = xmalloc(size + 1);
+    size_t count = list_counted(look, in_turn);
+    if (!count || governor->credit < 0)
+        return;
+    qsort(memcpy(cheapest, in_turn, size), count, sizeof *cheapest, in_order);
+    double room = RETURNING * look->budget->share - governor->timed_share;
+    for (size_t i = 0; i < count && cheapest[i].order <= room; i++) {
+        if (look->now >= standing_at(governor, cheapest[i].position)->may_return_at) {
+            plan(governor, cheapest[i].position, false);
+            room -= cheapest[i].order;
+        }
+    }
+    if (!governor->switching)
+        start_trial(governor, in_turn, count, TRIAL * look->budget->share);
+}
+
+static void note_change(const struct look *look, const struct tier_change *change, bool attempted)
+{
+    struct governor *governor = look->governor;
+    struct standing *standing =
+        standing_at(governor, index_get(&governor->usage.positions, change->id));
+    standing->stuck |= attempted && change->counted && !change->done;
+    if (!change->done)
+        return;
+    if (change->counted)
+        map_put(&look->tracee->untimed_at, change->id, timebase_now(look->budget->timebase));
+    if (governor->trial)
+        return;
+    if (change->counted && !standing->counted) {
+        struct trace_mute note = {tracee_function(look->collector, look->tracee, change->id),
+                                  look->tracee->process, timebase_now(look->budget->timebase)};
+        trace_writer_mute(look->collector->writer, &note);
+        standing->may_return_at = look->now + ((uint64_t)FIRST_PROBATION << standing->demotions);
+        standing->demotions += standing->demotions < 20;
+    }
+    standing->known = true;
+    standing->counted = change->counted;
+}
+
+// Returns whether the changes are over.
+static bool go_on_switching(const struct look *look)
+{
+    struct governor *governor = look->governor;
+    struct budget *budget = look->budget;
+    struct tier_switch *tiers = &governor->tiers;
+    budget->has_counted = true;
+    enum switch_progress progress =
+        tiers_switch(tiers, look->collector, look->tracee, budget->timebase, budget->nonce);
+    if (progress == SWITCH_WAITING)
+        return false;
+    governor->switching = false;
+    governor->failed = progress == SWITCH_FAILED;
+    if (governor->failed && !budget->failure.kind)
+        budget->failure = tiers->failure;
+    for (size_t i = 0; i < tiers->changes.count; i++)
+        note_change(look, &tiers->changes.items[i], !tiers->by_request || i < MAX_TIER_CHANGES);
+    if (governor->trial == TRIAL_STARTING) {
+        governor->trial = TRIAL_RUNNING;
+        return true;
+    }
+    // The calls that were timed until now say nothing about the tiers as they are.
+    tiers->changes.count = 0;
+    governor->trial = NO_TRIAL;
+    struct look later = *look;
+    later.cpu = cpu_ns(governor);
+    judge(&later, false);
+    return true;
+}
+
+static void end_trial(struct governor *governor)
+{
+    for (size_t i = 0; i < governor->tiers.changes.count; i++)
+        governor->tiers.changes.items[i] =
+            (struct tier_change){governor->tiers.changes.items[i].id, true, false};
+    governor->trial = TRIAL_ENDING;
+    governor->switching = true;
+}
+
+uint64_t budget_govern(struct budget *budget, struct collector *collector, struct tracee *tracee)
+{
+    if (budget->share <= 0)
+        return UINT64_MAX;
+    struct governor *governor = governor_of(budget, tracee);
+    uint64_t now = monotonic_ns();
+    if (governor->failed || now < governor->next_look)
+        return governor->failed ? UINT64_MAX : governor->next_look;
+    struct look look = {budget, collector, tracee, governor, now, cpu_ns(governor)};
+    bool busy = look.cpu - governor->looked_cpu >= SHORTEST_LOOK / 2;
+    if (governor->trial == TRIAL_RUNNING)
+        end_trial(governor);
+    if (!governor->switching && busy)
+        judge(&look, true);
+    uint64_t took = monotonic_ns() - now;
+    if (!governor->switching && busy && budget->call_ns && now >= governor->next_review)
+        review(&look);
+    bool switched = governor->switching && go_on_switching(&look);
+
+    if (busy)
+        governor->looked_cpu = look.cpu;
+    governor->interval =
+        busy || switched ? MAX((uint64_t)SHORTEST_LOOK, took * LOOK_SHARE) : 2 * governor->interval;
+    governor->interval = MIN(governor->interval, (uint64_t)LONGEST_LOOK);
+    // While the probes are costing too much, each moment of waiting costs more than looking does.
+    bool urgent = busy && (governor->charged > 0 || governor->switching);
+    return governor->next_look = monotonic_ns() + (governor->trial == TRIAL_RUNNING ? TRIAL_LENGTH
+                                                   : urgent || switched             ? SHORTEST_LOOK
+                                                                        : governor->interval);
 }
 
 void budget_forget(struct tracee *tracee)
 {
-    if (!tracee->tally)
+    struct governor *governor = tracee->governor;
+    if (!governor)
         return;
-    map_free(&tracee->tally->calls);
-    map_free(&tracee->tally->counted);
-    free(tracee->tally);
-    tracee->tally = NULL;
+    usage_free(&governor->usage);
+    free(governor->standings.items);
+    free(governor->tiers.changes.items);
+    free(governor);
+    tracee->governor = NULL;
 }

@@ -1,8 +1,10 @@
-// --budget: keeps each process's probes within a share of the processor time that it would have
-// used untraced, by switching off the functions that it calls most.
+// --budget: keeps each process's timing probes within a share of the processor time that it would
+// have used untraced, by choosing each function's tier.
 //
-// Overspending is a debt, and thrift earns a little credit, so a brief burst mutes nothing. A muted
-// function stays muted, which keeps every remaining count exact.
+// A process starts with every function timed and with some credit, so a short run stays that way.
+// When the credit is spent, its shortest frequent functions become counted, until what remains is
+// well within the budget. A counted function is timed again for a moment now and then, which feeds
+// its histogram, and for good once it is called rarely enough.
 #pragma once
 
 #include "collect/collector.h"
@@ -10,17 +12,19 @@
 #include "record/control/choice.h"
 
 struct budget {
-    double share;   // 0: no budget
-    double call_ns; // what one traced call costs
+    double share; // 0: no budget
     struct choice *choice;
     const struct timebase *timebase;
     uint64_t nonce;
-    bool exceeded;        // nothing was left that could be muted
-    struct error failure; // the first process that could not be changed
+    bool emulated;        // the processes' code is not ours to rewrite
+    double call_ns;       // what one timed call costs; measured when it first matters
+    bool has_counted;     // some process may have counters
+    bool exceeded;        // by functions that may not be counted, or for which there was no room
+    struct error failure; // the first process whose tiers could not be changed
 };
 
-// Counts the calls in a buffer that is about to leave the arena.
+// Takes account of a buffer that is about to leave the arena.
 void budget_count(const struct budget *budget, struct tracee *tracee, const struct buffer *buffer);
-// Call every few milliseconds.
-void budget_govern(struct budget *budget, struct collector *collector, struct tracee *tracee);
+// Returns the time on CLOCK_MONOTONIC at which to call it again.
+uint64_t budget_govern(struct budget *budget, struct collector *collector, struct tracee *tracee);
 void budget_forget(struct tracee *tracee);

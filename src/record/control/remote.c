@@ -2,21 +2,28 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
-#include <string.h>
+#include <linux/membarrier.h>
+#include <signal.h>
+#include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "base/memory.h"
 #include "collect/proc.h"
 #include "collect/timebase.h"
-#include "format/sled.h"
 
-#define LEASE_NS (20 * NS_PER_SECOND)
-#define LEASE_MARGIN_NS (5 * NS_PER_SECOND)
-#define LOCK_PATIENCE_NS (3 * NS_PER_SECOND)
-#define LARGEST_CODE (UINT64_C(1) << 31)
+#define PATIENCE_NS (3 * NS_PER_SECOND)
 
-enum { PAGE = 4096, LOCK_POLL_US = 100, MAX_OBJECTS = 1 << 20 };
+enum { LOCK_POLL_US = 100 };
+
+// We may be stopped between deciding to write and writing, for longer than the process waits. So
+// writes go through a descriptor of their own, which a timer's signal replaces with a useless one
+// when the lease ends. A handler always runs before the system call that it has overtaken.
+static struct {
+    timer_t timer;
+    int writer, useless;
+    volatile sig_atomic_t valid;
+} lease;
 
 static bool explain_refusal(pid_t pid, struct error *err)
 {
@@ -50,22 +57,9 @@ bool remote_open(struct remote *remote, pid_t pid, struct error *err)
     return error_errno(err, "cannot open %s", path);
 }
 
-static bool get(const struct remote *remote, uint64_t address, void *to, size_t size)
+bool remote_read(const struct remote *remote, uint64_t address, void *to, size_t size)
 {
     return pread(remote->memory, to, size, (off_t)address) == (ssize_t)size;
-}
-
-// Had we been stopped until the lease ran out, the address might have another use by now.
-static bool put(const struct remote *remote, uint64_t address, const void *from, size_t size)
-{
-    errno = ETIMEDOUT;
-    return monotonic_ns() + LEASE_MARGIN_NS < remote->lease &&
-           pwrite(remote->memory, from, size, (off_t)address) == (ssize_t)size;
-}
-
-static bool put_word(const struct remote *remote, uint64_t address, uint64_t value)
-{
-    return put(remote, address, &value, sizeof value);
 }
 
 static bool lost_touch(const struct remote *remote, struct error *err)
@@ -74,10 +68,87 @@ static bool lost_touch(const struct remote *remote, struct error *err)
                        remote->pid);
 }
 
+static void end_lease(int number)
+{
+    (void)number;
+    int saved_errno = errno;
+    lease.valid = false;
+    dup3(lease.useless, lease.writer, O_CLOEXEC);
+    errno = saved_errno;
+}
+
+static bool prepare_leases(void)
+{
+    if (lease.writer)
+        return true;
+    struct sigevent event = {
+        .sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGRTMAX, ._sigev_un._tid = gettid()};
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGRTMAX);
+    sigaction(SIGRTMAX, &(struct sigaction){.sa_handler = end_lease, .sa_flags = SA_RESTART}, NULL);
+    pthread_sigmask(SIG_UNBLOCK, &signals, NULL);
+    lease.useless = open("/", O_PATH | O_CLOEXEC);
+    int writer = fcntl(lease.useless, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    if (writer >= 0 && timer_create(CLOCK_MONOTONIC, &event, &lease.timer) == 0)
+        lease.writer = writer;
+    return lease.writer;
+}
+
+// The control page lasts as long as the process's memory does, so this needs no lease.
+static bool set_lock_word(const struct remote *remote, uint64_t value)
+{
+    uint64_t at = remote->control.page + offsetof(struct control_page, recorder_patching);
+    return pwrite(remote->memory, &value, sizeof value, (off_t)at) == sizeof value;
+}
+
+static void release(struct remote *remote)
+{
+    if (!remote->leased)
+        return;
+    timer_settime(lease.timer, 0, &(struct itimerspec){0}, NULL);
+    end_lease(0);
+    set_lock_word(remote, 0);
+    remote->leased = false;
+}
+
+static bool process_took_lock(const struct remote *remote)
+{
+    struct control_page page;
+    return remote_read(remote, remote->control.page, &page, sizeof page) &&
+           (page.runtime_patching || page.runtime_turns != remote->turns);
+}
+
+static bool take_lease(struct remote *remote)
+{
+    if (!prepare_leases())
+        return false;
+    remote->leased = true;
+    lease.valid = true;
+    dup3(remote->memory, lease.writer, O_CLOEXEC);
+    timer_settime(lease.timer, 0, &(struct itimerspec){.it_value.tv_nsec = PATCHING_LEASE_NS},
+                  NULL);
+    bool raised = set_lock_word(remote, 1);
+    atomic_thread_fence(memory_order_seq_cst);
+    return raised && !process_took_lock(remote);
+}
+
+bool remote_write(struct remote *remote, uint64_t address, const void *from, size_t size)
+{
+    ssize_t written;
+    do {
+        if (!lease.valid && !take_lease(remote))
+            return false;
+        written = pwrite(lease.writer, from, size, (off_t)address);
+    } while (written < 0 && errno == EBADF);
+    errno = written < 0 ? errno : EIO;
+    return written == (ssize_t)size;
+}
+
 bool remote_peek(struct remote *remote, uint64_t control_at)
 {
     remote->control_at = control_at;
-    return get(remote, control_at, &remote->control, sizeof remote->control) &&
+    return remote_read(remote, control_at, &remote->control, sizeof remote->control) &&
            remote->control.magic == CONTROL_MAGIC && remote->control.page;
 }
 
@@ -85,19 +156,18 @@ bool remote_lock(struct remote *remote, uint64_t control_at, struct error *err)
 {
     if (!remote_peek(remote, control_at))
         return error_set(err, ERR_IO, "the runtime in process %d is not running", remote->pid);
-    if (remote->control.version > CONTROL_VERSION)
+    if (remote->control.version != CONTROL_VERSION)
         return error_set(err, ERR_DATA,
-                         "process %d has a newer runtime; use the fluoro that built it",
+                         "process %d has the runtime of another release of Fluoro; link its "
+                         "program again with this `fluoro cc`, or use the fluoro that built it",
                          remote->pid);
-    uint64_t at = remote->control.page, began = monotonic_ns();
-    remote->lease = began + LEASE_NS;
-    if (!put_word(remote, at + offsetof(struct control_page, recorder_lease), remote->lease))
-        return lost_touch(remote, err);
-    atomic_thread_fence(memory_order_seq_cst);
-    for (struct control_page page; get(remote, at, &page, sizeof page); usleep(LOCK_POLL_US)) {
+    uint64_t began = monotonic_ns();
+    for (struct control_page page; remote_read(remote, remote->control.page, &page, sizeof page);
+         usleep(LOCK_POLL_US)) {
+        remote->turns = page.runtime_turns;
         if (!page.runtime_patching)
             return remote_peek(remote, control_at) || lost_touch(remote, err);
-        if (monotonic_ns() - began > LOCK_PATIENCE_NS)
+        if (monotonic_ns() - began > PATIENCE_NS)
             return error_set(err, ERR_IO,
                              "process %d is stopped while patching itself; let it continue",
                              remote->pid);
@@ -105,80 +175,50 @@ bool remote_lock(struct remote *remote, uint64_t control_at, struct error *err)
     return lost_touch(remote, err);
 }
 
-// Writes back the pages of `code` that differ from `before`, and brings that up to date.
-static bool put_changes(const struct remote *remote, uint64_t address, const uint8_t *code,
-                        uint8_t *before, size_t size)
+bool remote_transact(struct remote *remote, bool (*work)(struct remote *, void *context),
+                     void *context, struct error *err)
 {
-    for (size_t at = 0, length; at < size; at += length) {
-        length = MIN(size - at, PAGE - (address + at) % PAGE);
-        if (memcmp(code + at, before + at, length) == 0)
-            continue;
-        if (!put(remote, address + at, code + at, length))
+    for (uint64_t deadline = 0; !deadline || monotonic_ns() < deadline;) {
+        bool done = work(remote, context);
+        int cause = errno;
+        release(remote);
+        if (done)
+            return true;
+        if (!process_took_lock(remote)) {
+            errno = cause;
+            return lost_touch(remote, err);
+        }
+        deadline = deadline ? deadline : monotonic_ns() + PATIENCE_NS;
+        if (!remote_lock(remote, remote->control_at, err))
             return false;
-        memcpy(before + at, code + at, length);
     }
-    return true;
+    return error_set(err, ERR_IO, "process %d never stops loading libraries or patching itself",
+                     remote->pid);
 }
 
-static bool patch(const struct remote *remote, const struct control_object *object,
-                  const uint16_t *flags)
+bool remote_raise_gate(struct remote *remote)
 {
-    size_t size = object->code_end - object->code,
-           map_size = object->sled_count * sizeof(struct sled_map_entry);
-    errno = ENOEXEC;
-    if (size > LARGEST_CODE || !object->landing)
+    uint64_t at = remote->control.page + offsetof(struct control_page, gate);
+    uint32_t lower_half;
+    if (!remote_read(remote, at, &lower_half, sizeof lower_half))
         return false;
-    SCOPED(free_pointer) struct sled_map_entry *map = xmalloc(map_size);
-    SCOPED(free_pointer) uint8_t *code = xmalloc(size);
-    if (!get(remote, object->map, map, map_size) || !get(remote, object->code, code, size))
-        return false;
-    SCOPED(free_pointer) uint8_t *before = memcpy(xmalloc(size), code, size);
-    struct sled_job job = {.object = object, .map = map, .flags = flags, .code = code};
-    sleds_update(&job, STEP_PREPARE);
-    if (!put_changes(remote, object->code, code, before, size))
-        return false;
-    sleds_update(&job, STEP_SWITCH);
-    return put_changes(remote, object->code, code, before, size);
+    lower_half++;
+    return remote_write(remote, at, &lower_half, sizeof lower_half);
 }
 
-bool remote_edit_objects(struct remote *remote,
-                         bool (*edit)(void *context, struct control_object *object,
-                                      uint16_t *flags),
-                         void *context, struct error *err)
+// Either command makes each processor pass through the kernel, and the way back to a program
+// discards what was fetched. The second takes some milliseconds. It fails where processors take no
+// timer interrupts (nohz_full), and there only the first write to a page of code interrupts them.
+void remote_sync_cores(const struct remote *remote)
 {
-    struct control_object object;
-    size_t seen = 0;
-    for (uint64_t at = remote->control.objects; at && seen++ < MAX_OBJECTS; at = object.next) {
-        if (!get(remote, at, &object, sizeof object) || object.sled_count > WORD_ID_MASK)
-            return lost_touch(remote, err);
-        size_t size = (object.sled_count + 1) * sizeof(uint16_t);
-        SCOPED(free_pointer) uint16_t *flags = xmalloc(size);
-        if (!get(remote, object.flags, flags, size))
-            return lost_touch(remote, err);
-        if (!edit(context, &object, flags))
-            continue;
-        if (!put_word(remote, at + offsetof(struct control_object, token), object.token) ||
-            !put(remote, object.flags, flags, size) ||
-            (object.loaded && !patch(remote, &object, flags)))
-            return lost_touch(remote, err);
-    }
-    return true;
-}
-
-bool remote_commit(struct remote *remote, struct error *err)
-{
-    struct control *control = &remote->control;
-    control->generation++;
-    return (put(remote, remote->control_at, control, sizeof *control) &&
-            put_word(remote, control->page + offsetof(struct control_page, gate),
-                     control->generation)) ||
-           lost_touch(remote, err);
+    if (!remote->control.takes_barriers ||
+        syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL_EXPEDITED, 0, 0) != 0)
+        syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL, 0, 0);
 }
 
 void remote_close(struct remote *remote)
 {
-    if (remote->lease)
-        put_word(remote, remote->control.page + offsetof(struct control_page, recorder_lease), 0);
+    release(remote);
     close_fd(&remote->memory);
     *remote = REMOTE_CLOSED;
 }

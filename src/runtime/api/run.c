@@ -12,6 +12,7 @@
 #include "runtime/api/symbols.h"
 #include "runtime/engine/arena/pool.h"
 #include "runtime/engine/recording.h"
+#include "runtime/engine/sites/patching.h"
 #include "runtime/os/clock.h"
 #include "runtime/os/heap.h"
 #include "runtime/os/say.h"
@@ -170,10 +171,10 @@ void run_add_object(struct run *run, struct object *object)
     if (!object->shared.token) {
         object->shared.token = 1;
         symbols_publish(session, object);
-        for (size_t id = 1; id <= object->shared.sled_count; id++)
+        for (size_t id = 1; id <= object->shared.site_count; id++)
             object_flags(object)[id] |= FUNCTION_RECORDED;
     }
-    uint32_t faults = object_patch(object, 0);
+    uint32_t faults = object_patch(object, NULL);
     atomic_fetch_or(&session->view.header->faults, faults);
     if (faults & FAULT_PATCHING)
         say_as_fluoro("the system does not allow patching %s, so its calls are not recorded",
@@ -230,7 +231,6 @@ int run_start(const char *options, const char *source, bool strict)
     EACH_OBJECT (object)
         if (object->shared.loaded)
             run_add_object(run, object);
-    control.mute_count = 0;
     control.owner = OWNER_PROGRAM;
     session_start(run->session); // there is a tracer for each kind of session
     return FLUORO_OK;

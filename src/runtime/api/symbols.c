@@ -61,7 +61,7 @@ static bool is_loaded_file(const struct elf_file *file, const struct object *obj
     return (object->is_program ||
             (status.st_ino == object->inode && (uint64_t)status.st_size == object->size)) &&
            elf_file_find(file, "xray_instr_map", &map) &&
-           map.sh_addr + object->bias == object->shared.map;
+           map.sh_addr + object->bias == object->shared.table;
 }
 
 static bool read_file(struct sources *sources, const char *path)
@@ -150,7 +150,7 @@ static size_t put_listing(char *to, const struct sources *sources)
 {
     const struct object *object = sources->object;
     size_t id_at = sizeof(Elf64_Nhdr) + sizeof ELF_NOTE_GNU, size = sources->build_id.size;
-    struct note_object head = {object->shared.base, (uint32_t)object->shared.sled_count, 0};
+    struct note_object head = {object->shared.base, (uint32_t)object->shared.site_count, 0};
     if (size > id_at && size - id_at <= LONGEST_BUILD_ID)
         head.build_id_size = (uint32_t)MIN(
             size - id_at, (size_t)((const Elf64_Nhdr *)sources->build_id.bytes)->n_descsz);

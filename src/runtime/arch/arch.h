@@ -10,6 +10,7 @@
 // Where the landing blocks send each kind of sled.
 struct arch_targets {
     void (*entry)(void), (*exit)(void), (*tail)(void), (*custom)(void), (*typed)(void);
+    void (*branch)(void), (*counter)(void); // x86-64 alone: see format/sled_x86_64.h
 };
 
 // What a trampoline saved. The architecture's header defines it, with these inline functions:
@@ -51,23 +52,25 @@ struct arch_targets arch_trampolines(enum fast_path path);
 uintptr_t arch_landing(struct arch_targets **targets);
 // Writes another block at `code`, which jumps through `targets`.
 void arch_write_landing(uint8_t *code, const struct arch_targets *targets);
-// Makes changed code visible to every processor.
-void arch_code_changed(const uint8_t *from, const uint8_t *to);
+// Makes changed code reach the instruction caches. sys_sync_cores() does the rest.
+void arch_code_changed(uintptr_t from, uintptr_t to);
+// What the loader gave this object's code besides PROT_READ and PROT_EXEC.
+struct dl_phdr_info;
+int arch_code_protection(const struct dl_phdr_info *object);
 // Calls a function that may use any register, and keeps those that the trampolines do not.
 void arch_call_preserving(void (*function)(void *), void *argument);
 // Where a function that makecontext started returns to.
 uintptr_t arch_fiber_return(void);
 
 enum tail_outcome {
-    TAIL_NOT_TAKEN, // a conditional jump that falls through
-    TAIL_TRACED,    // to a function whose entry sled is on
+    TAIL_TRACED, // to a function that is timed
     TAIL_UNTRACED,
     TAIL_UNBOUND, // to the lazy binder; `*slot` will hold the target afterwards
 };
 
 // Where the jump after a tail sled is about to go.
 enum tail_outcome arch_tail_target(const struct registers *registers, const uintptr_t **slot);
-// The id of the function at `address`, if its entry sled is on; otherwise 0.
+// The id of the function at `address`, if it is timed; otherwise 0.
 uint32_t arch_traced_function(uintptr_t address);
 // The id of the nearest traced function before `address`, which most likely holds it; or 0.
 uint32_t arch_function_around(uintptr_t address);

@@ -11,6 +11,7 @@
 #include "runtime/engine/arena/pool.h"
 #include "runtime/engine/objects.h"
 #include "runtime/engine/probe.h"
+#include "runtime/engine/sites/patching.h"
 #include "runtime/engine/thread.h"
 #include "runtime/os/clock.h"
 #include "runtime/os/text.h"
@@ -30,7 +31,7 @@ static void switch_sleds(bool on)
     HOLD_LOCK();
     HOLD_PATCHING();
     object_flags(objects_first())[1] = on ? FUNCTION_RECORDED : 0;
-    if (object_patch(objects_first(), 0) != 0)
+    if (object_patch(objects_first(), NULL) != 0)
         sys(SYS_exit_group, EXIT_FAILURE);
 }
 

@@ -1,24 +1,37 @@
-// The executables and libraries with sleds. The list only grows, so probes read it with no lock.
+// The executables and libraries with sites. The list only grows, so probes read it with no lock.
 #pragma once
 
-#include "format/control.h"
-#include "format/sled_map.h"
+#include "format/site.h"
 #include "runtime/os/process.h"
+
+enum { MAX_CODE_SEGMENTS = 8 }; // the sites of any others are refused
+
+struct code_segment {
+    uintptr_t start, end; // before the bias is added
+    int protection;
+};
 
 struct object {
     struct control_object shared;
     char *path; // absolute, as it was when the object was first loaded
     uintptr_t bias;
-    int protection; // of its code
+    struct code_segment segments[MAX_CODE_SEGMENTS];
+    size_t segment_count;
     bool is_program;
     struct xray_object *_Atomic xray; // its latest load, as the XRay API knows it
     // These tell whether a library is one that was loaded before.
     uint64_t device, inode, size, modified;
 };
 
-// These two take the lock. The object that holds `map`; NULL if it has no sleds or memory is short.
+// These three take the lock. The object that holds `map`; NULL if it has no sleds or memory is
+// short.
 struct object *objects_add(const void *map, const void *map_end);
-void objects_remove(const void *map);
+// The same for sites that lie in read-only code from `code` to `code_end`, and stand for functions
+// of the file at `path`. The table must last until it is removed.
+struct object *objects_add_sites(const struct site *sites, size_t count, uintptr_t code,
+                                 uintptr_t code_end, const char *path);
+// By its map or its sites.
+void objects_remove(const void *table);
 
 static inline struct object *objects_first(void)
 {
@@ -37,8 +50,20 @@ static inline struct object *objects_next(const struct object *object)
 static inline struct object *objects_find(uint32_t id)
 {
     EACH_OBJECT (object)
-        if (id - object->shared.base - 1 < object->shared.sled_count)
+        if (id - object->shared.base - 1 < object->shared.site_count)
             return object;
+    return NULL;
+}
+
+// The segment that has `size` bytes at `address`, or NULL.
+static inline const struct code_segment *object_segment(const struct object *object,
+                                                        uintptr_t address, size_t size)
+{
+    address -= object->bias;
+    for (const struct code_segment *segment = object->segments;
+         segment < object->segments + object->segment_count; segment++)
+        if (address >= segment->start && address < segment->end && size <= segment->end - address)
+            return segment;
     return NULL;
 }
 
@@ -46,13 +71,22 @@ static inline struct object *objects_find(uint32_t id)
 static inline struct object *objects_hold(uintptr_t address, size_t size)
 {
     EACH_OBJECT (object)
-        if (address >= object->shared.code && address <= object->shared.code_end - size &&
-            atomic_load_explicit(&object->shared.loaded, memory_order_relaxed))
+        if (address >= object->shared.code && address < object->shared.code_end &&
+            atomic_load_explicit(&object->shared.loaded, memory_order_relaxed) &&
+            object_segment(object, address, size))
             return object;
     return NULL;
 }
 
-// By XRay id.
+// How many bytes of loaded code lie straight before `address`.
+static inline size_t objects_code_before(uintptr_t address)
+{
+    const struct object *object = objects_hold(address, 1);
+    const struct code_segment *segment = object ? object_segment(object, address, 1) : NULL;
+    return segment ? address - object->bias - segment->start : 0;
+}
+
+// By function, from 1.
 static inline uint16_t *object_flags(const struct object *object)
 {
     return (uint16_t *)object->shared.flags;
@@ -71,13 +105,15 @@ static inline uint16_t objects_flags(uint32_t id)
     return object_read_flags(objects_find(id), id);
 }
 
-static inline struct sled_walk object_sleds(const struct object *object)
+static inline struct function_state *object_state(const struct object *object, uint32_t id)
 {
-    return (struct sled_walk){.entries = (const struct sled_map_entry *)object->shared.map,
-                              .address = object->shared.map,
-                              .count = object->shared.sled_count};
+    return (struct function_state *)object->shared.states + (id - object->shared.base);
 }
 
-// Both locks held. Makes the sleds of a loaded object, or of its one function `only`, match their
-// flags. Returns the enum arena_fault bits of what went wrong.
-uint32_t object_patch(const struct object *object, uint32_t only);
+// For an object that objects_add() made.
+static inline struct sled_walk object_sleds(const struct object *object)
+{
+    return (struct sled_walk){.entries = (const struct sled_map_entry *)object->shared.table,
+                              .address = object->shared.table,
+                              .count = object->shared.site_count};
+}

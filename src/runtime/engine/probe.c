@@ -4,9 +4,11 @@
 
 #include "runtime/api/api.h"
 #include "runtime/engine/deferred.h"
-#include "runtime/engine/landing.h"
 #include "runtime/engine/objects.h"
 #include "runtime/engine/recording.h"
+#include "runtime/engine/sites/counters.h"
+#include "runtime/engine/sites/landing.h"
+#include "runtime/engine/sites/tiers.h"
 #include "runtime/engine/stack.h"
 #include "runtime/engine/thread.h"
 #include "runtime/engine/writer.h"
@@ -74,8 +76,8 @@ static COLD void catch_up(struct thread *thread)
         struct tracer *tracer = &thread->tracers[i];
         if (inherited[i])
             stack_inherit(tracer, tracer_now(tracer));
-        if (tracer->session && control.mute_count)
-            stack_end_muted(tracer, tracer_now(tracer));
+        if (tracer->session && control.counters_used)
+            stack_end_untimed(tracer, tracer_now(tracer));
     }
 }
 
@@ -108,6 +110,8 @@ static inline void finish(struct thread *thread)
         note_name(thread);
     for (size_t i = 0; i < MAX_SESSIONS; i++) {
         struct tracer *tracer = &thread->tracers[i];
+        if (tracer->session && unlikely(tiers_asked(tracer->session)))
+            tiers_answer(tracer);
         if (tracer->session && unlikely(tracer->stall))
             stack_discount_stall(tracer, tracer_now(tracer));
         if (tracer->session && unlikely(session_orphaned(tracer->session)))
@@ -130,17 +134,24 @@ static inline void finish(struct thread *thread)
         sessions_tidy();
 }
 
-// A sled can be on for another's sake, or have been passed just before it was switched off.
-static bool wanted(const struct tracer *tracer, const struct probe *probe)
+// A sled can be on for another's sake, or have been passed just before it was switched.
+static bool wanted(const struct tracer *tracer, struct probe *probe)
 {
-    return probe->kind != SLED_ENTRY || probe_is_span(probe) ||
-           objects_flags(probe_id(probe)) & tracer->session->traits->wants;
+    if (probe->kind != SLED_ENTRY || probe_is_span(probe))
+        return true;
+    uint16_t flags = objects_flags(probe_id(probe));
+    probe->id_word |= flags & FUNCTION_COUNTED ? SLED_COUNTED : 0;
+    return flags & tracer->session->traits->wants;
 }
 
 static inline void deliver(struct tracer *tracer, struct probe *probe)
 {
     if (unlikely(probe->withheld & tracer->session->traits->wants))
         return;
+    if (unlikely(probe_is_counted(probe, tracer))) {
+        counters_add(tracer, probe_id(probe));
+        return;
+    }
     probe->time = tracer_now(tracer);
     if (probe->kind == SLED_ENTRY)
         stack_enter(tracer, probe);
@@ -212,11 +223,8 @@ void probe_dispatch(const struct registers *registers, enum sled_kind kind)
         probe.data = (const void *)arch_argument(registers, typed);
         probe.size = (uint32_t)arch_argument(registers, typed + 1); // clang 14 sets 32 bits
     }
-    if (kind == SLED_TAIL) {
+    if (kind == SLED_TAIL)
         probe.tail = arch_tail_target(registers, &probe.slot);
-        if (probe.tail == TAIL_NOT_TAKEN)
-            return;
-    }
     probe_offer(&probe);
 }
 
@@ -254,6 +262,7 @@ void probe_thread_ends(void *argument)
         if (!tracer->session)
             continue;
         stack_end_all(tracer, tracer_now(tracer));
+        counters_thread_ends(tracer);
         if (tracer->buffer)
             tracer->buffer->ended = clock_read(tracer->session->config.clock);
     }

@@ -1,24 +1,27 @@
 #include "runtime/engine/recording.h"
 
+#include <linux/membarrier.h>
+
 #include "runtime/api/api.h"
 #include "runtime/engine/arena/pool.h"
 #include "runtime/engine/arena/wait.h"
 #include "runtime/engine/probe.h"
+#include "runtime/engine/sites/patching.h"
 #include "runtime/engine/thread.h"
 #include "runtime/os/clock.h"
 #include "runtime/os/text.h"
 
 void recording_withdraw(void)
 {
+    // Sleds that stay on find no session, and return.
+    bool safe = patching_is_safe();
     control.owner = OWNER_NONE;
     EACH_OBJECT (object) {
-        if (!object->shared.token)
-            continue;
         object->shared.token = 0;
-        for (size_t id = 1; id <= object->shared.sled_count; id++)
+        for (size_t id = 1; id <= object->shared.site_count; id++)
             object_flags(object)[id] &= FUNCTION_XRAY;
-        if (object->shared.loaded)
-            object_patch(object, 0);
+        if (object->shared.loaded && safe)
+            object_patch(object, NULL);
     }
 }
 
@@ -45,7 +48,7 @@ static struct arena_buffer *take_for_notice(struct session *session, enum buffer
 
 static struct arena_object describe(const struct object *object, uint64_t token)
 {
-    return (struct arena_object){token, object->shared.base, (uint32_t)object->shared.sled_count};
+    return (struct arena_object){token, object->shared.base, (uint32_t)object->shared.site_count};
 }
 
 // Tells the recorder which of the objects that it knows this process has, and under which ids.
@@ -105,8 +108,10 @@ void recording_start(void)
     static bool tried;
     HOLD_LOCK();
     HOLD_PATCHING();
-    if (!tried && control.owner == OWNER_NONE)
-        join(value + 1, nonce);
+    // Registering is quick only while there is one thread, so a process that is attached to does
+    // not.
+    if (!tried && control.owner == OWNER_NONE && join(value + 1, nonce) == 0)
+        control.takes_barriers = sys(SYS_membarrier, MEMBARRIER_CMD_REGISTER_GLOBAL_EXPEDITED) == 0;
     tried = true;
 }
 
@@ -149,7 +154,7 @@ static bool ask(struct enquiry *enquiry)
     size_t fit = (session->view.layout.buffer_size - sizeof(struct arena_buffer) -
                   sizeof(struct arena_question)) /
                  2;
-    size_t left = object->shared.sled_count - enquiry->answered;
+    size_t left = object->shared.site_count - enquiry->answered;
     enquiry->count = (uint32_t)(session->config.selective ? MIN(left, fit) : left);
     size_t size = sizeof(struct arena_question) + 2 * MIN(left, fit);
     if (session->stopped || !take_for_notice(session, BUFFER_QUESTION, size, &enquiry->index))
@@ -207,7 +212,7 @@ static bool open_enquiry(struct enquiry *enquiry)
         return false;
     session->users++;
     if (enquiry->object->shared.token)
-        enquiry->answered = (uint32_t)enquiry->object->shared.sled_count;
+        enquiry->answered = (uint32_t)enquiry->object->shared.site_count;
     else
         enquiry->token = atomic_fetch_add(&session->view.header->serial, 1) + 1;
     return true;
@@ -223,7 +228,7 @@ void recording_add_object(struct object *object)
     uint64_t began = clock_read(session->config.clock);
     bool answered = true;
     struct recorder_wait wait = {.at_start = !page.threads};
-    while (answered && enquiry.answered < object->shared.sled_count)
+    while (answered && enquiry.answered < object->shared.site_count)
         answered = ask(&enquiry) && await_answer(&enquiry, &wait);
     wait_end(session, &wait);
     {
@@ -231,7 +236,7 @@ void recording_add_object(struct object *object)
         HOLD_PATCHING();
         if (!session->stopped)
             atomic_fetch_or(&session->view.header->faults,
-                            answered ? object_patch(object, 0) : FAULT_MEMORY);
+                            answered ? object_patch(object, NULL) : FAULT_MEMORY);
         struct tracer *tracer = current_thread ? thread_tracer(current_thread, session) : NULL;
         if (tracer && !current_thread->guard)
             tracer->stall += clock_read(session->config.clock) - began;

@@ -11,6 +11,7 @@
 
 #include "runtime/engine/fibers.h"
 #include "runtime/engine/probe.h"
+#include "runtime/engine/sites/counters.h"
 #include "runtime/engine/thread.h"
 #include "runtime/engine/trie.h"
 #include "runtime/os/clock.h"
@@ -247,6 +248,8 @@ void session_stop(struct session *session)
         if (process.sessions[i] == session)
             process.sessions[i] = NULL;
     session->stopped = true;
+    if (session->traits->wants == FUNCTION_RECORDED)
+        counters_forget();
     probes_reconfigure();
     session->stopped_at = page.shared.gate;
 }
@@ -290,7 +293,7 @@ void session_abandon(struct session *session)
 // The parent's buffers are not the child's to write, nor to log a second time.
 static bool separate_from_parent(struct session *session)
 {
-    session->users = 0;
+    session->users = session->tiers_buffer = 0;
     if (session->fibers_changing)
         session->fibers = NULL;
     while (mapping_drop_segment(&session->mapping, &session->view))

@@ -61,6 +61,7 @@ struct session {
     struct pool pool;
     struct stack *_Atomic fibers; // the suspended ones
     bool fibers_changing;
+    uint32_t tiers_buffer; // its index plus one; see tiers.h
 };
 
 // These need the lock held, except where a comment says otherwise.

@@ -6,6 +6,7 @@
 #include "runtime/engine/fibers.h"
 #include "runtime/engine/frames.h"
 #include "runtime/engine/objects.h"
+#include "runtime/engine/sites/counters.h"
 #include "runtime/engine/thread.h"
 
 enum place { ON_STACK, ON_SIGNAL_STACK, ELSEWHERE };
@@ -75,8 +76,8 @@ static enum place find_stack(struct tracer *tracer, const struct probe *probe)
         return ON_SIGNAL_STACK;
     if (!fibers_follow(tracer, probe))
         return ELSEWHERE;
-    if (tracer->stack != stack && control.mute_count)
-        stack_end_muted(tracer, probe->time);
+    if (tracer->stack != stack && control.counters_used)
+        stack_end_untimed(tracer, probe->time);
     return ON_STACK;
 }
 
@@ -228,7 +229,9 @@ void stack_replay(struct tracer *tracer, const struct probe *probes, size_t coun
         if (probe.withheld & tracer->session->traits->wants)
             continue;
         probe.tail = probe.tail == TAIL_UNBOUND ? TAIL_UNTRACED : probe.tail;
-        if (probe.kind == SLED_ENTRY) {
+        if (probe_is_counted(&probe, tracer)) {
+            counters_add(tracer, probe_id(&probe));
+        } else if (probe.kind == SLED_ENTRY) {
             bool linked = frames_depth(tracer) > depth && arrives_by_jump(tracer, &probe);
             while (!linked && frames_depth(tracer) > depth && tracer->top->sp == probe.sp)
                 frames_pop(tracer, WORD_UNWOUND, probe.time);
@@ -261,18 +264,39 @@ void stack_inherit(struct tracer *tracer, uint64_t now)
     tracer->unbound_time = now;
 }
 
-void stack_end_muted(struct tracer *tracer, uint64_t now)
+// Whether the frame's exit probe has been off since it began. If so, sets when it was last timed.
+static bool lost_its_exit(const struct tracer *tracer, const struct frame *frame, uint64_t *end)
 {
-    if (!frames_depth(tracer) || tracer->session->traits->wants != FUNCTION_RECORDED)
+    const struct object *object = objects_find(frame_id(frame));
+    if (!object || !object_state(object, frame_id(frame))->counter)
+        return false;
+    uint64_t untimed_at = object_state(object, frame_id(frame))->untimed_at;
+    uint64_t start = frame_flags(frame) & FRAME_HIDDEN      ? *end
+                     : session_builds_trie(tracer->session) ? frame->node->start
+                                                            : frame->start;
+    bool since = start && start <= untimed_at && untimed_at <= *end;
+    *end = since ? untimed_at : MIN(start, *end);
+    return since || object_read_flags(object, frame_id(frame)) & FUNCTION_COUNTED;
+}
+
+void stack_end_untimed(struct tracer *tracer, uint64_t now)
+{
+    if (tracer->session->traits->wants != FUNCTION_RECORDED)
         return;
-    for (struct frame *frame = tracer->stack->frames + 1; frame < tracer->top; frame++)
-        if (objects_flags(frame_id(frame)) & FUNCTION_MUTED)
-            frame_mark(frame + 1, FRAME_LINKED);
-    uint16_t flags = objects_flags(frame_id(tracer->top));
-    if (flags & FUNCTION_MUTED) {
+    // From the top, until a frame is found that will end by itself.
+    uint64_t latest = 0;
+    for (uint64_t end = now; frames_depth(tracer) && lost_its_exit(tracer, tracer->top, &end);
+         end = now) {
         tracer->unbound = NULL;
-        frames_end_call(tracer, WORD_UNWOUND,
-                        MIN(now, control.mute_times[flags >> FUNCTION_INDEX_SHIFT]));
+        frame_mark(tracer->top, FRAME_CUT);
+        latest = MAX(latest, end);
+        frames_end_call(tracer, WORD_UNWOUND, latest);
+    }
+    for (struct frame *frame = tracer->stack->frames + 1; frame < tracer->top; frame++) {
+        if (lost_its_exit(tracer, frame, &(uint64_t){now})) {
+            frame_mark(frame, FRAME_CUT);
+            frame_mark(frame + 1, FRAME_LINKED);
+        }
     }
 }
 

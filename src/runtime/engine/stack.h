@@ -21,8 +21,9 @@ void stack_replay(struct tracer *tracer, const struct probe *probes, size_t coun
 void stack_settle_unbound(struct tracer *tracer, const struct probe *next);
 // In a forked child, opens the parent's frames again.
 void stack_inherit(struct tracer *tracer, uint64_t now);
-// Muted functions have lost their exit sleds: ends their frames, now or with their callees.
-void stack_end_muted(struct tracer *tracer, uint64_t now);
+// Ends the frames of functions that have become counted, and so lost their exit probes: at the time
+// of the change, or else with the timed call that they are making.
+void stack_end_untimed(struct tracer *tracer, uint64_t now);
 void stack_end_all(struct tracer *tracer, uint64_t now);
 // Takes `tracer->stall` out of the open frames' time.
 void stack_discount_stall(struct tracer *tracer, uint64_t now);

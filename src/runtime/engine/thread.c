@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <pthread.h>
 
+#include "runtime/engine/sites/counters.h"
 #include "runtime/os/heap.h"
 
 enum {
@@ -88,6 +89,7 @@ static bool reap(struct thread *thread)
         return false;
     // Acquire: pairs with the release that ended its last probe.
     (void)atomic_load_explicit(&thread->guard, memory_order_acquire);
+    counters_hand_in(thread);
     for (size_t i = 0; i < MAX_SESSIONS; i++) {
         struct tracer *tracer = thread_tracer(thread, process.sessions[i]);
         if (tracer)

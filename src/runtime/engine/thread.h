@@ -8,6 +8,14 @@
 
 enum { THREAD_NAME_CHECKS = 3 };
 
+// See counters.h.
+struct thread_counts {
+    intptr_t *cells;
+    uint64_t session_serial; // whose buffers these are
+    uint32_t pid;
+    uint32_t newest, filled; // the first of its chain of buffers, and the bytes in that
+};
+
 struct thread {
     // While the thread is inside a probe, the address of the probe's return address; otherwise 0.
     // A signal handler that finds it set defers its events.
@@ -19,6 +27,7 @@ struct thread {
     enum fast_path fast_path; // the one that goes with `gate`
     uint32_t pid, tid;
     uintptr_t stack_low, stack_high; // its native stack
+    struct thread_counts counts;
     struct probe *_Atomic deferred;
     _Atomic uint32_t deferred_count;
     uint8_t name_checks; // events until it stops checking its name

@@ -25,6 +25,7 @@ enum frame_flags {
     FRAME_ARGUMENT = 128, // its entry has an argument
     FRAME_TRIGGER = 256,
     FRAME_REPLAYED = 512, // its machine frame is already gone
+    FRAME_CUT = 1024,     // it lost its exit probe, so its duration is unknown
     FRAME_HIDDEN = FRAME_FILTERED | FRAME_LOST,
 };
 

@@ -248,7 +248,7 @@ void trie_exit(struct tracer *tracer, const struct frame *frame, uint64_t now)
         return;
     }
     trie_store(&node->total, node->total + elapsed);
-    if (flags & FRAME_INHERITED)
+    if (flags & (FRAME_INHERITED | FRAME_CUT))
         return;
     elapsed += flags & FRAME_RESUMED ? frame->earlier : 0;
     node->max = MAX(node->max, elapsed);

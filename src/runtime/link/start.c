@@ -11,6 +11,7 @@
 #include "runtime/api/api.h"
 #include "runtime/engine/probe.h"
 #include "runtime/engine/recording.h"
+#include "runtime/engine/sites/counters.h"
 #include "runtime/engine/thread.h"
 #include "runtime/os/clock.h"
 #include "runtime/os/text.h"
@@ -49,6 +50,13 @@ void runtime_remove_object(const void *map)
     objects_remove(map);
 }
 
+// For kernels and emulators without MADV_WIPEONFORK.
+static void wipe_after_fork(void)
+{
+    process_wipe_if_forked();
+    counters_forget_own();
+}
+
 void runtime_start(char **arguments, char **environment)
 {
     if (process.started)
@@ -60,11 +68,12 @@ void runtime_start(char **arguments, char **environment)
     arch_start();
     threads_start(probe_thread_ends);
     sys(SYS_madvise, &page, sizeof page, MADV_WIPEONFORK);
-    pthread_atfork(NULL, NULL, process_wipe_if_forked);
+    pthread_atfork(NULL, NULL, wipe_after_fork);
     // Once there are threads this takes tens of milliseconds; sessions_reclaim() will need it.
     sys(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED);
     page.pid = (uint32_t)sys(SYS_getpid);
-    page.shared.gate = ++control.generation;
+    gate_advance();
+    counters_start();
     control.page = (uintptr_t)&page;
 
     const void *map, *map_end;

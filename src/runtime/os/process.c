@@ -4,11 +4,10 @@
 #include <signal.h>
 
 #include "runtime/arch/arch.h"
-#include "runtime/os/clock.h"
 #include "runtime/os/text.h"
 
 enum { UNLOCKED, LOCKED, CONTENDED };
-enum { LEASE_POLL_NS = 200000 };
+enum { POLLS_PER_LEASE = 4 };
 
 struct process process;
 struct process_page page;
@@ -66,14 +65,14 @@ void process_unlock(const uint64_t *mask)
 
 int patching_lock(void)
 {
-    while (atomic_fetch_add(&page.shared.runtime_patching, 1) == 0) {
-        uint64_t lease = atomic_load(&page.shared.recorder_lease);
-        if (!lease || lease < clock_monotonic())
-            break;
-        atomic_store(&page.shared.runtime_patching, 0);
-        _Atomic uint32_t never = 0;
-        sys_wait(&never, 0, LEASE_POLL_NS);
-    }
+    if (atomic_fetch_add(&page.shared.runtime_patching, 1))
+        return 0;
+    atomic_fetch_add(&page.shared.runtime_turns, 1);
+    // The recorder's last lease began before our word went up, so two outlast it.
+    _Atomic uint32_t never = 0;
+    for (int i = 0; i < 2 * POLLS_PER_LEASE && page.shared.recorder_patching; i++)
+        sys_wait(&never, 0, PATCHING_LEASE_NS / POLLS_PER_LEASE);
+    page.shared.recorder_patching = 0;
     return 0;
 }
 
@@ -85,8 +84,9 @@ void patching_unlock(const int *unused)
 
 void gate_advance(void)
 {
-    HOLD_PATCHING();
-    atomic_store(&page.shared.gate, ++control.generation);
+    uint64_t upper_half = (uint64_t)++process.generation << 32, gate = page.shared.gate;
+    while (!atomic_compare_exchange_weak(&page.shared.gate, &gate, upper_half | (uint32_t)gate))
+        continue;
 }
 
 void process_wipe_if_forked(void)

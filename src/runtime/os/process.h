@@ -22,6 +22,8 @@ struct process_page {
     _Alignas(64) _Atomic uint32_t lock;
     void *heap_free[HEAP_CLASSES];
     char *heap_next, *heap_end;
+    intptr_t *cells; // see counters.c
+    uint32_t cells_left;
     struct thread *threads;            // a ring of all those not known to be dead
     struct thread *dying, *dying_last; // a queue of those whose destructor has run
     struct thread *spare_threads;      // ready for reuse
@@ -34,6 +36,7 @@ struct process {
     char **arguments, **environment;
     bool secure; // set-uid or the like: the environment is not to be trusted
     uintptr_t main_stack_low, main_stack_high;
+    uint32_t generation;    // the upper half of the gate
     uint64_t request_taken; // the last control.request that was acted on
     // A recording and an XRay log can run side by side. Each thread has a tracer for either.
     struct session *_Atomic sessions[MAX_SESSIONS];
@@ -67,7 +70,8 @@ void process_unlock_alone(const int *unused);
 #define HOLD_LOCK_ALONE() \
     SCOPED(process_unlock_alone) __attribute__((unused)) int held_ = process_lock_alone()
 
-// Lock held. Keeps a recorder's hands off the sleds, the flags and `control`. May be nested.
+// Lock held. Keeps a recorder's hands off the sleds, the flags and `control`. May be nested. Waits
+// for two leases at most, whatever has become of the recorder.
 int patching_lock(void);
 void patching_unlock(const int *unused);
 #define HOLD_PATCHING() \

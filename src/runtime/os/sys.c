@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/futex.h>
+#include <linux/membarrier.h>
 #include <sys/mman.h>
 #include <time.h>
 
@@ -27,6 +28,13 @@ bool sys_commit(void *address, size_t size)
     uintptr_t start = (uintptr_t)address & -sys_page_size();
     long result = sys(SYS_madvise, start, (uintptr_t)address + size - start, MADV_POPULATE_WRITE);
     return result != -EFAULT && result != -ENOMEM; // kernels before 5.14 cannot tell
+}
+
+void sys_sync_cores(void)
+{
+    if (sys(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED_SYNC_CORE) < 0 &&
+        sys(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED_SYNC_CORE) == 0)
+        sys(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED_SYNC_CORE);
 }
 
 void sys_wait(_Atomic uint32_t *word, uint32_t value, uint64_t timeout_ns)

@@ -26,6 +26,8 @@ void *sys_map(size_t size);
 // Backs a range with pages now, so that touching it cannot raise SIGBUS.
 bool sys_commit(void *address, size_t size);
 size_t sys_page_size(void);
+// Makes the processors of the other threads discard the instructions that they have fetched.
+void sys_sync_cores(void);
 
 // These work across processes.
 void sys_wait(_Atomic uint32_t *word, uint32_t value, uint64_t timeout_ns);

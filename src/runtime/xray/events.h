@@ -48,7 +48,7 @@ static inline bool events_take_call(struct event_reader *reader, uint64_t word, 
 {
     uint32_t id = word_id(word);
     const struct object *object = reader->object;
-    if (unlikely(!object || id - object->shared.base - 1 >= object->shared.sled_count))
+    if (unlikely(!object || id - object->shared.base - 1 >= object->shared.site_count))
         object = reader->object = objects_find(id);
     event->id = packed_id(object, id, event->time);
     event->kind = (enum xray_kind)word_kind(word);

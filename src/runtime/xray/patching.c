@@ -4,6 +4,7 @@
 
 #include "format/sled.h"
 #include "runtime/engine/session.h"
+#include "runtime/engine/sites/patching.h"
 #include "runtime/link/start.h"
 #include "runtime/os/clock.h"
 #include "runtime/os/heap.h"
@@ -48,7 +49,7 @@ static struct xray_object *loaded(int32_t id)
 
 static size_t starts_size(const struct xray_object *load)
 {
-    return (load->object->shared.sled_count + 1) * sizeof *load->starts;
+    return (load->object->shared.site_count + 1) * sizeof *load->starts;
 }
 
 // From the map alone: xray_fn_idx can cover only some of a program.
@@ -82,10 +83,11 @@ static struct object slice(const struct xray_object *load, uint32_t function)
 {
     struct object part = *load->object;
     struct control_object *shared = &part.shared;
-    shared->map += load->starts[function - 1] * sizeof(struct sled_map_entry);
-    shared->sled_count = load->starts[function] - load->starts[function - 1];
+    shared->table += load->starts[function - 1] * sizeof(struct sled_map_entry);
+    shared->site_count = load->starts[function] - load->starts[function - 1];
     shared->base += function - 1;
     shared->flags += (function - 1) * sizeof(uint16_t);
+    shared->states += (function - 1) * sizeof(struct function_state);
     uint64_t low = shared->code_end, high = shared->code;
     for (struct sled_walk walk = object_sleds(&part); sled_next(&walk);) {
         low = MIN(low, walk.sled.address);
@@ -126,7 +128,7 @@ static XRayPatchingStatus patch(struct xray_object *load, uint32_t function, boo
     bool was_on = function ? object_flags(load->object)[function] & FUNCTION_XRAY : load->patched;
     struct object part = function ? slice(load, function) : *load->object;
     mark(load, first, last, on);
-    uint32_t faults = object_patch(&part, 0);
+    uint32_t faults = object_patch(&part, NULL);
     if (faults & FAULT_PATCHING && !was_on)
         mark(load, first, last, false);
     if (faults & FAULT_PATCHING)
@@ -331,7 +333,7 @@ EXPORT bool __xray_deregister_dso(int32_t id)
         const struct xray_object *load = id ? loaded(id) : NULL;
         if (!load)
             return false;
-        map = (const void *)load->object->shared.map;
+        map = (const void *)load->object->shared.table;
     }
     runtime_remove_object(map);
     return true;

@@ -45,7 +45,7 @@ void xray_remove_object(const void *map)
 {
     HOLD_LOCK();
     EACH_OBJECT (object)
-        if (object->shared.map == (uintptr_t)map)
+        if (object->shared.table == (uintptr_t)map)
             patching_remove(object);
 }
 

@@ -1,8 +1,9 @@
 // The C side of trampolines.S. There are no fast paths: every event goes through probe_dispatch().
 #include "runtime/arch/arch.h"
 
-#include <linux/membarrier.h>
+#include <link.h>
 #include <sys/auxv.h>
+#include <sys/mman.h>
 #include <ucontext.h>
 
 #include "format/sled.h"
@@ -19,7 +20,8 @@ void slow_entry(void), slow_exit(void), slow_tail(void), slow_custom(void), slow
 void trampoline_dispatch(const struct registers *registers, enum sled_kind kind);
 #pragma GCC visibility pop
 
-struct arch_targets landing_targets = {slow_entry, slow_exit, slow_tail, slow_custom, slow_typed};
+struct arch_targets landing_targets = {slow_entry, slow_exit, slow_tail, slow_custom,
+                                       slow_typed, NULL,      NULL};
 bool has_scalable_vectors;
 
 #define OPCODE_BTI_C 0xd503245fU
@@ -30,6 +32,7 @@ bool has_scalable_vectors;
 
 enum {
     HAS_SVE = 1 << 22,
+    HAS_BTI = 1 << 17, // in AT_HWCAP2
     NO_SUCH_ADVICE = 0x7f00,
     // From a function's first stack pointer down to where it saves x30, at most: past the area for
     // variable arguments, and every register that it may have to save.
@@ -90,7 +93,8 @@ bool arch_frame_intact(uintptr_t sp, uintptr_t return_address)
 struct arch_targets arch_trampolines(enum fast_path path)
 {
     (void)path;
-    return (struct arch_targets){slow_entry, slow_exit, slow_tail, slow_custom, slow_typed};
+    return (struct arch_targets){slow_entry, slow_exit, slow_tail, slow_custom,
+                                 slow_typed, NULL,      NULL};
 }
 
 uintptr_t arch_landing(struct arch_targets **targets)
@@ -111,21 +115,32 @@ void arch_write_landing(uint8_t *code, const struct arch_targets *targets)
     }
 }
 
-void arch_code_changed(const uint8_t *from, const uint8_t *to)
+// The loader guards the pages of an object whose property note says that it has landing pads.
+int arch_code_protection(const struct dl_phdr_info *object)
+{
+    enum { NOTE_HEADER_WORDS = 4 };
+    for (size_t i = 0; i < object->dlpi_phnum && getauxval(AT_HWCAP2) & HAS_BTI; i++) {
+        const Elf64_Phdr *segment = &object->dlpi_phdr[i];
+        const uint32_t *words = (const uint32_t *)(object->dlpi_addr + segment->p_vaddr);
+        size_t count = segment->p_type == PT_GNU_PROPERTY ? segment->p_memsz / 4 : 0;
+        // Each property is a type, a size, and data that is padded to 8 bytes.
+        for (size_t at = NOTE_HEADER_WORDS; at + 2 < count; at += 2 + (words[at + 1] + 7) / 8 * 2)
+            if (words[at] == GNU_PROPERTY_AARCH64_FEATURE_1_AND)
+                return words[at + 2] & GNU_PROPERTY_AARCH64_FEATURE_1_BTI ? PROT_BTI : 0;
+    }
+    return 0;
+}
+
+void arch_code_changed(uintptr_t from, uintptr_t to)
 {
     uint64_t caches;
     __asm__ volatile("mrs %0, ctr_el0" : "=r"(caches));
     uintptr_t data_line = UINT64_C(4) << (caches >> 16 & 15), line = UINT64_C(4) << (caches & 15);
     bool data_coherent = caches >> 28 & 1, code_coherent = caches >> 29 & 1;
-    for (uintptr_t at = (uintptr_t)from & -data_line; !data_coherent && at < (uintptr_t)to;
-         at += data_line)
+    for (uintptr_t at = from & -data_line; !data_coherent && at < to; at += data_line)
         __asm__ volatile("dc cvau, %0" : : "r"(at) : "memory");
     __asm__ volatile("dsb ish" ::: "memory");
-    for (uintptr_t at = (uintptr_t)from & -line; !code_coherent && at < (uintptr_t)to; at += line)
+    for (uintptr_t at = from & -line; !code_coherent && at < to; at += line)
         __asm__ volatile("ic ivau, %0" : : "r"(at) : "memory");
     __asm__ volatile("dsb ish\n\tisb" ::: "memory");
-    // Other processors may have fetched the old instructions already.
-    if (sys(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED_SYNC_CORE) < 0 &&
-        sys(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED_SYNC_CORE) == 0)
-        sys(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED_SYNC_CORE);
 }

@@ -38,11 +38,12 @@ static bool is_register_jump(uint32_t word)
     return (word & 0xfefff000) == 0xd61f0000;
 }
 
-static uint32_t entry_id(uintptr_t address)
+// The id word of a sled that is on, or 0.
+static uint32_t entry_word(uintptr_t address)
 {
     if (instruction(address) != sled_first_word(SLED_ENTRY, true))
         return 0;
-    return sled_id_word((const uint8_t *)address, SLED_ENTRY) & WORD_ID_MASK;
+    return sled_id_word((const uint8_t *)address, SLED_ENTRY);
 }
 
 static uintptr_t past_landing_pad(uintptr_t address)
@@ -53,7 +54,8 @@ static uintptr_t past_landing_pad(uintptr_t address)
 uint32_t arch_traced_function(uintptr_t address)
 {
     bool readable = address % 4 == 0 && objects_hold(address, LONGEST_PROLOGUE);
-    return readable ? entry_id(past_landing_pad(address)) : 0;
+    uint32_t word = readable ? entry_word(past_landing_pad(address)) : 0;
+    return word & SLED_COUNTED ? 0 : word & WORD_ID_MASK;
 }
 
 // The linker's stubs work in x16 and x17 alone. Returns where the one at `address` leads, or 0 if
@@ -109,12 +111,11 @@ enum tail_outcome arch_tail_target(const struct registers *registers, const uint
 // Every sled of a function holds its id, so the nearest of any kind will do.
 uint32_t arch_function_around(uintptr_t address)
 {
-    const struct object *object = objects_hold(address, LONGEST_PROLOGUE);
-    if (!object)
+    if (!objects_hold(address, LONGEST_PROLOGUE))
         return 0;
-    uintptr_t lowest = address - MIN(address - object->shared.code, (uintptr_t)LONGEST_SEARCH);
+    uintptr_t lowest = address - MIN(objects_code_before(address), (uintptr_t)LONGEST_SEARCH);
     for (uintptr_t at = address - address % 4; at >= lowest; at -= 4)
-        if (entry_id(at))
-            return entry_id(at);
+        if (entry_word(at))
+            return entry_word(at) & WORD_ID_MASK;
     return 0;
 }

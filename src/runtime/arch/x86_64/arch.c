@@ -48,6 +48,7 @@ PIN(struct trie_node, max, NODE_MAX);
 PIN(struct trie_node, start, NODE_START);
 PIN(struct process_page, shared.gate, 0);
 PIN(struct arena_buffer, filled, 0);
+PIN(struct control, counter_tls, CONTROL_COUNTER_TLS);
 PIN(struct registers, sled, 128);
 _Static_assert(sizeof(struct frame) == FRAME_SIZE && sizeof(struct trie_entry) == 16, "sizes");
 _Static_assert(ID_MASK == WORD_ID_MASK && EXIT_WORD == WORD_EXIT << WORD_ID_BITS, "words");
@@ -55,6 +56,7 @@ _Static_assert(TAIL_WORD == WORD_TAIL << WORD_ID_BITS && MARKED == FRAME_MARKED 
                    JUMPED == FRAME_TAIL && LINKED == FRAME_LINKED && MAX_LINKS == MAX_TAIL_LINKS &&
                    UNTRACED_MULTIPLIER == UNTRACED_HASH && UNTRACED_SHIFT == 32 - UNTRACED_BITS,
                "tail calls");
+_Static_assert(COUNTED_BYTE == SLED_COUNTED >> 24 && MARGIN == LANDING_MARGIN, "counting");
 _Static_assert(KEY_SHIFT == TRIE_KEY_SHIFT && KEY_MULTIPLIER == TRIE_KEY_MULTIPLIER &&
                    SHORT_TICKS == TRIE_SHORT_TICKS,
                "the trie");
@@ -62,6 +64,7 @@ _Static_assert(KEY_SHIFT == TRIE_KEY_SHIFT && KEY_MULTIPLIER == TRIE_KEY_MULTIPL
 #pragma GCC visibility push(hidden)
 void landing_block(void);
 void slow_entry(void), slow_exit(void), slow_tail(void), slow_custom(void), slow_typed(void);
+void counter_missed(void);
 void count_entry(void), count_exit(void), profile_entry(void), profile_exit(void);
 void events_entry(void), events_exit(void), erasing_entry(void), erasing_exit(void);
 void count_tail(void), profile_tail(void), events_tail(void);
@@ -70,7 +73,8 @@ bool move_and_call(void (*function)(void *), void *argument);
 uint64_t enabled_components(void);
 #pragma GCC visibility pop
 
-struct arch_targets landing_targets = {slow_entry, slow_exit, slow_tail, slow_custom, slow_typed};
+struct arch_targets landing_targets = {slow_entry, slow_exit, slow_tail,     slow_custom,
+                                       slow_typed, slow_tail, counter_missed};
 
 enum {
     SAVED_COMPONENTS = 0xe7, // x87, SSE, AVX and the three of AVX-512
@@ -153,7 +157,7 @@ struct arch_targets arch_trampolines(enum fast_path path)
         [FAST_NONE] = {slow_entry, slow_exit, slow_tail},
     };
     return (struct arch_targets){rows[path][0], rows[path][1], rows[path][2], slow_custom,
-                                 slow_typed};
+                                 slow_typed,    slow_tail,     counter_missed};
 }
 
 uintptr_t arch_landing(struct arch_targets **targets)
@@ -169,14 +173,22 @@ void arch_write_landing(uint8_t *code, const struct arch_targets *targets)
                              : at < LANDING_EXIT    ? &targets->tail
                              : at == LANDING_EXIT   ? &targets->exit
                              : at == LANDING_CUSTOM ? &targets->custom
-                                                    : &targets->typed;
+                             : at == LANDING_TYPED  ? &targets->typed
+                             : at == LANDING_BRANCH ? &targets->branch
+                                                    : &targets->counter;
         sled_store(code + at, 0x25ff, 2); // jmp *rel32(%rip)
         sled_store(code + at + 2, (uintptr_t)target - (uintptr_t)(code + at + LANDING_STUB_SIZE),
                    4);
     }
 }
 
-void arch_code_changed(const uint8_t *from, const uint8_t *to)
+int arch_code_protection(const struct dl_phdr_info *object)
+{
+    (void)object;
+    return 0;
+}
+
+void arch_code_changed(uintptr_t from, uintptr_t to)
 {
     // Instruction fetch is coherent, and sees stores in their order.
     (void)from;

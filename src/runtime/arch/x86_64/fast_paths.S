@@ -377,7 +377,7 @@ FUNCTION \mode\()_exit, 6
 END \mode\()_exit
 .endm
 
-// Takes a direct jump to a traced function, to a dormant one, or through the PLT to a place that
+// Takes a direct jump to a timed function, to a counted or dormant one, or through the PLT to a place that
 // the slow path has found to be untraced. The flags may be live until the jump is known to be
 // unconditional.
 .macro TAIL mode, gate
@@ -409,6 +409,8 @@ FUNCTION \mode\()_tail, 6
     jne 4f
     cmpw $0xa940, 5(%rdx)
     jne 8f
+    testb $COUNTED_BYTE, 10(%rdx)
+    jnz 5f
     CHECK_EXIT 3f
     movl $JUMPED, FRAME_FLAGS(%rcx)
     orl $MARKED, FRAME_ID(%rcx)

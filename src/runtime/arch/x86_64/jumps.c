@@ -21,22 +21,6 @@ static const uint8_t *past_landing_pad(uintptr_t address)
     return displacement32(code) == ENDBR64 ? code + 4 : code;
 }
 
-// `flags` is what SETO and LAHF left in AX.
-static bool condition_holds(uint8_t condition, uint64_t flags)
-{
-    bool overflow = flags & 1, carry = flags >> 8 & 1, parity = flags >> 10 & 1;
-    bool zero = flags >> 14 & 1, sign = flags >> 15 & 1;
-    const bool tests[] = {overflow,
-                          carry,
-                          zero,
-                          carry || zero,
-                          sign,
-                          parity,
-                          sign != overflow,
-                          zero || sign != overflow};
-    return tests[condition >> 1 & 7] != (condition & 1);
-}
-
 static uintptr_t general(const struct registers *registers, unsigned number)
 {
     return number == RSP ? arch_sp(registers) : registers->general[number];
@@ -74,31 +58,34 @@ static const uint8_t *past_prefixes(const uint8_t *code)
     return code;
 }
 
-// Returns false for a conditional jump that falls through. An unknown instruction has target 0.
-static bool decode_jump(const struct registers *registers, const uint8_t *code, uintptr_t *target,
-                        const uintptr_t **slot)
+// An unknown instruction has target 0. A conditional jump's sled calls only if it will be taken.
+static uintptr_t jump_target(const struct registers *registers, const uint8_t *code,
+                             const uintptr_t **slot)
 {
     code = past_prefixes(code);
     uint8_t rex = (*code & 0xf0) == 0x40 ? *code++ : 0;
-    *target = 0;
-    if (code[0] == 0xe9) {
-        *target = (uintptr_t)code + 5 + displacement32(code + 1);
-    } else if (code[0] == OPCODE_JUMP_SHORT || (code[0] & 0xf0) == 0x70) {
-        *target = (uintptr_t)code + 2 + (int8_t)code[1];
-        return code[0] == OPCODE_JUMP_SHORT || condition_holds(code[0], registers->general[RSP]);
-    } else if (code[0] == 0x0f && (code[1] & 0xf0) == 0x80) {
-        *target = (uintptr_t)code + 6 + displacement32(code + 2);
-        return condition_holds(code[1], registers->general[RSP]);
-    } else if (code[0] == 0xff && (code[1] >> 3 & 7) == 4) {
-        *target = operand(registers, code + 1, rex, slot);
-    }
-    return true;
+    if (code[0] == 0xe9)
+        return (uintptr_t)code + 5 + displacement32(code + 1);
+    if (code[0] == OPCODE_JUMP_SHORT || (code[0] & 0xf0) == OPCODE_JUMP_IF)
+        return (uintptr_t)code + 2 + (int8_t)code[1];
+    if (code[0] == 0x0f && (code[1] & 0xf0) == 0x80)
+        return (uintptr_t)code + 6 + displacement32(code + 2);
+    if (code[0] == 0xff && (code[1] >> 3 & 7) == 4)
+        return operand(registers, code + 1, rex, slot);
+    return 0;
+}
+
+// The id word of an entry sled that is on, or 0.
+static uint32_t entry_word(const uint8_t *code)
+{
+    code += (uintptr_t)code % 2;
+    return code[0] == OPCODE_CALL ? sled_id_word(code, SLED_ENTRY) : 0;
 }
 
 static uint32_t entry_id(const uint8_t *code)
 {
-    code += (uintptr_t)code % 2;
-    return code[0] == OPCODE_CALL ? sled_id_word(code, SLED_ENTRY) & WORD_ID_MASK : 0;
+    uint32_t word = entry_word(code);
+    return word & SLED_COUNTED ? 0 : word & WORD_ID_MASK;
 }
 
 uint32_t arch_traced_function(uintptr_t address)
@@ -108,10 +95,9 @@ uint32_t arch_traced_function(uintptr_t address)
 
 enum tail_outcome arch_tail_target(const struct registers *registers, const uintptr_t **slot)
 {
-    uintptr_t target;
     *slot = NULL;
-    if (!decode_jump(registers, registers->sled + 6, &target, slot))
-        return TAIL_NOT_TAKEN;
+    // The sled ends with a short jump over the rest of itself.
+    uintptr_t target = jump_target(registers, registers->sled + 2 + registers->sled[1], slot);
     for (int hops = 0; hops < MAX_STUB_HOPS && objects_hold(target, LONGEST_PROLOGUE); hops++) {
         const uint8_t *code = past_landing_pad(target);
         if (entry_id(code))
@@ -130,14 +116,13 @@ enum tail_outcome arch_tail_target(const struct registers *registers, const uint
 
 uint32_t arch_function_around(uintptr_t address)
 {
-    const struct object *object = objects_hold(address, LONGEST_PROLOGUE);
-    if (!object)
+    if (!objects_hold(address, LONGEST_PROLOGUE))
         return 0;
-    uintptr_t lowest = address - MIN(address - object->shared.code, (uintptr_t)LONGEST_SEARCH);
+    uintptr_t lowest = address - MIN(objects_code_before(address), (uintptr_t)LONGEST_SEARCH);
     for (uintptr_t at = address - address % 2; at >= lowest; at -= 2) {
         const uint8_t *code = (const uint8_t *)at;
-        if (code[1] == 9 && entry_id(code))
-            return entry_id(code);
+        if (code[1] == 9 && entry_word(code))
+            return entry_word(code) & WORD_ID_MASK;
     }
     return 0;
 }

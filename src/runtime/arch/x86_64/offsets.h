@@ -28,6 +28,8 @@
 
 #define BUFFER_FILTERED 40
 
+#define CONTROL_COUNTER_TLS 32
+
 #define FRAME_SP 0
 #define FRAME_RETURN 8
 #define FRAME_PLACE 16
@@ -48,6 +50,8 @@
 #define EXIT_WORD 0x10000000
 #define TAIL_WORD 0x20000000
 #define MARKED 0x10000000
+#define COUNTED_BYTE 0x20
+#define MARGIN 0x10000
 #define JUMPED 1
 #define LINKED 2
 #define MAX_LINKS 64

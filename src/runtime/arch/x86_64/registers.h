@@ -4,6 +4,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "format/sled_x86_64.h"
+
 #define ARCH_VDSO_CLOCK "__vdso_clock_gettime"
 #define ARCH_CAN_ERASE 1
 #define ARCH_SIGNAL_FRAME 1024
@@ -20,7 +22,11 @@ struct registers {
 static inline uint32_t arch_id_word(const struct registers *registers)
 {
     typedef uint32_t __attribute__((may_alias, aligned(1))) loose;
-    return *(const loose *)(registers->sled + 2);
+    uint32_t next = *(const loose *)registers->sled;
+    if (__builtin_expect((next & 0xffff) != BRANCH_JOINT, 1))
+        return *(const loose *)(registers->sled + 2);
+    const uint8_t *entry = registers->sled - BRANCH_RESUMES_AT - 2 * (size_t)(next >> 16);
+    return *(const loose *)(entry + SLED_ID_AT) & ~(SLED_LOG_ARGS | SLED_COUNTED);
 }
 
 static inline uintptr_t arch_sp(const struct registers *registers)

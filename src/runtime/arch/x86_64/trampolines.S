@@ -1,8 +1,9 @@
-// The code that a patched sled calls. On arrival (%rsp) points into the sled, two bytes before the
-// id, and 8(%rsp) is the traced function's return address. Every register survives, and the flags
+// The code that a patched sled calls. On arrival (%rsp) points into the sled, after its call,
+// and 8(%rsp) is the traced function's return address. Every register survives, and the flags
 // do wherever they can be live: at tail and event sleds.
 // These are the trampolines that always work; fast_paths.S has the ones for plain events.
 #include "runtime/arch/x86_64/function.inc"
+#include "runtime/arch/x86_64/offsets.h"
 
 #define KIND_ENTRY 0
 #define KIND_EXIT 1
@@ -12,8 +13,13 @@
 
     .text
 
-// The runtime's own landing block: see format/sled_x86_64.h.
-FUNCTION landing_block, 8, indirect=0
+// The runtime's own landing block: see format/sled_x86_64.h. No stub in it or in its margins moves
+// the stack pointer, so one entry of the unwind tables serves for those written later too.
+FUNCTION landing_area, 8, indirect=0
+    .zero MARGIN
+    .globl landing_block
+    .hidden landing_block
+landing_block:
     .rept 128
     jmp *landing_targets(%rip)
     .endr
@@ -23,7 +29,24 @@ FUNCTION landing_block, 8, indirect=0
     jmp *landing_targets+8(%rip)
     jmp *landing_targets+24(%rip)
     jmp *landing_targets+32(%rip)
-END landing_block
+    jmp *landing_targets+40(%rip)
+    jmp *landing_targets+48(%rip)
+    .zero MARGIN
+END landing_area
+
+// A counting stub's increment came out negative: see engine/counters.h. The thread's cell is in
+// %r11. Takes the increment back, with the recorder's alert if it was a real counter's.
+FUNCTION counter_missed
+    mov %rax, -16(%rsp)
+    movslq control+CONTROL_COUNTER_TLS(%rip), %rax
+    decq %fs:8(%rax,%r11)
+    test %r11, %r11
+    jz 1f
+    movb $0, %fs:15(%rax,%r11)
+1:  mov -16(%rsp), %rax
+    mov -8(%rsp), %r11
+    jmp slow_entry
+END counter_missed
 
 // Builds a struct registers and calls probe_dispatch(registers, kind).
 .macro SLOW name, kind

@@ -1,4 +1,4 @@
-#include "runtime/engine/landing.h"
+#include "runtime/engine/sites/landing.h"
 
 #include <sys/mman.h>
 
@@ -7,7 +7,7 @@
 
 enum { SEARCH_STEP = 1 << 20, SEARCH_STEPS = 1024 };
 
-// Lies in the page after its code.
+// Lies in the page after its code, which is a landing block between its margins.
 struct island {
     struct arch_targets targets;
     uintptr_t code;
@@ -31,7 +31,7 @@ static uint8_t *map_near(uintptr_t code, uintptr_t code_end, size_t size)
             sys(SYS_mmap, hint, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
         if (block < 0)
             return NULL;
-        if (reaches((uintptr_t)block, code, code_end))
+        if (reaches((uintptr_t)block + LANDING_MARGIN, code, code_end))
             return (uint8_t *)block;
         sys(SYS_munmap, block, size);
     }
@@ -49,15 +49,17 @@ uintptr_t landing_near(uintptr_t code, uintptr_t code_end)
             return island->code;
 
     size_t page_size = sys_page_size();
-    uint8_t *block = map_near(code, code_end, 2 * page_size);
-    if (!block)
+    size_t size = (LANDING_SIZE + 2 * LANDING_MARGIN + page_size - 1) & -page_size;
+    uint8_t *start = map_near(code, code_end, size + page_size);
+    if (!start)
         return 0;
-    struct island *island = (struct island *)(block + page_size);
+    uint8_t *block = start + LANDING_MARGIN;
+    struct island *island = (struct island *)(start + size);
     *island = (struct island){*targets, (uintptr_t)block, islands};
     arch_write_landing(block, &island->targets);
-    arch_code_changed(block, block + LANDING_SIZE);
-    if (sys(SYS_mprotect, block, page_size, PROT_READ | PROT_EXEC) < 0) {
-        sys(SYS_munmap, block, 2 * page_size);
+    arch_code_changed((uintptr_t)block, (uintptr_t)block + LANDING_SIZE);
+    if (sys(SYS_mprotect, start, size, PROT_READ | PROT_EXEC) < 0) {
+        sys(SYS_munmap, start, size + page_size);
         return 0;
     }
     islands = island;

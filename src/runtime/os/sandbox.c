@@ -1,0 +1,20 @@
+#include "runtime/os/sandbox.h"
+
+#include <sys/prctl.h>
+
+#include "runtime/os/sys.h"
+#include "runtime/os/text.h"
+
+uint32_t sandbox_filters(void)
+{
+    static char status[4096]; // too large for a small stack
+    if (sys(SYS_prctl, PR_GET_SECCOMP) == 0)
+        return 0;
+    sys_read_file("/proc/thread-self/status", status, sizeof status);
+    for (const char *at = status; *at; at++) {
+        const char *value = text_after(at, "\nSeccomp_filters:\t");
+        if (value)
+            return (uint32_t)text_number(&value);
+    }
+    return SANDBOX_UNKNOWN;
+}
