@@ -18,8 +18,12 @@
 
 enum { OWN_FAILURE = 125, NOT_EXECUTABLE = 126, NOT_FOUND = 127, SIGNALLED = 128, USUAL_KEEP = 10 };
 
+// The usual rate is prime, so that it does not keep step with a program's own timers. The kernel
+// does not run its timer faster than the highest.
+enum { USUAL_SAMPLE_RATE = 4999, MOST_SAMPLE_RATE = 100000 };
+
 struct settings {
-    const char *output;
+    const char *output, *sample_rate;
     int mode;
     uint64_t pid, duration, memory, depth, min_time, keep;
     double budget;
@@ -48,6 +52,9 @@ static const struct option options[] = {
     {"min-time", 0, OPTION_DURATION, AT(min_time), "DURATION", .help = "leave out shorter calls"},
     {"budget", 0, OPTION_PERCENT, AT(budget), "PERCENT",
      .help = "mute short, frequent functions until tracing costs no more than this"},
+    {"sample-rate", 0, OPTION_TEXT, AT(sample_rate), "HZ|off",
+     .help =
+         "stack samples a second for each running thread (default 4999, and off in count mode)"},
     {"arg", 0, OPTION_LIST, AT(rules[RULE_ARGUMENT]), "FUNCTION",
      .help = "keep its first integer argument (trace and flight modes)"},
     {"trigger", 0, OPTION_LIST, AT(rules[RULE_TRIGGER]), "'FUNCTION>DURATION'",
@@ -100,6 +107,20 @@ static bool check_limits(const struct settings *settings, enum trace_mode mode, 
     return !problem || error_set(err, ERR_USAGE, "%s", problem);
 }
 
+static bool parse_sample_rate(const char *text, enum trace_mode mode, uint32_t *rate,
+                              struct error *err)
+{
+    *rate = text || mode == MODE_COUNT ? 0 : USUAL_SAMPLE_RATE;
+    if (!text || strcmp(text, "off") == 0)
+        return true;
+    char *end;
+    unsigned long number = strtoul(text, &end, 10);
+    *rate = (uint32_t)number;
+    return (number && number <= MOST_SAMPLE_RATE && (!*end || strcasecmp(end, "Hz") == 0)) ||
+           error_set(err, ERR_USAGE, "--sample-rate takes a number from 1 to %d, or off; not '%s'",
+                     MOST_SAMPLE_RATE, text);
+}
+
 // The options that decide what is missing from the recording, for its readers to show.
 static char *describe(const struct settings *settings)
 {
@@ -118,6 +139,8 @@ static char *describe(const struct settings *settings)
         fprintf(out, " --min-time %gus", (double)settings->min_time / 1000);
     if (settings->budget > 0)
         fprintf(out, " --budget %g%%", settings->budget);
+    if (settings->sample_rate)
+        fprintf(out, " --sample-rate %s", settings->sample_rate);
     if (settings->no_switches)
         fputs(" --no-switches", out);
     if (settings->memory != UNSET)
@@ -210,7 +233,9 @@ static int run(void *argument, int count, char **operands, struct error *err)
     const struct settings *settings = argument;
     enum trace_mode mode = settings->rules[RULE_TRIGGER].count ? MODE_FLIGHT : MODE_PROFILE;
     mode = settings->mode < 0 ? mode : (enum trace_mode)settings->mode;
-    if (!check_target(settings, count, operands, err) || !check_limits(settings, mode, err))
+    uint32_t sample_rate;
+    if (!parse_sample_rate(settings->sample_rate, mode, &sample_rate, err) ||
+        !check_target(settings, count, operands, err) || !check_limits(settings, mode, err))
         return OWN_FAILURE;
     SCOPED(free_pointer) char *description = describe(settings);
     struct record_request request = {
@@ -225,6 +250,7 @@ static int run(void *argument, int count, char **operands, struct error *err)
         .command = count ? operands : NULL,
         .preload = !settings->no_preload,
         .no_switches = settings->no_switches,
+        .sample_rate = sample_rate,
         .pid = (pid_t)or_else(settings->pid, 0),
         .duration = or_else(settings->duration, 0),
         .inform = settings->quiet ? keep_quiet : inform,

@@ -114,17 +114,22 @@ struct catalog_file *catalog_announce(struct catalog *catalog, pid_t pid, uint64
     return file;
 }
 
-uint32_t catalog_function(struct catalog_file *file, uint32_t id, struct trace_writer *writer)
+uint32_t catalog_object(struct catalog_file *file, struct trace_writer *writer)
 {
-    uint32_t number = index_get(&file->functions, id), listed = index_get(&file->listed_at, id);
-    if (number != NO_INDEX)
-        return number;
     if (file->object == TRACE_NONE) {
         const char *build_id =
             file->binary ? binary_object(file->binary)->build_id : file->build_id;
         struct trace_object object = {file->path, build_id ? build_id : ""};
         file->object = trace_writer_add_object(writer, &object);
     }
+    return file->object;
+}
+
+uint32_t catalog_function(struct catalog_file *file, uint32_t id, struct trace_writer *writer)
+{
+    uint32_t number = index_get(&file->functions, id), listed = index_get(&file->listed_at, id);
+    if (number != NO_INDEX)
+        return number;
     SCOPED(free_pointer) char *stand_in = NULL;
     struct trace_function function;
     if (file->binary && id <= binary_function_count(file->binary)) {
@@ -136,7 +141,7 @@ uint32_t catalog_function(struct catalog_file *file, uint32_t id, struct trace_w
         stand_in = xasprintf("%s#%" PRIu32, path_base(file->path), id);
         function = (struct trace_function){.name = stand_in, .symbol = "", .xray_id = id};
     }
-    function.object = file->object;
+    function.object = catalog_object(file, writer);
     number = trace_writer_add_function(writer, &function);
     index_put(&file->functions, id, number);
     return number;

@@ -48,6 +48,8 @@ static inline struct catalog_file *catalog_find(const struct catalog *catalog, u
     return (struct catalog_file *)map_get(&catalog->tokens, token);
 }
 
+// The file's number among the recording's objects.
+uint32_t catalog_object(struct catalog_file *file, struct trace_writer *writer);
 // The number in the recording of function `id`, from 1 to id_count.
 uint32_t catalog_function(struct catalog_file *file, uint32_t id, struct trace_writer *writer);
 void catalog_free(struct catalog *catalog);

@@ -199,6 +199,14 @@ static void take_name(struct tracee_thread *thread, const struct buffer *buffer)
     memcpy(thread->name, buffer->header->name, sizeof buffer->header->name);
 }
 
+static void number_thread(struct collector *collector, const struct tracee *tracee,
+                          struct tracee_thread *thread)
+{
+    thread->number = trace_writer_add_thread(collector->writer, &thread->facts);
+    if (tracee->pid && collector->thread_numbered)
+        collector->thread_numbered(collector->thread_listener, thread->facts.tid, thread);
+}
+
 struct tracee_thread *tracee_thread(struct collector *collector, struct tracee *tracee,
                                     const struct buffer *buffer)
 {
@@ -210,11 +218,22 @@ struct tracee_thread *tracee_thread(struct collector *collector, struct tracee *
     thread->facts = (struct trace_thread){tracee->process, buffer->header->tid, thread->name,
                                           buffer->started, buffer->started};
     take_name(thread, buffer);
-    thread->number = trace_writer_add_thread(collector->writer, &thread->facts);
+    number_thread(collector, tracee, thread);
     pointer_put(&tracee->threads, thread->serial, thread);
     if (tracee->pid)
         pointer_put(&collector->threads_by_tid, thread->facts.tid, thread);
     return thread;
+}
+
+void collector_find_threads(struct collector *collector)
+{
+    SCOPED(buffers_free) struct buffer_list buffers = {0};
+    buffers_scan(&buffers, &collector->view, ANY_ROW, STATE_BIT(SLOT_HELD) | STATE_BIT(SLOT_FULL));
+    for (size_t i = 0; i < buffers.all.count; i++) {
+        struct tracee *tracee = collector_tracee(collector, buffers.all.items[i].row);
+        if (tracee)
+            tracee_thread(collector, tracee, &buffers.all.items[i]);
+    }
 }
 
 static void write_thread(struct collector *collector, struct tracee_thread *thread, uint64_t now)
@@ -398,7 +417,7 @@ static void carry_over(struct collector *collector, struct tracee *tracee, uint6
             continue;
         thread->facts.process = tracee->process;
         thread->facts.start = thread->facts.end = now;
-        thread->number = trace_writer_add_thread(collector->writer, &thread->facts);
+        number_thread(collector, tracee, thread);
         if (thread->stream)
             thread->stream =
                 trace_stream_carry_over(thread->stream, collector->writer, thread->number);

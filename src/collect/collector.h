@@ -101,6 +101,9 @@ struct collector {
     struct trace_losses earlier_losses; // those that earlier epochs have reported
     struct index named_functions;       // by the hash of a name
     uint64_t buffers_read, buffers_missing;
+    // Hears of each number that one of `threads_by_tid` is given. May be NULL.
+    void (*thread_numbered)(void *listener, uint32_t tid, const struct tracee_thread *thread);
+    void *thread_listener;
 };
 
 #define EACH_TRACEE(name, collector)                                                  \
@@ -149,6 +152,9 @@ uint32_t collector_named_function(struct collector *collector, const char *name,
                                   const char *symbol);
 struct tracee_thread *tracee_thread(struct collector *collector, struct tracee *tracee,
                                     const struct buffer *buffer);
+
+// Makes the threads that have handed nothing in yet, and are known only by the buffers they hold.
+void collector_find_threads(struct collector *collector);
 
 // Adds a buffer. A thread's buffers come in order; a sequence number that is skipped is a gap. Open
 // calls in a trie end at `now`.

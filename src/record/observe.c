@@ -3,20 +3,30 @@
 
 #include "record/recorder.h"
 
-static bool wants_switches(const struct record_request *request)
+// The samples of an emulated program would be those of its emulator.
+static uint32_t sample_rate(const struct recorder *recorder)
 {
-    return request->mode >= MODE_TRACE && !request->no_switches;
+    return recorder->foreign.architecture ? 0 : recorder->request->sample_rate;
+}
+
+// In a profile, only samples can tell where a thread waited.
+static bool wants_switches(const struct recorder *recorder)
+{
+    const struct record_request *request = recorder->request;
+    return !request->no_switches &&
+           (request->mode == MODE_PROFILE ? sample_rate(recorder) : request->mode >= MODE_TRACE);
 }
 
 void recorder_observe(struct recorder *recorder, pid_t pid, bool running)
 {
-    struct rings_options options = {.running = running,
-                                    .switches = wants_switches(recorder->request)};
-    recorder->rings = rings_open(pid, &options, &recorder->rings_refusal);
-    if (!recorder->rings)
+    struct rings_options options = {running, wants_switches(recorder), sample_rate(recorder)};
+    struct rings *rings = recorder->rings = rings_open(pid, &options, &recorder->rings_refusal);
+    if (!rings)
         return;
-    if (options.switches)
-        waits_listen(&recorder->waits, recorder->rings, &recorder->collector, &recorder->timebase);
+    if (options.switches && recorder->request->mode >= MODE_TRACE)
+        waits_listen(&recorder->waits, rings, &recorder->collector, &recorder->timebase);
+    if (options.sample_rate)
+        recorder->sampler = sampler_new(rings, &options, &recorder->collector, &recorder->timebase);
 }
 
 void recorder_drain_kernel(struct recorder *recorder, bool final)
@@ -29,15 +39,15 @@ void recorder_drain_kernel(struct recorder *recorder, bool final)
 void recorder_note_kernel(struct recorder *recorder)
 {
     struct trace_writer *writer = recorder->collector.writer;
-    if (!wants_switches(recorder->request))
-        return;
-    if (!recorder->rings) {
-        SCOPED(free_pointer)
-        char *sentence =
-            xasprintf("cannot record context switches: %s", recorder->rings_refusal.message);
-        trace_writer_note(writer, sentence);
-    }
-    uint64_t lost = rings_status(recorder->rings).lost_records;
+    bool switches = wants_switches(recorder);
+    sampler_write(recorder->sampler);
+    if (!recorder->rings && (switches || sample_rate(recorder)))
+        trace_writer_missing(writer,
+                             !sample_rate(recorder) ? "context switches"
+                             : switches             ? "samples and context switches"
+                                                    : "samples",
+                             "%s", recorder->rings_refusal.message);
+    uint64_t lost = switches ? rings_status(recorder->rings).lost_records : 0;
     if (lost)
         trace_writer_missing(
             writer, "context switches",

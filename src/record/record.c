@@ -246,11 +246,11 @@ static bool conclude(struct recorder *recorder, struct error *err)
         now = recorder_capture(recorder, &buffers);
         recorder->faults |= recorder->host.view.header->faults;
     }
-    int refusal = request->pid ? attach_refusal(request->pid, recorder->control_at) : 0;
+    int refusal = recorder->control_at ? attach_refusal(request->pid, recorder->control_at) : 0;
     if (refusal)
         error_set(&recorder->failure, ERR_IO, "process %d could not map %s: %s", request->pid,
                   recorder->host.path, strerror(refusal));
-    if (request->pid)
+    if (recorder->control_at)
         attach_leave(&recorder->host, request->pid, recorder->control_at);
     EACH_TRACEE (tracee, &recorder->collector)
         if (tracee->pid)
@@ -263,6 +263,8 @@ static bool conclude(struct recorder *recorder, struct error *err)
         written = error_errno(err, "cannot write %s", recorder->result->output.path);
     recorder->result->written = written;
     recorder->result->empty = why_empty(recorder);
+    recorder->result->no_sleds =
+        !recorder->collector.catalog.tokens.count && !recorder->child_has_runtime;
     if (written && recorder->failure.kind)
         *err = recorder->failure;
     return !err->kind;
@@ -289,8 +291,15 @@ static bool record_running(struct recorder *recorder, struct error *err)
     signals_handle(0, &recorder->host.view.header->doorbell);
     recorder_observe(recorder, request->pid, true);
     SCOPED(free_pointer) char *command = proc_command(request->pid);
-    if (!attach_enter(&recorder->host, catalog, &request->choice, request->pid,
-                      recorder->control_at, err))
+    if (!recorder->control_at && !recorder->sampler)
+        return error_set(
+            err, ERR_DATA,
+            "process %d has no Fluoro runtime, and is not sampled: %s. Build its program "
+            "with `fluoro cc`, or start it under `fluoro record`",
+            request->pid,
+            request->sample_rate ? recorder->rings_refusal.message : "--sample-rate is off");
+    if (recorder->control_at && !attach_enter(&recorder->host, catalog, &request->choice,
+                                              request->pid, recorder->control_at, err))
         return false;
     if (!open_output(recorder, command, err)) {
         attach_leave(&recorder->host, request->pid, recorder->control_at);
@@ -372,6 +381,7 @@ bool record_run(struct record_request *request, struct record_result *result, st
     close_fd(&recorder.listeners[1]);
     foreign_free(&recorder.foreign);
     triggers_free(&recorder.triggers);
+    sampler_free(&recorder.sampler);
     rings_close(&recorder.rings);
     waits_free(&recorder.waits);
     collector_free(&recorder.collector);

@@ -15,6 +15,7 @@ struct record_request {
     size_t keep;
     bool lossless; // an attached trace waits for buffers, as a launched one always does
     bool no_switches;
+    uint32_t sample_rate; // 0 for none
     struct choice choice;
     const char *options; // the above, as the user would type them
 
@@ -35,7 +36,8 @@ struct record_result {
     int wait_status; // of the program that was started; 0 after attaching
     int exec_error;  // the errno, if it could not be run
     bool died;       // a traced process ended with no word
-    // Why the recording is empty and what to do about it, or NULL.
+    bool no_sleds;   // nothing that ran could have been traced
+    // Why the recording has no calls and what to do about it, or NULL.
     const char *empty;
 };
 

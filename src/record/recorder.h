@@ -4,6 +4,7 @@
 #include "collect/host.h"
 #include "record/control/budget.h"
 #include "record/control/foreign.h"
+#include "record/kernel/sampler.h"
 #include "record/record.h"
 #include "record/triggers.h"
 
@@ -18,6 +19,7 @@ struct recorder {
     struct rings *rings; // NULL if the kernel refused, which `rings_refusal` then explains
     struct error rings_refusal;
     struct waits waits;
+    struct sampler *sampler; // NULL if there are no samples
     struct triggers triggers;
     struct budget budget;
     int output;
@@ -45,7 +47,8 @@ void recorder_end_tracee(struct recorder *recorder, struct tracee *tracee, uint6
 void recorder_observe(struct recorder *recorder, pid_t pid, bool running);
 // Hands the records that have come to their consumers. With `final`, what is going on ends now.
 void recorder_drain_kernel(struct recorder *recorder, bool final);
-// Says in the recording what the kernel refused or dropped.
+// Once for each file, after the tracees: writes the samples, and what the kernel refused or
+// dropped.
 void recorder_note_kernel(struct recorder *recorder);
 
 // watch.c: notices new tracees and those that have gone.

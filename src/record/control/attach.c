@@ -41,10 +41,8 @@ bool attach_locate(struct catalog *catalog, pid_t pid, uint64_t *control_at, str
             return sandbox_allows_recording(pid, err);
         }
     }
-    return error_set(err, ERR_DATA,
-                     "process %d has no Fluoro runtime; build its program with `fluoro cc`, or "
-                     "start it under `fluoro record`",
-                     pid);
+    *control_at = 0;
+    return true;
 }
 
 struct entering {

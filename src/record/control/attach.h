@@ -5,7 +5,7 @@
 #include "collect/host.h"
 #include "record/control/choice.h"
 
-// The address of the runtime's control block in the process.
+// The address of the runtime's control block in the process, or 0 if it has no runtime.
 bool attach_locate(struct catalog *catalog, pid_t pid, uint64_t *control_at, struct error *err);
 bool attach_enter(const struct host *host, struct catalog *catalog, struct choice *choice,
                   pid_t pid, uint64_t control_at, struct error *err);

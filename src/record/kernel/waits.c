@@ -4,18 +4,6 @@
 
 enum { RING_SIZE = 1 << 18 };
 
-// A thread that has handed nothing in yet is known only by the buffer that it holds.
-static void look_for_threads(struct collector *collector)
-{
-    SCOPED(buffers_free) struct buffer_list buffers = {0};
-    buffers_scan(&buffers, &collector->view, ANY_ROW, STATE_BIT(SLOT_HELD) | STATE_BIT(SLOT_FULL));
-    for (size_t i = 0; i < buffers.all.count; i++) {
-        struct tracee *tracee = collector_tracee(collector, buffers.all.items[i].row);
-        if (tracee)
-            tracee_thread(collector, tracee, &buffers.all.items[i]);
-    }
-}
-
 static void take(void *context, uint32_t tid, const struct trace_wait *in_ns)
 {
     struct waits *waits = context;
@@ -31,7 +19,7 @@ static void take(void *context, uint32_t tid, const struct trace_wait *in_ns)
         return;
     }
     if (!pointer_get(&collector->threads_by_tid, tid) && !waits->looked) {
-        look_for_threads(collector);
+        collector_find_threads(collector);
         waits->looked = true;
     }
     const struct tracee_thread *thread = pointer_get(&collector->threads_by_tid, tid);

@@ -1,0 +1,127 @@
+#include "record/kernel/backtrace.h"
+
+#include <string.h>
+#include <sys/uio.h>
+
+#include "symbols/code.h"
+
+struct walk {
+    struct spaces *spaces;
+    struct space *space;
+    struct live_pages *live;
+    uint32_t pid;
+    const struct kernel_sample *sample;
+    bool left_copy; // something has been read from the running process
+};
+
+void live_pages_expire(struct live_pages *live)
+{
+    memset(live->tags, 0, sizeof live->tags);
+}
+
+static bool read_live(struct live_pages *live, uint32_t pid, uint64_t address, uint64_t *word)
+{
+    uint64_t offset = address % LIVE_PAGE_SIZE, page = address - offset;
+    size_t slot = page / LIVE_PAGE_SIZE % LIVE_PAGES;
+    if (live->tags[slot].address != page || live->tags[slot].pid != pid) {
+        struct iovec ours = {live->bytes[slot], LIVE_PAGE_SIZE};
+        struct iovec theirs = {(void *)(uintptr_t)page, LIVE_PAGE_SIZE};
+        live->tags[slot].address = page;
+        live->tags[slot].pid = pid;
+        live->tags[slot].readable =
+            process_vm_readv((pid_t)pid, &ours, 1, &theirs, 1, 0) == LIVE_PAGE_SIZE;
+    }
+    if (!live->tags[slot].readable || offset % sizeof *word)
+        return false;
+    memcpy(word, live->bytes[slot] + offset, sizeof *word);
+    return true;
+}
+
+static bool read_stack(void *context, uint64_t address, uint64_t *word)
+{
+    struct walk *walk = context;
+    const struct kernel_sample *sample = walk->sample;
+    uint64_t offset = address - sample->state->registers[REGISTER_SP];
+    if (likely(offset < sample->stack_size && sample->stack_size - offset >= sizeof *word)) {
+        memcpy(word, sample->stack + offset, sizeof *word);
+        return true;
+    }
+    walk->left_copy = true;
+    return read_live(walk->live, walk->pid, address, word);
+}
+
+// The only place where an address of the process becomes a point. A return address stands for the
+// call before it, which may be its function's last instruction.
+static struct code_point *point_at(const struct walk *walk, uint64_t pc, bool is_return)
+{
+    return space_point(walk->spaces, walk->space, pc - is_return);
+}
+
+// A landing block that the runtime has mapped has no rules. It is known by its caller, a sled.
+static bool leave_landing(struct walk *walk, struct machine_state *state,
+                          const struct stack_memory *memory)
+{
+    struct machine_state caller = *state;
+    const struct code_point *point =
+        unwind_leaf(&caller, memory) == UNWIND_CALLER ? point_at(walk, caller.pc, true) : NULL;
+    if (point && point->is_probe)
+        *state = caller;
+    return point && point->is_probe;
+}
+
+static bool could_call(const struct code_point *caller, const struct code_point *callee)
+{
+    if (!caller->file->entry || (caller->callee && caller->callee->file == callee->file &&
+                                 caller->callee->function == callee->function))
+        return true;
+    uint64_t target = binary_call_target(caller->file->entry->binary, caller->address + 1);
+    return !target || (caller->file == callee->file && target == callee->function);
+}
+
+// Returns how many of the innermost frames are a probe's. A signal handler that interrupts a probe
+// is the program's own code.
+static size_t unwind(struct backtrace *trace, struct walk *walk)
+{
+    const struct stack_memory memory = {read_stack, walk};
+    struct machine_state state = *walk->sample->state;
+    struct code_point *point = point_at(walk, state.pc, false);
+    size_t copied = 0, probe_frames = 0;
+    bool in_handler = false;
+    enum unwind_result result = UNWIND_STUCK;
+    while (point && trace->count < BACKTRACE_FRAMES) {
+        trace->frames[trace->count++] = point;
+        copied = walk->left_copy ? copied : trace->count;
+        probe_frames = point->is_probe && !in_handler ? trace->count : probe_frames;
+        bool landed = !point->rule && trace->count == 1 && leave_landing(walk, &state, &memory);
+        result = landed ? UNWIND_CALLER : unwind_step(point->rule, &state, &memory);
+        if (result == UNWIND_OUTERMOST || result == UNWIND_STUCK)
+            break;
+        // The kernel's trampoline, to which a handler returns, is no caller.
+        in_handler |= result == UNWIND_INTERRUPTED;
+        trace->count -= result == UNWIND_INTERRUPTED && trace->count > 1;
+        struct code_point *caller = point_at(walk, state.pc, result == UNWIND_CALLER);
+        if (caller && !walk->left_copy)
+            caller->callee = point;
+        else if (caller && result == UNWIND_CALLER && !could_call(caller, point))
+            break;
+        point = caller;
+    }
+    trace->cut = result != UNWIND_OUTERMOST;
+    if (trace->cut && trace->count < BACKTRACE_FRAMES)
+        trace->count = MIN(trace->count, copied);
+    return MIN(probe_frames, trace->count);
+}
+
+void backtrace_take(struct backtrace *trace, struct spaces *spaces, struct live_pages *live,
+                    uint32_t pid, const struct kernel_sample *sample)
+{
+    trace->count = 0;
+    trace->cut = true;
+    struct walk walk = {spaces, spaces_find(spaces, pid), live, pid, sample, false};
+    size_t probe_frames = sample->state ? unwind(trace, &walk) : 0;
+    trace->in_probe = probe_frames > 0;
+    trace->count -= probe_frames;
+    if (probe_frames)
+        memmove(trace->frames, trace->frames + probe_frames,
+                trace->count * sizeof(struct code_point *));
+}

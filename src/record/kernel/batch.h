@@ -1,0 +1,77 @@
+// What the sampler gathers (sampler.c) and then writes (batch.c).
+#pragma once
+
+#include "record/kernel/backtrace.h"
+#include "record/kernel/sampler.h"
+
+// A thread from its start or exec to its end or next exec. Times are those of the rings.
+struct sampled_thread {
+    uint32_t serial, pid, tid, parent_pid;
+    uint32_t origin; // see struct kernel_sample; 0 until it is sampled
+    char name[16];
+    uint64_t born, died; // 0 if it was not seen to
+    uint64_t last_batch; // the number of the last batch that refers to it
+
+    uint64_t since; // the times below count from here
+    uint64_t blocked, preempted;
+    uint64_t waits_from; // 0 while it runs
+    bool is_preempted;
+
+    uint32_t number, process; // in the recording, or TRACE_NONE
+    bool is_untraced;         // the row is the sampler's own, and not the collector's
+};
+
+// What a node holds in place of a point's number. The first stands at a root, the others at a leaf.
+enum { POINT_CUT = INT32_MAX - 2, POINT_KERNEL, POINT_PROBE };
+
+struct stack_node {
+    uint32_t parent, point;
+};
+
+struct batch_sample {
+    struct sampled_thread *thread;
+    uint64_t time; // in ticks; 0 in a profile
+    uint32_t node, count;
+};
+
+// Zero is empty.
+struct batch {
+    VECTOR(struct stack_node) nodes;
+    VECTOR(struct batch_sample) samples;
+    struct index node_at;   // by parent and point
+    struct index sample_at; // in a profile, by thread and node
+};
+
+// The collector gave this number to a thread that was running at `time`, in ticks.
+struct numbering {
+    uint32_t tid, number, process;
+    uint32_t earlier; // the last one with the same tid, or NO_INDEX
+    uint64_t time;
+};
+
+struct sampler {
+    struct rings *rings;
+    struct rings_options options;
+    struct collector *collector;
+    const struct timebase *timebase;
+    uint64_t started, drained; // when sampling began, and up to when records have been taken
+    uint64_t count, written_losses, batch_number;
+
+    struct spaces spaces;
+    struct live_pages live;
+    struct backtrace trace;
+    struct batch current, previous;
+
+    VECTOR(struct sampled_thread *) threads; // living, or in a batch
+    struct pointer_map living;               // by tid
+    uint32_t next_serial;
+    VECTOR(struct numbering) numberings; // since the last write
+    struct index numbering_at;           // by tid: the last
+    struct index untraced_processes;     // by pid: the sampler's own row
+    struct index functions;              // by a hash of the file and the function: its number
+};
+
+// Writes both batches, and each thread's times.
+void batches_write(struct sampler *sampler);
+// Counts a thread's wait up to `now`, if it is in one.
+void sampled_thread_settle(struct sampled_thread *thread, uint64_t now);

@@ -1,0 +1,46 @@
+// The code that each process has mapped, kept in step with the kernel's records. Since those come
+// in time order, a sample meets the libraries that were loaded when it was taken.
+#pragma once
+
+#include "base/index.h"
+#include "collect/catalog.h"
+#include "record/kernel/rings.h"
+#include "symbols/unwind.h"
+
+// A file with code, or all memory that has no file.
+struct code_file {
+    char *path; // as the process knows it; empty for memory with no file
+    uint64_t inode;
+    struct catalog_file *entry; // NULL if it cannot be read
+    bool sought, is_program;
+    struct pointer_map points; // by offset
+};
+
+// One address in a file, with all that unwinding needs to know of it. Memory for these grows with
+// the code that has been seen running, and no further.
+struct code_point {
+    struct code_file *file;
+    uint32_t number;            // from 0, among all points
+    uint64_t address, function; // at link time; `function` is where its function begins
+    struct unwind_rule *rule;   // NULL if there is none
+    bool is_probe;
+    const struct code_point *callee; // where a call from here was last seen to lead
+};
+
+// Set `catalog`, and zero the rest.
+struct spaces {
+    struct catalog *catalog;
+    struct pointer_map by_pid; // to struct space
+    VECTOR(struct code_file *) files;
+    VECTOR(struct code_point *) points;
+};
+
+struct space;
+
+// A consumer of the rings, whose context is a struct spaces.
+void spaces_take(void *context, const struct kernel_record *record);
+// A process's mappings, which are read from /proc if no record has told of them.
+struct space *spaces_find(struct spaces *spaces, uint32_t pid);
+// NULL if the process has no code at `address`.
+struct code_point *space_point(struct spaces *spaces, struct space *space, uint64_t address);
+void spaces_free(struct spaces *spaces);
