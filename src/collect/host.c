@@ -4,12 +4,14 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <linux/futex.h>
+#include <linux/magic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/random.h>
 #include <sys/resource.h>
+#include <sys/statfs.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
@@ -49,26 +51,45 @@ static struct arena_layout plan(uint64_t memory, uint64_t allowed)
     return arena_plan(processes, buffers, size);
 }
 
+// To open our descriptors, a process has to see our /proc and have all the privileges that we have.
 static bool can_open_our_files(pid_t guest)
 {
-    struct stat owner = proc_stat(guest, "fd");
+    struct proc_rights its = proc_rights(guest), ours = proc_rights(getpid());
     struct stat root = proc_stat(guest, "root/proc"), our_root = proc_stat(getpid(), "root/proc");
-    return owner.st_uid == geteuid() && owner.st_gid == getegid() &&
-           root.st_dev == our_root.st_dev &&
+    return its.user == ours.user && its.group == ours.group &&
+           !(ours.capabilities & ~its.capabilities) && root.st_dev == our_root.st_dev &&
            proc_stat(guest, "ns/user").st_ino == proc_stat(getpid(), "ns/user").st_ino;
 }
 
+// A file on a disk would not do: the program would wait for that disk whenever it wrote a buffer.
 static bool open_named(struct host *host, pid_t guest, struct error *err)
 {
-    host->path = xasprintf("/dev/shm/fluoro-%" PRIx64, host->nonce);
-    SCOPED(free_pointer) char *path = xasprintf("/proc/%d/root%s", guest, host->path);
-    host->fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    static const char *const folders[] = {"/dev/shm", "/run", "/tmp", ""};
+    SCOPED(free_pointer) char *root = xasprintf("/proc/%d/root", proc_living_thread(guest));
+    for (size_t i = 0; i < COUNT_OF(folders) && host->fd < 0; i++) {
+        SCOPED(free_pointer) char *folder = xasprintf("%s%s", root, folders[i]);
+        SCOPED(free_pointer) char *path = xasprintf("%s/fluoro-%" PRIx64, folder, host->nonce);
+        struct statfs system;
+        if (statfs(folder, &system) == 0 && system.f_type == TMPFS_MAGIC)
+            host->fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+        if (host->fd >= 0) {
+            host->path = xstrdup(path + strlen(root));
+            host->temporary = xstrdup(path);
+        }
+    }
+    char jail[PATH_MAX] = "";
+    if (host->fd < 0 && readlink(root, jail, sizeof jail - 1) > 1)
+        return error_set(err, ERR_IO,
+                         "process %d is in the chroot %.300s, where it can reach no memory to "
+                         "share; mount a tmpfs on %.300s/dev/shm",
+                         guest, jail, jail);
     if (host->fd < 0)
-        return error_errno(err, "cannot create %s for process %d", host->path, guest);
-    host->temporary = xstrdup(path);
-    struct stat owner = proc_stat(guest, "");
-    return fchown(host->fd, owner.st_uid, (gid_t)-1) == 0 ||
-           error_errno(err, "cannot give %s to the owner of process %d", host->path, guest);
+        return error_set(err, ERR_IO,
+                         "process %d cannot open the recorder's memory, and has no writable tmpfs "
+                         "in which to share some; mount one on its /dev/shm",
+                         guest);
+    return fchown(host->fd, proc_rights(guest).user, (gid_t)-1) == 0 ||
+           error_errno(err, "cannot give %s to the user of process %d", host->path, guest);
 }
 
 static bool open_nameless(struct host *host, struct error *err)

@@ -1,5 +1,6 @@
 #include "collect/proc.h"
 
+#include <ctype.h>
 #include <dirent.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -12,17 +13,27 @@
 
 #include "base/memory.h"
 
-struct proc_ids proc_threads(pid_t pid)
+static struct proc_ids list_ids(const char *path)
 {
-    struct proc_ids threads = {0};
-    SCOPED(free_pointer) char *path = xasprintf("/proc/%d/task", pid);
+    struct proc_ids ids = {0};
     DIR *folder = opendir(path);
     for (const struct dirent *entry; folder && (entry = readdir(folder));)
-        if (entry->d_name[0] != '.')
-            vector_push(&threads, (pid_t)strtol(entry->d_name, NULL, 10));
+        if (isdigit((unsigned char)entry->d_name[0]))
+            vector_push(&ids, (pid_t)strtol(entry->d_name, NULL, 10));
     if (folder)
         closedir(folder);
-    return threads;
+    return ids;
+}
+
+struct proc_ids proc_processes(void)
+{
+    return list_ids("/proc");
+}
+
+struct proc_ids proc_threads(pid_t pid)
+{
+    SCOPED(free_pointer) char *path = xasprintf("/proc/%d/task", pid);
+    return list_ids(path);
 }
 
 void proc_ids_free(struct proc_ids *ids)
@@ -30,11 +41,25 @@ void proc_ids_free(struct proc_ids *ids)
     free(ids->items);
 }
 
+// The number at `place`, from 0, in a line of /proc/PID/status.
+static uint64_t status_number(pid_t pid, const char *field, unsigned place, int base)
+{
+    char text[16384]; // the list of groups comes before most fields, and can be long
+    SCOPED(free_pointer) char *label = xasprintf("\n%s:", field);
+    char *at = proc_read(text, sizeof text, "/proc/%d/status", pid) ? strstr(text, label) : NULL;
+    if (!at)
+        return 0;
+    uint64_t number = strtoull(at + strlen(label), &at, base);
+    while (place--)
+        number = strtoull(at, &at, base);
+    return number;
+}
+
 static bool has_no_memory(pid_t tid)
 {
     char path[32], target;
     snprintf(path, sizeof path, "/proc/%d/exe", tid);
-    return readlink(path, &target, 1) < 0 && !proc_status(tid, "VmSize");
+    return readlink(path, &target, 1) < 0 && !status_number(tid, "VmSize", 0, 10);
 }
 
 pid_t proc_living_thread(pid_t pid)
@@ -88,11 +113,17 @@ struct stat proc_stat(pid_t pid, const char *name)
 
 long proc_status(pid_t pid, const char *field)
 {
-    char text[16384]; // the list of groups comes before most fields, and can be long
-    SCOPED(free_pointer) char *label = xasprintf("\n%s:", field);
-    const char *line =
-        proc_read(text, sizeof text, "/proc/%d/status", pid) ? strstr(text, label) : NULL;
-    return line ? strtol(line + strlen(label), NULL, 10) : 0;
+    bool is_of_memory = strncmp(field, "Vm", 2) == 0;
+    return (long)status_number(is_of_memory ? proc_living_thread(pid) : pid, field, 0, 10);
+}
+
+struct proc_rights proc_rights(pid_t pid)
+{
+    enum { FOR_FILES = 3 }; // after the real, the effective and the saved id
+    pid = proc_living_thread(pid);
+    return (struct proc_rights){(uid_t)status_number(pid, "Uid", FOR_FILES, 10),
+                                (gid_t)status_number(pid, "Gid", FOR_FILES, 10),
+                                status_number(pid, "CapEff", 0, 16)};
 }
 
 // Finds a field of /proc/PID/stat. The second is the name, in parentheses, and may hold anything.
@@ -156,10 +187,18 @@ char *proc_command(pid_t pid)
     return xstrdup(text);
 }
 
+void mapping_set_path(struct mapping *mapping, const char *shown)
+{
+    static const char deleted[] = " (deleted)";
+    size_t length = strcspn(shown, "\n"), suffix = sizeof deleted - 1;
+    mapping->deleted = length > suffix && memcmp(shown + length - suffix, deleted, suffix) == 0;
+    snprintf(mapping->path, sizeof mapping->path, "%.*s",
+             (int)(length - (mapping->deleted ? suffix : 0)), shown);
+}
+
 // A line reads START-END PERMISSIONS OFFSET DEVICE INODE PATH.
 static bool parse_mapping(char *line, struct mapping *mapping)
 {
-    static const char deleted[] = " (deleted)";
     char *at;
     mapping->start = strtoull(line, &at, 16);
     mapping->end = strtoull(at + 1, &at, 16);
@@ -167,13 +206,11 @@ static bool parse_mapping(char *line, struct mapping *mapping)
     if (!offset || !path)
         return false;
     mapping->writable = at[2] == 'w';
+    mapping->executable = at[3] == 'x';
     mapping->offset = strtoull(offset, &at, 16);
     at = strchr(at + 1, ' ');
     mapping->inode = at ? strtoull(at, NULL, 10) : 0;
-    size_t length = strcspn(path, "\n"), suffix = sizeof deleted - 1;
-    mapping->deleted = length > suffix && memcmp(path + length - suffix, deleted, suffix) == 0;
-    snprintf(mapping->path, sizeof mapping->path, "%.*s",
-             (int)(length - (mapping->deleted ? suffix : 0)), path);
+    mapping_set_path(mapping, path);
     return true;
 }
 

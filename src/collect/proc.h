@@ -16,6 +16,7 @@ struct proc_ids {
     size_t count, capacity;
 };
 
+struct proc_ids proc_processes(void);
 struct proc_ids proc_threads(pid_t pid);
 void proc_ids_free(struct proc_ids *ids);
 // Once a process's first thread has ended, its memory and its files show only under the id of
@@ -32,8 +33,15 @@ bool proc_read_all(pid_t pid, const char *name, struct bytes *content);
 struct stat proc_stat(pid_t pid, const char *name);
 // A number from /proc/PID/status, such as "PPid" or "Tgid"; 0 on failure.
 long proc_status(pid_t pid, const char *field);
+// What decides which files a process may open.
+struct proc_rights {
+    uid_t user;
+    gid_t group;
+    uint64_t capabilities;
+};
+struct proc_rights proc_rights(pid_t pid);
 // A number from /proc/PID/stat, by its place as proc(5) counts them; 0 on failure.
-enum proc_stat_field { STAT_FLAGS = 9, STAT_EXIT_CODE = 52 };
+enum proc_stat_field { STAT_FLAGS = 9, STAT_CODE_START = 26, STAT_EXIT_CODE = 52 };
 uint64_t proc_stat_field(pid_t pid, enum proc_stat_field field);
 // Whether a thread exists, and is neither running nor ready to.
 bool proc_sleeps(pid_t tid);
@@ -45,10 +53,12 @@ char *proc_command(pid_t pid);
 
 struct mapping {
     uint64_t start, end, offset, inode;
-    bool writable, deleted;
+    bool writable, executable, deleted;
     char path[PATH_MAX];
 };
 
+// Sets `path` and `deleted` from a path as the kernel shows it.
+void mapping_set_path(struct mapping *mapping, const char *shown);
 // Finds the first file mapping of which `accept` approves.
 bool proc_find_mapping(pid_t pid, bool (*accept)(const struct mapping *, const void *wanted),
                        const void *wanted, struct mapping *found);

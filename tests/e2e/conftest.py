@@ -22,6 +22,12 @@ def steps(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def confined(tmp_path_factory):
+    """tests/programs/record/confined.c, built with sleds."""
+    return Project(tmp_path_factory.mktemp("confined")).build("record/confined.c", "-pthread")
+
+
+@pytest.fixture(scope="session")
 def drivers(tmp_path_factory):
     """tests/programs/xray_api/driver.cc, for each compiler and runtime."""
     return Drivers(tmp_path_factory.mktemp("drivers"))

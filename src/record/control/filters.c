@@ -97,8 +97,12 @@ bool filters_read(pid_t tid, struct filters *filters, struct error *err)
             return error_set(err, ERR_IO, "thread %d is in a write that this would cut short", tid);
         usleep(TRANSFER_POLL_US);
     }
-    if (ptrace(PTRACE_SEIZE, tid, NULL, NULL) != 0)
-        return !proc_status(tid, "VmSize") || error_errno(err, "thread %d cannot be traced", tid);
+    struct error refusal;
+    if (ptrace(PTRACE_SEIZE, tid, NULL, NULL) != 0) {
+        error_errno(&refusal, "thread %d cannot be traced", tid);
+        bool has_ended = proc_living_thread(tid) != tid || !proc_status(tid, "VmSize");
+        return has_ended || error_set(err, ERR_IO, "%s", refusal.message);
+    }
     ptrace(PTRACE_INTERRUPT, tid, NULL, NULL);
     int status;
     if (waitpid(tid, &status, __WALL) != tid || !WIFSTOPPED(status))

@@ -1,0 +1,43 @@
+"""Runs tests/programs/record/confined.c, and attaches to it."""
+
+import os
+from contextlib import contextmanager
+
+import pytest
+from live import expect_line, go_on, recording, running, until
+
+NOBODY = 65534
+as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can set this up")
+
+
+@contextmanager
+def unharmed(project, *command, **options):
+    """The program while it works. Afterwards it must run to its end."""
+    with running(project, *command, **options) as program:
+        expect_line(program.stdout, "up")
+        yield program
+        if program.poll() is None:
+            go_on(program)
+        assert (program.wait(60), program.stdout.read()) == (0, "done\n")
+
+
+def has_calls(project, pid, function="work"):
+    if project.fluoro("snapshot", pid, status=None).returncode:
+        return False
+    return bool(project.functions("fluoro-snapshot.data").get(function, {}).get("calls"))
+
+
+def attach(project, pid, *arguments, function="work", **options):
+    """Records until there are calls, and returns what `record` said."""
+    with recording(project, "-p", pid, *arguments, **options) as recorder:
+        expect_line(recorder.stderr, "attached")
+        until(lambda: recorder.poll() is not None or has_calls(project, recorder.pid, function))
+        recorder.terminate()
+        said = recorder.stderr.read()
+        assert recorder.wait(60) == 0, said
+    assert project.functions()[function]["calls"] > 0
+    return said
+
+
+def refusal(project, pid, *arguments):
+    return project.record("-p", pid, "--for", "30s", *arguments, status=125).stderr

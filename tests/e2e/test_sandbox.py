@@ -1,0 +1,84 @@
+"""A process under seccomp is recorded if its filter allows that, and is otherwise left alone."""
+
+import re
+
+import pytest
+from confinement import as_root, attach, has_calls, refusal, unharmed
+from harness import FLUORO, ROOT, Project
+from live import expect_line, go_on, recording, until
+
+
+@pytest.fixture(scope="module")
+def numbers(tmp_path_factory):
+    """Each system call's number, by name."""
+    text = Project(tmp_path_factory.mktemp("numbers")).run(
+        "gcc", "-E", "-dM", "-xc", "-", input="#include <sys/syscall.h>"
+    )
+    return dict(re.findall(r"#define __NR_(\w+) (\d+)", text.stdout))
+
+
+def documented():
+    text = (ROOT / "docs/guarantees.md").read_text()
+    return re.findall(r"\w+", text.split("## Sandboxes")[1].split("```")[1])
+
+
+def allowing(numbers, names):
+    return ["allow", " ".join(numbers[name] for name in names)]
+
+
+def test_the_documented_calls_are_those_that_are_tried():
+    table = (ROOT / "src/format/system_calls.h").read_text()
+    assert documented() == sorted(set(re.findall(r"(?:NEEDED|OPTIONAL)\((\w+),", table)))
+
+
+@pytest.mark.parametrize("mode", ["profile", "count", "trace", "flight"])
+def test_the_documented_calls_are_enough(project, confined, numbers, mode):
+    with recording(project, "--mode", mode, confined, *allowing(numbers, documented())) as recorder:
+        expect_line(recorder.stdout, "up")
+        go_on(recorder)
+        assert recorder.wait(60) == 0, recorder.stderr.read()
+    assert project.functions()["work_once"]["calls"] == 4
+
+
+@as_root
+@pytest.mark.parametrize("mode", ["profile", "count", "trace", "flight"])
+def test_they_are_enough_to_attach_and_to_lose_the_recorder(project, confined, numbers, mode):
+    with unharmed(project, confined, *allowing(numbers, documented())) as program:
+        attach(project, program.pid, "--mode", mode)
+        with recording(project, "-p", program.pid, "--mode", mode) as recorder:
+            expect_line(recorder.stderr, "attached")
+            until(lambda: has_calls(project, recorder.pid))
+            recorder.kill()
+
+
+@as_root
+def test_a_refusal_names_what_to_allow(project, confined, numbers):
+    fewer = [name for name in documented() if name not in ("flock", "tgkill")]
+    with unharmed(project, confined, *allowing(numbers, fewer)) as program:
+        said = refusal(project, program.pid)
+    assert "seccomp" in said
+    assert said.endswith("Allow flock, tgkill\n")
+    with unharmed(project, confined, "refuse", numbers["mremap"]) as program:
+        assert refusal(project, program.pid).endswith("Allow mremap\n")
+    assert not list(project.folder.iterdir())
+
+
+@as_root
+def test_a_containers_filter_from_outside(project, confined, numbers):
+    with unharmed(project, confined, "refuse", numbers["mount"], "leader") as program:
+        attach(project, program.pid)
+
+
+def test_a_containers_filter_from_inside(project, confined, numbers):
+    script = f"""mkfifo in out; {confined} <in >out & exec 3>in 4<out; read up <&4
+        {FLUORO} record -p $! --for 100ms || exit; echo >&3; wait $!"""
+    project.run(confined, "refuse", numbers["ptrace"], "exec", "sh", "-c", script)
+    assert project.json("report")["incomplete"] == []
+
+
+def test_a_filter_that_cannot_be_read_is_not_trusted(project, confined, numbers):
+    with unharmed(project, confined, "nocaps", "refuse", numbers["mount"]) as program:
+        command = ["nocaps", "refuse", numbers["swapon"], "exec", FLUORO, "record", "-p"]
+        said = project.run(confined, *command, program.pid, status=125).stderr
+    assert "cannot be checked" in said
+    assert ", ".join(documented()) in said
