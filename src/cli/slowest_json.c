@@ -1,11 +1,17 @@
 #include <stdlib.h>
 
+#include "analysis/calls/causes.h"
 #include "analysis/profile/notices.h"
 #include "analysis/walk/instants.h"
 #include "analysis/walk/saturate.h"
 #include "cli/slowest_output.h"
 #include "cli/text/call_text.h"
 #include "format/histogram.h"
+
+static const struct {
+    const char *key;
+    double fraction;
+} quantiles[] = {{"p50_ns", 0.5}, {"p90_ns", 0.9}, {"p99_ns", 0.99}};
 
 static void write_split(struct json *json, bool known, uint64_t total, struct off_processor off)
 {
@@ -23,7 +29,7 @@ static void write_callers(struct json *json, const struct slowest_findings *f, u
         vector_push(&path, callers[at].function);
     json_begin_array(json, "callers");
     while (path.count)
-        json_string(json, NULL, f->profile->trace->functions[path.items[--path.count]].name);
+        json_string(json, NULL, f->trace->functions[path.items[--path.count]].name);
     json_end_array(json);
     free(path.items);
 }
@@ -33,7 +39,7 @@ static void write_callee(struct json *json, const struct slowest_findings *f,
 {
     const struct slow_callee *callee = &f->slowest.callees.items[call->first_callee + index];
     json_begin_object(json, NULL);
-    json_string(json, "name", f->profile->trace->functions[callee->function].name);
+    json_string(json, "name", f->trace->functions[callee->function].name);
     json_uint(json, "id", index);
     json_uint_if(json, "parent", callee->parent != 0, callee->parent);
     json_uint(json, "calls", callee->calls);
@@ -76,7 +82,7 @@ static void write_callees(struct json *json, const struct slowest_findings *f,
 static void write_call(struct json *json, const struct slowest_findings *f,
                        const struct slow_call *call)
 {
-    const struct trace *trace = f->profile->trace;
+    const struct trace *trace = f->trace;
     const struct slow_callee *itself = &f->slowest.callees.items[call->first_callee];
     json_begin_object(json, NULL);
     json_string(json, "name", trace->functions[call->function].name);
@@ -92,6 +98,9 @@ static void write_call(struct json *json, const struct slowest_findings *f,
     json_uint_if(json, "unseen_ns", !call->partial, call->unseen);
     json_string(json, "ending", ending_name(call->exit_flags, false));
     json_bool(json, "triggered", call->triggered);
+    SCOPED(free_pointer) char *cause = cause_name(trace, call);
+    json_string(json, "cause", cause);
+    slowest_write_waits(json, trace, call);
     write_callers(json, f, call->caller);
     write_callees(json, f, call);
     json_end_object(json);
@@ -100,10 +109,6 @@ static void write_call(struct json *json, const struct slowest_findings *f,
 static void write_function(struct json *json, const struct profile *profile,
                            const struct slow_function *function)
 {
-    static const struct {
-        const char *key;
-        double fraction;
-    } quantiles[] = {{"p50_ns", 0.5}, {"p90_ns", 0.9}, {"p99_ns", 0.99}};
     const struct profile_function *row = &function->durations;
     json_begin_object(json, NULL);
     json_string(json, "name", profile->trace->functions[row->function].name);
@@ -127,20 +132,43 @@ static void write_function(struct json *json, const struct profile *profile,
     json_end_object(json);
 }
 
+static void write_groups(struct json *json, const struct call_groups *groups)
+{
+    json_begin_array(json, "groups");
+    for (size_t i = 0; i < groups->list.count; i++) {
+        const struct call_group *group = &groups->list.items[i];
+        json_begin_object(json, NULL);
+        if (group->key.text)
+            value_json(json, "key", &group->key);
+        else
+            json_null(json, "key");
+        json_uint(json, "calls", group->calls);
+        json_uint(json, "total_ns", group->total);
+        for (size_t q = 0; q < COUNT_OF(quantiles); q++)
+            json_uint(json, quantiles[q].key, group_quantile(group, quantiles[q].fraction));
+        json_uint(json, "max_ns", group->max);
+        json_end_object(json);
+    }
+    json_end_array(json);
+}
+
 void slowest_print_json(const struct slowest_findings *f)
 {
     struct json json = {.out = stdout};
+    size_t shown = MIN(f->slowest.calls.count, f->query->limit ?: SIZE_MAX);
     json_begin_object(&json, NULL);
     json_begin_array(&json, "calls");
-    for (size_t i = 0; i < f->slowest.calls.count; i++)
+    for (size_t i = 0; i < shown; i++)
         write_call(&json, f, &f->slowest.calls.items[i]);
     json_end_array(&json);
     json_begin_array(&json, "functions");
     for (size_t i = 0; i < f->slowest.functions.count; i++)
         write_function(&json, f->profile, &f->slowest.functions.items[i]);
     json_end_array(&json);
-    json_uint(&json, "omitted_calls", f->slowest.found - f->slowest.calls.count);
+    if (f->query->by || f->query->tail)
+        write_groups(&json, &f->slowest.groups);
+    json_uint(&json, "omitted_calls", f->slowest.found - shown);
     json_uint(&json, "nested_calls", f->slowest.nested);
-    notices_json(&json, f->profile->trace, f->profile);
+    notices_json(&json, f->trace, f->profile);
     json_end_object(&json);
 }

@@ -3,9 +3,13 @@
 
 #include "analysis/calls/slowest.h"
 #include "analysis/walk/labels.h"
+#include "cli/usage/terminal.h"
+
+#define INDENT "   "
 
 struct slowest_findings {
-    const char *pattern;
+    const struct trace *trace;
+    const struct slowest_query *query; // its `limit` says how much to show
     // For a recording without single calls, its own, and `slowest` has functions alone. Otherwise
     // an empty one, for profile_quantile.
     const struct profile *profile;
@@ -15,3 +19,10 @@ struct slowest_findings {
 
 void slowest_print_text(const struct slowest_findings *findings);
 void slowest_print_json(const struct slowest_findings *findings);
+
+// What those two share with slowest_waits.c.
+void slowest_print_name(const struct slowest_findings *findings, uint32_t function,
+                        enum style style);
+void slowest_print_waits(const struct slowest_findings *findings, const struct slow_call *call);
+void slowest_write_waits(struct json *json, const struct trace *trace,
+                         const struct slow_call *call);

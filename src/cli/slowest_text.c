@@ -16,9 +16,9 @@ enum {
     CALLERS_AT_EACH_END = 4,
     LEVELS_AT_EACH_END = 8,
     NAME_WIDTH = 100,
+    TAIL_EXAMPLES = 3,
     OCTAVES = HISTOGRAM_BUCKETS >> HISTOGRAM_SUB_BITS,
 };
-#define INDENT "   "
 
 static void print_styled(const char *text, enum style style)
 {
@@ -32,7 +32,7 @@ static char *short_name(const struct slowest_findings *f, uint32_t function)
     return name;
 }
 
-static void print_name(const struct slowest_findings *f, uint32_t function, enum style style)
+void slowest_print_name(const struct slowest_findings *f, uint32_t function, enum style style)
 {
     SCOPED(free_pointer) char *name = short_name(f, function);
     print_styled(name, style);
@@ -42,7 +42,7 @@ static void print_summary(const struct slowest_findings *f, const struct slow_fu
 {
     static const unsigned percents[] = {90, 99};
     const struct profile_function *row = &function->durations;
-    print_name(f, row->function, STYLE_BOLD);
+    slowest_print_name(f, row->function, STYLE_BOLD);
     printf(": %s call%s", format_count(row->calls).text, plural(row->calls));
     if (function->has_typical)
         printf(", typically %s", format_duration(function->typical).text);
@@ -96,12 +96,12 @@ static void print_distribution(const struct profile_function *row)
 static void print_heading(const struct slowest_findings *f, const struct slow_call *call,
                           size_t rank)
 {
-    SCOPED(free_pointer) char *thread = thread_label(f->profile->trace, call->thread);
+    SCOPED(free_pointer) char *thread = thread_label(f->trace, call->thread);
     bool open_ended = call->partial || call->exit_flags & EXIT_UNFINISHED;
     printf("\n%zu. %s", rank, open_ended ? "At least " : "");
     print_styled(format_duration(call->duration).text, STYLE_BOLD);
     fputs("  ", stdout);
-    print_name(f, call->function, STYLE_PLAIN);
+    slowest_print_name(f, call->function, STYLE_PLAIN);
     if (call->has_argument)
         printf("  arg=%s", format_argument(call->argument).text);
     values_write(stdout, call->values);
@@ -122,7 +122,7 @@ static void print_callers(const struct slowest_findings *f, uint32_t innermost)
     for (uint32_t at = innermost; at != TRACE_NONE; at = callers[at].parent, index++) {
         if (index < CALLERS_AT_EACH_END || index + CALLERS_AT_EACH_END >= count) {
             fputs(index ? " < " : INDENT "Called from ", stdout);
-            print_name(f, callers[at].function, STYLE_PLAIN);
+            slowest_print_name(f, callers[at].function, STYLE_PLAIN);
         } else if (index == CALLERS_AT_EACH_END) {
             printf(" < (%s more)", format_count(count - 2 * CALLERS_AT_EACH_END).text);
         }
@@ -150,40 +150,44 @@ static void print_limits(const struct slow_call *call)
                format_duration(call->unseen).text);
 }
 
+static double percent_of(uint64_t part, uint64_t whole)
+{
+    return floor(100 * (double)part / (double)whole);
+}
+
 static void print_verdict(const struct slowest_findings *f, const struct slow_call *call)
 {
+    static const char *const states[] = {
+        [STATE_RUNNING] = "running",
+        [STATE_RUNNABLE] = "runnable: it was preempted and waited for a processor",
+        [STATE_BLOCKED] = "blocked: it slept, or waited for a lock or I/O",
+    };
     const struct slow_callee *itself = &f->slowest.callees.items[call->first_callee];
-    const struct slow_callee *culprit = slowest_culprit(&f->slowest, call);
+    const struct slow_cause *cause = &call->cause;
     uint64_t excess = saturating_sub(itself->total, itself->typical_total);
-    uint64_t own = MIN(saturating_sub(culprit->self, culprit->typical_self), excess);
+    const char *extra = call->has_typical ? "extra " : "";
     if (!excess || !call->has_events) {
         if (!excess && call->has_typical && !call->partial)
             puts(INDENT "It was no slower than a typical call.");
         return;
     }
-    if (own < excess / 4) {
-        printf(INDENT "The %s%s is spread over many callees.\n", call->has_typical ? "extra " : "",
-               format_duration(excess).text);
-        return;
+    if (cause->function == TRACE_NONE) {
+        printf(INDENT "The %s%s is spread over many callees", extra, format_duration(excess).text);
+    } else {
+        printf(INDENT "%.0f%% of the %stime is in ", percent_of(cause->function_time, excess),
+               extra);
+        slowest_print_name(f, cause->function, STYLE_YELLOW);
+        fputs(cause->unseen                       ? " or its callees"
+              : cause->function == call->function ? " itself"
+                                                  : "",
+              stdout);
     }
-    printf(INDENT "%.0f%% of the %stime is in ", floor(100 * (double)own / (double)excess),
-           call->has_typical ? "extra " : "");
-    print_name(f, culprit->function, STYLE_YELLOW);
-    if (call->unseen > excess / 2) {
-        puts(" or its callees.");
-        return;
-    }
-    struct off_processor off = culprit->self_off;
-    uint64_t running = saturating_sub(running_time(culprit->self, off), culprit->typical_self);
-    fputs(culprit == itself ? " itself" : "", stdout);
-    if (!call->has_off)
+    if (cause->state == STATE_BLOCKED && call->waits && call->waits->site.in)
+        puts(", blocked.");
+    else if (cause->state == STATE_UNKNOWN)
         puts(".");
-    else if (off.blocked > MAX(running, off.runnable))
-        puts(", blocked: it slept, or waited for a lock or I/O.");
-    else if (off.runnable > running)
-        puts(", runnable: it was preempted and waited for a processor.");
     else
-        puts(", running.");
+        printf(", %s%s.\n", cause->function == TRACE_NONE ? "mostly " : "", states[cause->state]);
 }
 
 static void add_callee(struct table *table, const struct slowest_findings *f,
@@ -204,7 +208,7 @@ static void add_callee(struct table *table, const struct slowest_findings *f,
     else if (call->has_typical && usual != callee->calls)
         remark = xasprintf("  (typically %s call%s)", format_count(usual).text, plural(usual));
     table_format(table, "%*s%s%s", 2 * indent, "", name, remark ? remark : "");
-    if (callee == slowest_culprit(&f->slowest, call))
+    if (callee->function == call->cause.function)
         table_style(table, STYLE_YELLOW);
 }
 
@@ -251,31 +255,90 @@ static void print_call(const struct slowest_findings *f, const struct slow_call 
                format_duration(call->off.runnable).text, format_duration(call->off.blocked).text);
     print_limits(call);
     print_verdict(f, call);
+    slowest_print_waits(f, call);
     print_callees(f, call);
 }
 
-static void print_closing(const struct slowest_findings *f)
+static void add_group(struct table *table, const struct slowest_findings *f,
+                      const struct call_group *group)
+{
+    if (f->query->tail)
+        table_format(table, "%.0f%%", 100 * (double)group->calls / (double)f->slowest.calls.count);
+    table_count(table, group->calls);
+    table_duration(table, group->total);
+    table_duration(table, group_quantile(group, 0.5));
+    table_duration(table, group_quantile(group, 0.9));
+    table_duration(table, group_quantile(group, 0.99));
+    table_duration(table, group->max);
+    SCOPED(free_pointer) char *key = group->key.text ? value_text(&group->key) : xstrdup("(none)");
+    text_elide(key, NAME_WIDTH);
+    table_text(table, key);
+}
+
+static void print_groups(const struct slowest_findings *f, size_t count)
+{
+    static const char *const titles[] = {"Calls", "Total", "Median", "p90", "p99", "Max"};
+    const struct slowest *slowest = &f->slowest;
+    SCOPED(table_free) struct table table = {.indent = INDENT};
+    SCOPED(free_pointer) char *key = text_escape(f->query->by ?: "Cause");
+    putchar('\n');
+    if (f->query->tail) {
+        printf("The slowest %g%%: %s call%s of %s or more.\n", f->query->tail,
+               format_count(slowest->calls.count).text, plural(slowest->calls.count),
+               format_duration(slowest->calls.items[slowest->calls.count - 1].duration).text);
+        table_column(&table, "Share", ALIGN_RIGHT);
+    }
+    for (size_t i = 0; i < COUNT_OF(titles); i++)
+        table_column(&table, titles[i], ALIGN_RIGHT);
+    table_column(&table, key, ALIGN_LEFT);
+    for (size_t i = 0; i < count; i++)
+        add_group(&table, f, &slowest->groups.list.items[i]);
+    table_print(&table, stdout);
+    if (count < slowest->groups.list.count)
+        printf(INDENT "... and %s more; -n 0 shows all\n",
+               format_count(slowest->groups.list.count - count).text);
+}
+
+// Returns whether any of them was mostly blocked.
+static bool print_calls(const struct slowest_findings *f, size_t group_count)
+{
+    const struct slowest *slowest = &f->slowest;
+    size_t count = f->query->tail ? MIN(group_count, (size_t)TAIL_EXAMPLES) : slowest->calls.count;
+    bool blocked = false;
+    if (f->query->tail)
+        printf("\nThe slowest call of %s:\n", count == 1 ? "that cause" : "each main cause");
+    for (size_t i = 0; i < count; i++) {
+        size_t rank = f->query->tail ? slowest->groups.list.items[i].slowest : i;
+        print_call(f, &slowest->calls.items[rank], rank + 1);
+        blocked |= slowest->calls.items[rank].cause.state == STATE_BLOCKED;
+    }
+    return blocked;
+}
+
+static void print_closing(const struct slowest_findings *f, bool blocked)
 {
     const struct slowest *slowest = &f->slowest;
     const struct slow_call *worst = slowest->calls.items;
     putchar('\n');
-    if (slowest->found > slowest->calls.count)
+    if (slowest->found > slowest->calls.count && !f->query->tail)
         printf("These are the slowest %s of %s calls; -n shows more.\n",
                format_count(slowest->calls.count).text, format_count(slowest->found).text);
     if (slowest->nested)
         printf("%s nested call%s counted as part of the outermost.\n",
                format_count(slowest->nested).text, slowest->nested == 1 ? " is" : "s are");
-    if (!f->profile->trace->has_waits)
+    if (!f->trace->has_waits)
         puts("The recording has no context switches, so running and blocked time are unknown.");
+    if (blocked && !f->trace->has_blocking)
+        puts("Record with --waits to see what a call waited for, and which thread ended the wait.");
     if (worst->has_events)
-        printf("To see the first in full: fluoro replay --thread %u --from %s --to %s\n",
-               f->profile->trace->threads[worst->thread].tid, format_moment(worst->start).text,
+        printf("To see the slowest in full: fluoro replay --thread %u --from %s --to %s\n",
+               f->trace->threads[worst->thread].tid, format_moment(worst->start).text,
                format_moment(worst->end + 1).text);
 }
 
 void slowest_print_text(const struct slowest_findings *f)
 {
-    const struct trace *trace = f->profile->trace;
+    const struct trace *trace = f->trace;
     const struct slowest *slowest = &f->slowest;
     bool single_calls = trace_has_events(trace);
     for (size_t i = 0; i < slowest->functions.count; i++) {
@@ -285,12 +348,15 @@ void slowest_print_text(const struct slowest_findings *f)
         if (!single_calls)
             print_distribution(&slowest->functions.items[i].durations);
     }
-    for (size_t i = 0; i < slowest->calls.count; i++)
-        print_call(f, &slowest->calls.items[i], i + 1);
+    size_t group_count = MIN(slowest->groups.list.count, f->query->limit ?: SIZE_MAX);
+    if (group_count)
+        print_groups(f, group_count);
+    if (group_count && f->query->by)
+        return;
 
-    SCOPED(free_pointer) char *pattern = text_escape(f->pattern);
+    SCOPED(free_pointer) char *pattern = text_escape(f->query->selection.functions[0]);
     if (slowest->calls.count)
-        print_closing(f);
+        print_closing(f, print_calls(f, group_count));
     else if (single_calls || !slowest->functions.count)
         printf("No call of %s was selected.\n", pattern);
     if (!single_calls)

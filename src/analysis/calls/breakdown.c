@@ -35,6 +35,13 @@ static void add_off(struct off_processor *sum, struct off_processor more)
     accumulate(&sum->blocked, more.blocked);
 }
 
+// The mean over `calls`.
+static struct off_processor off_of(const struct profile_node *node, uint64_t calls)
+{
+    return (struct off_processor){node->preempted / calls,
+                                  (node->waiting - node->preempted) / calls};
+}
+
 static uint64_t excess_of(const struct slow_callee *callee)
 {
     return saturating_sub(callee->total, callee->typical_total);
@@ -49,7 +56,7 @@ static struct slow_callee *compare_with_typical(const struct reading *r, struct 
     SCOPED(free_pointer) uint32_t *twins = xcalloc(count, sizeof *twins);
     for (size_t i = 0; i < count; i++) {
         const struct profile_node *node = &nodes[i];
-        struct off_processor off = {node->preempted, node->waiting - node->preempted};
+        struct off_processor off = off_of(node, 1);
         rows[i] = (struct slow_callee){node->parent, node->function, node->depth, node->calls,
                                        node->total,  node->self,     .off = off,  .self_off = off};
         uint32_t above = place_of(node, twins);
@@ -62,12 +69,73 @@ static struct slow_callee *compare_with_typical(const struct reading *r, struct 
         rows[i].typical_calls = (double)typical[twins[i]].calls / (double)calls;
         rows[i].typical_total = typical[twins[i]].total / calls;
         rows[i].typical_self = typical[twins[i]].self / calls;
+        rows[i].typical_self_off = off_of(&typical[twins[i]], calls);
     }
     for (size_t i = count; --i;)
         add_off(&rows[rows[i].parent].off, rows[i].off);
     call->has_typical = twins[0] != TRACE_NONE;
-    call->off = rows[0].off;
+    add_off(&call->off, rows[0].off);
     return rows;
+}
+
+static uint64_t time_in_state(enum thread_state state, uint64_t time, struct off_processor off)
+{
+    const uint64_t times[] = {
+        [STATE_UNKNOWN] = time,
+        [STATE_RUNNING] = saturating_sub(saturating_sub(time, off.runnable), off.blocked),
+        [STATE_RUNNABLE] = off.runnable,
+        [STATE_BLOCKED] = off.blocked,
+    };
+    return times[state];
+}
+
+static uint64_t own_excess(const struct slow_callee *row, enum thread_state state)
+{
+    return saturating_sub(time_in_state(state, row->self, row->self_off),
+                          time_in_state(state, row->typical_self, row->typical_self_off));
+}
+
+// The state comes first, from the whole call: preemption can strike in a hundred callees and still
+// be the cause. A call that was mostly runnable is never said to have been running.
+static void find_state(struct slow_call *call, const struct slow_callee *rows, size_t count)
+{
+    struct slow_cause *cause = &call->cause;
+    uint64_t excess = excess_of(&rows[0]), times[THREAD_STATES] = {excess};
+    for (enum thread_state state = STATE_RUNNING; call->has_off && state < THREAD_STATES; state++) {
+        if (cause->unseen)
+            times[state] = time_in_state(state, call->duration, call->off);
+        for (size_t i = 0; !cause->unseen && i < count; i++)
+            accumulate(&times[state], own_excess(&rows[i], state));
+        if (state == STATE_RUNNING || times[state] > times[cause->state])
+            cause->state = state;
+    }
+    if (cause->state == STATE_RUNNING && call->off.runnable > call->duration / 2) {
+        cause->state = STATE_RUNNABLE;
+        times[STATE_RUNNABLE] = MAX(times[STATE_RUNNABLE], (uint64_t)1);
+    }
+    cause->time = MIN(times[cause->state], excess);
+}
+
+// A function's paths are added up, so that one which is called from many places can be the cause.
+static void find_cause(struct slow_call *call, const struct slow_callee *rows, size_t count)
+{
+    struct slow_cause *cause = &call->cause;
+    uint64_t excess = excess_of(&rows[0]);
+    cause->unseen = call->unseen > excess / 2;
+    find_state(call, rows, count);
+    SCOPED(call_tree_free) struct call_tree flat = {0}; // `total` is the excess in that state
+    uint32_t worst = 0;
+    for (size_t i = 0; i < count; i++) {
+        const struct profile_node sums = {
+            .function = rows[i].function,
+            .total = own_excess(&rows[i], cause->unseen ? STATE_UNKNOWN : cause->state),
+            .self = own_excess(&rows[i], STATE_UNKNOWN)};
+        uint32_t node = call_tree_merge(&flat, TRACE_NONE, &sums);
+        worst = flat.nodes.items[node].total > flat.nodes.items[worst].total ? node : worst;
+    }
+    const struct profile_node *node = &flat.nodes.items[worst];
+    cause->function_time = MIN(node->self, excess);
+    cause->function = MIN(node->total, excess) >= excess / 4 ? node->function : TRACE_NONE;
 }
 
 struct excess_order {
@@ -91,6 +159,7 @@ static void conclude(struct reading *r, struct slow_call *call)
     assert(count && r->own.nodes.items[0].function == call->function);
     settle(&r->own);
     SCOPED(free_pointer) struct slow_callee *rows = compare_with_typical(r, call);
+    find_cause(call, rows, count);
     const struct excess_order context = {r->own.nodes.items, rows};
     SCOPED(free_pointer)
     uint32_t *places = nodes_preorder(r->own.nodes.items, count, by_excess, &context);
@@ -239,6 +308,9 @@ static bool break_down(struct reading *r, const struct slow_calls *typical, stru
                 r->typical.nodes.items[root].total / r->typical.nodes.items[root].calls;
     }
 
+    for (size_t i = 0; i < r->result->calls.count; i++)
+        if (!settle_waits(r->cursor.trace, &r->result->calls.items[i], err))
+            return false;
     if (!read_calls(r, &r->result->calls, &r->own, err))
         return false;
     for (size_t i = 0; i < r->result->calls.count; i++) {
@@ -247,8 +319,6 @@ static bool break_down(struct reading *r, const struct slow_calls *typical, stru
             add_root(r, call);
             conclude(r, call);
         }
-        if (!settle_waits(r->cursor.trace, call, err))
-            return false;
     }
     return true;
 }

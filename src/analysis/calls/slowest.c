@@ -3,16 +3,21 @@
 // large, changes what is typical.
 #include "analysis/calls/slowest.h"
 
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "analysis/calls/breakdown.h"
+#include "analysis/calls/causes.h"
 #include "base/progress.h"
 #include "format/histogram.h"
 
 enum {
     SAMPLE_SIZE = 255,
     TYPICAL_CALLS = 15,
-    TRIGGER_SLACK = 1000, // ns between a trigger's end and that of its call
+    CALLS_EXPLAINED = 1000, // explaining a wait takes up to a millisecond
+    TRIGGER_SLACK = 1000,   // ns between a trigger's end and that of its call
 };
 
 struct tally {
@@ -27,6 +32,9 @@ struct search {
     struct filter filter;
     struct slowest *result;
     size_t limit;
+    const char *by;
+    bool has_key;           // some call had that value
+    char *other_names;      // the values of a call that had not
     struct tally **tallies; // by function
     bool *triggers_seen;
     uint64_t shortest_trigger;
@@ -51,8 +59,39 @@ static void sort_calls(struct slow_calls *calls)
 
 static void keep_first(struct slow_calls *calls, size_t count)
 {
-    while (calls->count > count)
-        free((void *)calls->items[--calls->count].values.data);
+    for (; calls->count > count; calls->count--) {
+        free((void *)calls->items[calls->count - 1].values.data);
+        wait_list_free(calls->items[calls->count - 1].waits);
+    }
+}
+
+// Without --capture, `--by arg1` means the argument that --arg keeps.
+static void group_call(struct search *s, const struct slow_call *call)
+{
+    struct value key;
+    char digits[24];
+    if (!values_find(call->values, s->by, &key)) {
+        key = (struct value){.kind = VALUE_NUMBER};
+        if (call->has_argument && (strcmp(s->by, "arg1") == 0 || strcmp(s->by, "arg") == 0)) {
+            key.size = (size_t)snprintf(digits, sizeof digits, "%" PRIu64, call->argument);
+            key.text = digits;
+        }
+    }
+    s->has_key |= key.text != NULL;
+    if (!key.text && !s->other_names && (call->values.size || call->has_argument)) {
+        s->other_names = xstrdup(call->has_argument ? ", arg1" : "");
+        struct value value;
+        for (struct values rest = call->values; values_next(&rest, &value);) {
+            SCOPED(free_pointer) char *before = s->other_names;
+            s->other_names = xasprintf("%s, %s", before, value.name);
+        }
+    }
+    groups_add(&s->result->groups, &key, call->duration, 0);
+}
+
+static bool is_whole(const struct slow_call *call)
+{
+    return !call->partial && !(call->exit_flags & EXIT_UNFINISHED);
 }
 
 // Keeps up to twice the limit, and then drops the faster half.
@@ -62,6 +101,8 @@ static void rank_call(struct search *s, const struct slow_call *call)
     if (call->end < s->filter.from || call->start >= s->filter.to ||
         call->duration < s->filter.min_time)
         return;
+    if (s->by && is_whole(call))
+        group_call(s, call);
     bool was_trimmed = s->result->found++ > calls->count;
     if (was_trimmed && compare_slowness(call, &calls->items[s->limit - 1]) >= 0)
         return;
@@ -138,7 +179,7 @@ static void take_call(struct search *s, const struct call *closed)
     call.duration = saturating_add(call.unseen, call_time(closed));
     if (call.knows_start)
         call.start = saturating_sub(call.start, call.unseen);
-    if (!call.partial && !(call.exit_flags & EXIT_UNFINISHED))
+    if (is_whole(&call))
         tally_call(s, &call);
     rank_call(s, &call);
 }
@@ -245,8 +286,18 @@ static bool search(struct search *s, struct error *err)
     return ok;
 }
 
-bool slowest_find(struct slowest *result, struct trace *trace, const struct selection *selection,
-                  size_t limit, struct error *err)
+static bool refuse_key(const struct search *s, struct error *err)
+{
+    if (s->other_names && *s->other_names)
+        return error_set(err, ERR_DATA, "none of these calls has a value '%s'; they have %s", s->by,
+                         s->other_names + strlen(", "));
+    return error_set(err, ERR_DATA,
+                     "%s has no values for these calls; record with --capture 'FUNCTION@%s'",
+                     s->trace->path, s->by);
+}
+
+static bool find(struct slowest *result, struct trace *trace, const struct slowest_query *query,
+                 size_t limit, struct error *err)
 {
     SCOPED(free_pointer) void *tallies = xcalloc(trace->function_count, sizeof(struct tally *));
     SCOPED(free_pointer) bool *seen = xcalloc(trace->trigger_count, sizeof *seen);
@@ -254,6 +305,7 @@ bool slowest_find(struct slowest *result, struct trace *trace, const struct sele
         .trace = trace,
         .result = result,
         .limit = limit ? limit : SIZE_MAX,
+        .by = query->by,
         .tallies = tallies,
         .triggers_seen = seen,
         .shortest_trigger = UINT64_MAX,
@@ -263,9 +315,34 @@ bool slowest_find(struct slowest *result, struct trace *trace, const struct sele
             MIN(s.shortest_trigger,
                 saturating_sub(trace->triggers[i].end, trace->triggers[i].start) / 2);
     *result = (struct slowest){0};
-    bool ok = filter_init(&s.filter, trace, selection, err) && search(&s, err);
+    bool ok = filter_init(&s.filter, trace, &query->selection, err) && search(&s, err) &&
+              (s.has_key || !result->groups.list.count || refuse_key(&s, err));
     filter_free(&s.filter);
+    free(s.other_names);
     return ok;
+}
+
+// A tail takes two searches, since the first has to count the calls.
+bool slowest_find(struct slowest *result, struct trace *trace, const struct slowest_query *query,
+                  struct error *err)
+{
+    if (!find(result, trace, query, query->tail ? 1 : query->limit, err))
+        return false;
+    size_t tail = (size_t)ceil((double)result->found * query->tail / 100);
+    if (tail > 1) {
+        slowest_free(result);
+        if (!find(result, trace, query, tail, err))
+            return false;
+    }
+    if (!causes_explain_waits(result, trace, MAX(tail, (size_t)CALLS_EXPLAINED), err))
+        return false;
+    for (size_t i = 0; tail && i < result->calls.count; i++) {
+        SCOPED(free_pointer) char *cause = cause_name(trace, &result->calls.items[i]);
+        const struct value key = {.kind = VALUE_WORD, .text = cause, .size = strlen(cause)};
+        groups_add(&result->groups, &key, result->calls.items[i].duration, i);
+    }
+    groups_sort(&result->groups, tail);
+    return true;
 }
 
 void slowest_free(struct slowest *result)
@@ -277,17 +354,7 @@ void slowest_free(struct slowest *result)
     free(result->calls.items);
     free(result->callees.items);
     call_tree_free(&result->callers);
+    groups_free(&result->groups);
+    pool_free(&result->strings);
     *result = (struct slowest){0};
-}
-
-const struct slow_callee *slowest_culprit(const struct slowest *result,
-                                          const struct slow_call *call)
-{
-    const struct slow_callee *callees = result->callees.items + call->first_callee;
-    const struct slow_callee *worst = callees;
-    for (size_t i = 1; i < call->callee_count; i++)
-        if (saturating_sub(callees[i].self, callees[i].typical_self) >
-            saturating_sub(worst->self, worst->typical_self))
-            worst = &callees[i];
-    return worst;
 }

@@ -5,8 +5,8 @@
 // grows with the calls that are asked for.
 #pragma once
 
-#include "analysis/profile/profile.h"
-#include "analysis/walk/cursor.h"
+#include "analysis/calls/groups.h"
+#include "analysis/calls/wait_chain.h"
 
 struct off_processor {
     uint64_t runnable, blocked;
@@ -21,6 +21,20 @@ struct slow_callee {
     struct off_processor off, self_off;
     double typical_calls;
     uint64_t typical_total, typical_self;
+    struct off_processor typical_self_off;
+};
+
+enum thread_state { STATE_UNKNOWN, STATE_RUNNING, STATE_RUNNABLE, STATE_BLOCKED, THREAD_STATES };
+
+// Where most of the time went that a call took above a typical one.
+struct slow_cause {
+    enum thread_state state;
+    uint64_t time; // the extra time in that state; 0 if the call was no slower
+    // The function with most of that, and all of its extra self time. TRACE_NONE if that is under a
+    // quarter of the call's.
+    uint32_t function;
+    uint64_t function_time;
+    bool unseen; // most of the extra time has no events, so it may be in that function's callees
 };
 
 struct slow_call {
@@ -42,6 +56,9 @@ struct slow_call {
     // what it took above a typical call, the greatest excess first.
     size_t first_callee, callee_count;
     struct call_position position;
+    struct slow_cause cause;
+    bool has_waits;               // they were looked for
+    struct explained_wait *waits; // a list, longest first
 };
 
 struct slow_function {
@@ -62,15 +79,19 @@ struct slowest {
     VECTOR(struct slow_function) functions; // those that were called
     uint64_t found;                         // how many calls there were to choose from
     uint64_t nested;                        // calls inside those
+    struct call_groups groups;              // for `by` or `tail`
+    struct pool strings;
 };
 
-// `selection` has the functions. Its time range chooses the calls that overlap it, and cuts none.
-// `limit` 0 is all. Free the result even if this fails.
-bool slowest_find(struct slowest *result, struct trace *trace, const struct selection *selection,
-                  size_t limit, struct error *err);
-void slowest_free(struct slowest *result);
+struct slowest_query {
+    // It has the functions. Its time range chooses the calls that overlap it, and cuts none.
+    struct selection selection;
+    size_t limit;   // how many calls to keep; 0 is all
+    const char *by; // groups all whole calls by the captured value of this name; or NULL
+    double tail;    // keeps this percentage of the calls instead, and groups them by cause; or 0
+};
 
-// The one among a call's callees, or the call itself, whose self time is furthest above a typical
-// call's.
-const struct slow_callee *slowest_culprit(const struct slowest *result,
-                                          const struct slow_call *call);
+// Free the result even if this fails.
+bool slowest_find(struct slowest *result, struct trace *trace, const struct slowest_query *query,
+                  struct error *err);
+void slowest_free(struct slowest *result);

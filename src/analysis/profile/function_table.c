@@ -106,11 +106,11 @@ static struct trace_bucket *add_buckets(struct rows *rows, const struct map *his
     return block;
 }
 
-static uint64_t sample_count(const struct profile_function *function)
+static uint64_t calls_in(const struct trace_bucket *buckets, size_t bucket_count)
 {
     uint64_t count = 0;
-    for (size_t i = 0; i < function->bucket_count; i++)
-        accumulate(&count, function->buckets[i].count);
+    for (size_t i = 0; i < bucket_count; i++)
+        accumulate(&count, buckets[i].count);
     return count;
 }
 
@@ -123,7 +123,8 @@ void function_table_build(struct profile *profile, const struct function_table_o
     for (size_t i = 0; i < rows.list.count; i++) {
         struct profile_function *row = &rows.list.items[i];
         qsort(row->buckets, row->bucket_count, sizeof *row->buckets, by_bucket);
-        if (options->histograms_unselected && sample_count(row) > row->calls)
+        if (options->histograms_unselected &&
+            calls_in(row->buckets, row->bucket_count) > row->calls)
             row->bucket_count = 0;
         row->has_max = profile->has_times && (row->raw_max || !row->raw_total);
         row->uncertain = overhead_is_uncertain(row->raw_self, row->self);
@@ -133,28 +134,34 @@ void function_table_build(struct profile *profile, const struct function_table_o
     index_free(&rows.numbers);
 }
 
-bool profile_quantile(const struct profile *profile, const struct profile_function *function,
-                      double fraction, uint64_t *ns)
+uint64_t buckets_quantile(const struct trace_bucket *buckets, size_t count, uint64_t max,
+                          double fraction)
 {
-    uint64_t samples = sample_count(function);
-    if (!samples || !function->has_max)
-        return false;
+    uint64_t samples = calls_in(buckets, count);
     uint64_t rank = saturating_round(ceil(fraction * (double)samples));
     rank = MAX(rank, (uint64_t)1);
     rank = MIN(rank, samples);
     bool longest = rank == samples;
-    const struct trace_bucket *bucket = function->buckets;
+    const struct trace_bucket *bucket = buckets;
     for (; rank > bucket->count; bucket++)
         rank -= bucket->count;
 
     // The calls in a bucket are taken to spread evenly over it, up to the longest call.
     uint64_t low = histogram_floor(bucket->bucket);
     uint64_t high = histogram_floor(bucket->bucket + 1);
-    high = MIN(high, MAX(function->raw_max, low));
-    uint64_t raw =
-        low + (uint64_t)((double)(high - low) * ((double)rank - 0.5) / (double)bucket->count);
-    if (longest && histogram_bucket(function->raw_max) <= bucket->bucket + 1)
-        raw = function->raw_max;
-    *ns = overhead_duration(&profile->trace->calibration, function, raw);
+    high = MIN(high, MAX(max, low));
+    if (longest && histogram_bucket(max) <= bucket->bucket + 1)
+        return max;
+    return low + (uint64_t)((double)(high - low) * ((double)rank - 0.5) / (double)bucket->count);
+}
+
+bool profile_quantile(const struct profile *profile, const struct profile_function *function,
+                      double fraction, uint64_t *ns)
+{
+    if (!calls_in(function->buckets, function->bucket_count) || !function->has_max)
+        return false;
+    *ns = overhead_duration(
+        &profile->trace->calibration, function,
+        buckets_quantile(function->buckets, function->bucket_count, function->raw_max, fraction));
     return true;
 }

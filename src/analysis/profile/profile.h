@@ -52,3 +52,6 @@ void profile_free(struct profile **profile);
 // the recording has no histogram for it.
 bool profile_quantile(const struct profile *profile, const struct profile_function *function,
                       double fraction, uint64_t *ns);
+// The same as measured, from buckets in rising order that hold a call, whose longest is `max`.
+uint64_t buckets_quantile(const struct trace_bucket *buckets, size_t count, uint64_t max,
+                          double fraction);
