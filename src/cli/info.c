@@ -68,6 +68,8 @@ static void print_facts(const struct profile *profile)
     add_fact(&table, "Options", trace->options);
     add_fact(&table, "Runs", trace->runs > 1 ? format_count(trace->runs).text : "");
     add_fact(&table, "Host", trace->host);
+    for (size_t i = 0; i < trace->label_count; i++)
+        add_fact(&table, "Label", trace->labels[i]);
     add_fact(&table, "Architecture", trace->architecture);
     add_fact(&table, "Started", start_time(trace).text);
     add_fact(&table, "Duration", trace->duration ? format_duration(trace->duration).text : "");
@@ -192,6 +194,15 @@ static void write_facts(struct json *json, const struct profile *profile)
     write_known(json, "command", trace->command);
     json_uint(json, "runs", trace->runs);
     write_known(json, "host", trace->host);
+    json_begin_object(json, "labels");
+    for (size_t i = 0; i < trace->label_count; i++) {
+        SCOPED(free_pointer) char *key = xstrdup(trace->labels[i]);
+        *strchrnul(key, '=') = '\0';
+        json_string(json, key, trace_label(trace, key));
+    }
+    json_end_object(json);
+    json_uint_if(json, "period_ns", trace->period, trace->period);
+    json_uint_if(json, "started_unix_ns", trace->started_unix_ns, trace->started_unix_ns);
     write_known(json, "architecture", trace->architecture);
     write_known(json, "started", start_time(trace).text);
     json_uint(json, "duration_ns", trace->duration);

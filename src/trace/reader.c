@@ -56,6 +56,15 @@ struct trace *trace_new(int fd, const char *path)
     return trace;
 }
 
+const char *trace_label(const struct trace *trace, const char *key)
+{
+    size_t length = strcspn(key, "=");
+    for (size_t i = 0; i < trace->label_count; i++)
+        if (strncmp(trace->labels[i], key, length) == 0 && trace->labels[i][length] == '=')
+            return trace->labels[i] + length + 1;
+    return NULL;
+}
+
 void trace_close(struct trace **address)
 {
     struct trace *trace = *address;
@@ -66,6 +75,7 @@ void trace_close(struct trace **address)
     free(trace->objects);
     free(trace->functions);
     free(trace->processes);
+    map_free(&trace->process_runs);
     free(trace->threads);
     free(trace->mutes);
     free(trace->triggers);

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/map.h"
 #include "trace/blocking.h"
 #include "trace/samples.h"
 
@@ -27,6 +28,8 @@ struct trace_segment {
     uint64_t events;
 };
 
+enum { TRACE_MAX_LABELS = 64 };
+
 struct trace {
     const char *path;
     const char *format; // "fluoro", "xray-basic", "xray-fdr", "xray-yaml" or "xray-profile"
@@ -40,9 +43,13 @@ struct trace {
     uint64_t ticks_per_second;
     uint64_t started_unix_ns;
     uint64_t duration;
-    uint32_t runs;     // how many recordings were merged into this one; 1 for most
-    bool has_waits;    // context switches were recorded
-    bool has_blocking; // blocking calls were recorded
+    uint64_t period; // of --every, if the recording is one period of a longer run; or 0
+    const char *labels[TRACE_MAX_LABELS]; // each KEY=VALUE
+    size_t label_count;
+    uint32_t runs;           // that were made with --runs, or merged; 1 for most
+    struct map process_runs; // by process: the run that it belongs to, from 0
+    bool has_waits;          // context switches were recorded
+    bool has_blocking;       // blocking calls were recorded
 
     struct trace_object *objects;
     struct trace_function *functions;
@@ -79,6 +86,9 @@ struct trace *trace_open(const char *path, struct error *err);
 struct trace *trace_open_fd(int fd, const char *path, struct error *err);
 // Takes the pointer's address, for SCOPED. NULL is fine.
 void trace_close(struct trace **address);
+
+// The value of the label whose key is what comes before any `=` in `key`, or NULL.
+const char *trace_label(const struct trace *trace, const char *key);
 
 static inline bool trace_has_events(const struct trace *trace)
 {

@@ -18,6 +18,9 @@ struct trace_header {
     uint64_t started_unix_ns;
     uint32_t runs;
     bool has_waits;
+    uint64_t period_ns;        // of --every, or 0
+    const char *const *labels; // each KEY=VALUE
+    size_t label_count;
 };
 
 struct trace_writer;
@@ -46,7 +49,11 @@ uint32_t trace_writer_add_function(struct trace_writer *writer,
 uint32_t trace_writer_add_process(struct trace_writer *writer, const struct trace_process *process);
 uint32_t trace_writer_add_thread(struct trace_writer *writer, const struct trace_thread *thread);
 
-// The last value of each wins.
+// The processes that are added or set from now on belong to this run. The first is 0.
+void trace_writer_set_run(struct trace_writer *writer, uint32_t run);
+
+// The last value of each wins. A header keeps its first mode, clock rate and start in ticks.
+void trace_writer_set_header(struct trace_writer *writer, const struct trace_header *header);
 void trace_writer_set_process(struct trace_writer *writer, uint32_t index,
                               const struct trace_process *process);
 void trace_writer_set_thread(struct trace_writer *writer, uint32_t index,

@@ -9,8 +9,9 @@ static void every_field_survives(void **state)
 {
     (void)state;
     struct recording recording = {.fd = memfd_create("recording", 0)};
-    struct trace_header header = {MODE_FLIGHT,   "app -v", "host", "aarch64", "tsc", "--depth 3",
-                                  2 * GIGAHERTZ, 1000,     77,     4,         true};
+    struct trace_header header = {MODE_FLIGHT, "app -v",    "host",           "aarch64",
+                                  "tsc",       "--depth 3", 2 * GIGAHERTZ,    1000,
+                                  77,          4,           .has_waits = true};
     struct trace_writer *writer = recording.writer = trace_writer_new(recording.fd, "", &header);
     add_rows(writer, 0, 1);
     trace_writer_add_function(writer, &(struct trace_function){"f(\x1b\xff)", "_Z1f", "/a.c", "a.c",

@@ -87,8 +87,17 @@ static int write_recordings(void)
         SCOPED(close_fd) int fd = open(path, O_WRONLY | O_CREAT | O_EXCL, 0644);
         if (fd < 0)
             continue;
-        struct trace_header header = {mode,  "app", "host", "x86_64",          "tsc", "", RATE,
-                                      START, 0,     1,      mode >= MODE_TRACE};
+        struct trace_header header = {mode,
+                                      "app",
+                                      "host",
+                                      "x86_64",
+                                      "tsc",
+                                      "",
+                                      RATE,
+                                      START,
+                                      0,
+                                      1,
+                                      .has_waits = mode >= MODE_TRACE};
         struct trace_writer *writer = trace_writer_new(fd, path, &header);
         write_tables(writer);
         if (mode >= MODE_TRACE)

@@ -60,6 +60,7 @@ struct trace_writer {
 
     struct {
         uint32_t objects, functions, processes, threads;
+        uint32_t run;
         struct bytes row, pending;
         struct bytes lasting; // the rows that a successor starts with
         struct bytes kept;    // every chunk of rows so far, as written
@@ -102,7 +103,6 @@ void output_settle(struct trace_writer *writer);
 void output_end(struct trace_writer *writer);
 
 // write_tables.c
-void tables_add_header(struct trace_writer *writer, const struct trace_header *header);
 void state_encode(const struct trace_writer *writer, struct bytes *out);
 
 // Each writes what its file has buffered.

@@ -150,12 +150,21 @@ static bool take_header(struct native *native, struct cursor *row)
 {
     struct trace *trace = native->trace;
     trace->started_unix_ns = cursor_varint(row);
-    trace->runs = MAX(get_u32(row), 1U);
+    trace->runs = MAX(get_u32(row), trace->runs);
     trace->command = get_text(native, row);
     trace->host = get_text(native, row);
     trace->architecture = get_text(native, row);
     trace->clock = get_text(native, row);
     trace->options = get_text(native, row);
+    if (!cursor_left(row))
+        return !row->failed;
+    trace->period = cursor_varint(row);
+    trace->label_count = 0;
+    for (size_t left = cursor_bounded(row, TRACE_MAX_LABELS); left; left--) {
+        const char *label = get_text(native, row);
+        if (strchr(label, '='))
+            trace->labels[trace->label_count++] = label;
+    }
     return !row->failed;
 }
 
@@ -209,11 +218,14 @@ static bool take_process(struct native *native, struct cursor *row)
     process.parent_pid = get_u32(row);
     process.wait_status = (int32_t)(get_u32(row) - 1);
     process.name = get_text(native, row);
+    uint32_t run = cursor_left(row) ? get_index(row) : 0;
     if (row->failed || !reserve_processes(native, index))
         return false;
     if (index == trace->process_count)
         trace_add_process(trace, &(struct trace_process){0});
     trace->processes[index] = process;
+    map_put(&trace->process_runs, index, run);
+    trace->runs = MAX(trace->runs, run + 1);
     return true;
 }
 

@@ -40,7 +40,7 @@ static uint32_t next_row(struct trace_writer *writer, uint32_t *count)
     return (*count)++;
 }
 
-void tables_add_header(struct trace_writer *writer, const struct trace_header *header)
+void trace_writer_set_header(struct trace_writer *writer, const struct trace_header *header)
 {
     put_number(writer, header->started_unix_ns);
     put_number(writer, header->runs);
@@ -49,6 +49,10 @@ void tables_add_header(struct trace_writer *writer, const struct trace_header *h
     put_text(writer, header->architecture);
     put_text(writer, header->clock);
     put_text(writer, header->options);
+    put_number(writer, header->period_ns);
+    put_number(writer, header->label_count);
+    for (size_t i = 0; i < header->label_count; i++)
+        put_text(writer, header->labels[i]);
     end_row(writer, ROW_HEADER);
 }
 
@@ -81,6 +85,11 @@ uint32_t trace_writer_add_function(struct trace_writer *writer,
     return index;
 }
 
+void trace_writer_set_run(struct trace_writer *writer, uint32_t run)
+{
+    writer->tables.run = run;
+}
+
 void trace_writer_set_process(struct trace_writer *writer, uint32_t index,
                               const struct trace_process *process)
 {
@@ -89,6 +98,7 @@ void trace_writer_set_process(struct trace_writer *writer, uint32_t index,
     put_number(writer, process->parent_pid);
     put_number(writer, (uint32_t)process->wait_status + 1U);
     put_text(writer, process->name);
+    put_number(writer, writer->tables.run);
     end_row(writer, ROW_PROCESS);
 }
 

@@ -13,7 +13,7 @@ struct trace_writer *trace_writer_new(int fd, const char *path, const struct tra
     writer->state.start_ticks = header->start_ticks;
     writer->state.ticks_per_second = header->ticks_per_second;
 
-    tables_add_header(writer, header);
+    trace_writer_set_header(writer, header);
     const struct bytes *row = &writer->tables.pending;
     writer->recording = chunk_checksum(row->data, row->size) ^ (uint32_t)header->start_ticks;
     output_begin(writer);
