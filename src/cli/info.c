@@ -151,7 +151,15 @@ static void print_objects(const struct trace *trace)
 
 static void print_probes(const struct trace *trace)
 {
-    struct table table = NEW_LIST("At", "Pid", "<Function");
+    struct table table = NEW_LIST("From", "Pid", "<Function");
+    for (size_t i = 0; i < trace->demotion_count; i++) {
+        table_duration(&table, trace->demotions[i].time);
+        table_format(&table, "%u", process_id(trace, trace->demotions[i].process));
+        table_text(&table, trace->functions[trace->demotions[i].function].name);
+    }
+    print_list("Counted functions", &table);
+
+    table = NEW_LIST("At", "Pid", "<Function");
     for (size_t i = 0; i < trace->mute_count; i++) {
         table_duration(&table, trace->mutes[i].time);
         table_format(&table, "%u", process_id(trace, trace->mutes[i].process));

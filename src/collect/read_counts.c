@@ -20,6 +20,11 @@ static void read_buffer(struct collector *collector, struct tracee *tracee,
         uint64_t place = (uint64_t)buffer->index << 32 | i;
         uint64_t calls = counter_calls(&counters[i]),
                  before = map_get(&tracee->written_counts, place);
+        if (calls > before)
+            trace_writer_count(
+                collector->writer,
+                &(struct trace_count){tracee_function(collector, tracee, counters[i].id),
+                                      thread->number, calls - before});
         if (before || !last)
             map_put(&tracee->written_counts, place, last ? 0 : MAX(calls, before));
     }

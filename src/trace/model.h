@@ -49,7 +49,21 @@ struct trace_omission {
 
 #define OMISSION_FORMAT "missing %s: %s"
 
-// --budget switched a function off. Its calls after `time` are not counted.
+// --budget moved a function to the counted tier. From `time` on, only some of its calls are timed.
+struct trace_demotion {
+    uint32_t function, process;
+    uint64_t time;
+};
+
+// Calls that a thread made while their function was counted, and which are therefore in no tree
+// and among no events. Equal thread and function may repeat; they add up.
+struct trace_count {
+    uint32_t function, thread;
+    uint64_t calls;
+};
+
+// In recordings of release 0.1: --budget switched a function off. Its calls after `time` are not
+// counted.
 struct trace_mute {
     uint32_t function, process;
     uint64_t time;

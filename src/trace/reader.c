@@ -18,7 +18,7 @@ struct trace_owner {
     struct trace trace;
     int fd;
     struct {
-        size_t object, function, process, thread, mute, trigger, segment;
+        size_t object, function, process, thread, demotion, count, mute, trigger, segment;
     } capacity;
 
     pthread_mutex_t lock; // guards the rest
@@ -77,6 +77,8 @@ void trace_close(struct trace **address)
     free(trace->processes);
     map_free(&trace->process_runs);
     free(trace->threads);
+    free(trace->demotions);
+    free(trace->counts);
     free(trace->mutes);
     free(trace->triggers);
     free(trace->segments);
@@ -148,6 +150,26 @@ uint32_t trace_add_thread(struct trace *trace, const struct trace_thread *thread
     struct trace_thread row = *thread;
     row.name = own_or_empty(trace, row.name);
     return (uint32_t)APPEND(trace, threads, thread, row);
+}
+
+size_t trace_add_demotion(struct trace *trace, const struct trace_demotion *demotion)
+{
+    return APPEND(trace, demotions, demotion, *demotion);
+}
+
+size_t trace_add_count(struct trace *trace, const struct trace_count *calls)
+{
+    return APPEND(trace, counts, count, *calls);
+}
+
+bool *trace_counted_functions(const struct trace *trace)
+{
+    bool *counted = xcalloc(trace->function_count, sizeof *counted);
+    for (size_t i = 0; i < trace->demotion_count; i++)
+        counted[trace->demotions[i].function] = true;
+    for (size_t i = 0; i < trace->count_count; i++)
+        counted[trace->counts[i].function] = true;
+    return counted;
 }
 
 size_t trace_add_mute(struct trace *trace, const struct trace_mute *mute)

@@ -55,11 +55,13 @@ struct trace {
     struct trace_function *functions;
     struct trace_process *processes;
     struct trace_thread *threads;
+    struct trace_demotion *demotions;
+    struct trace_count *counts;
     struct trace_mute *mutes;
     struct trace_trigger *triggers;
     struct trace_segment *segments;
     size_t object_count, function_count, process_count, thread_count;
-    size_t mute_count, trigger_count, segment_count;
+    size_t demotion_count, count_count, mute_count, trigger_count, segment_count;
 
     struct trace_losses losses;
     struct trace_calibration calibration;
@@ -89,6 +91,9 @@ void trace_close(struct trace **address);
 
 // The value of the label whose key is what comes before any `=` in `key`, or NULL.
 const char *trace_label(const struct trace *trace, const char *key);
+
+// By function: whether it was counted at any time. The caller frees the array.
+bool *trace_counted_functions(const struct trace *trace);
 
 static inline bool trace_has_events(const struct trace *trace)
 {

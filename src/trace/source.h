@@ -46,6 +46,8 @@ uint32_t trace_add_object(struct trace *trace, const struct trace_object *object
 uint32_t trace_add_function(struct trace *trace, const struct trace_function *function);
 uint32_t trace_add_process(struct trace *trace, const struct trace_process *process);
 uint32_t trace_add_thread(struct trace *trace, const struct trace_thread *thread);
+size_t trace_add_demotion(struct trace *trace, const struct trace_demotion *demotion);
+size_t trace_add_count(struct trace *trace, const struct trace_count *calls);
 size_t trace_add_mute(struct trace *trace, const struct trace_mute *mute);
 size_t trace_add_trigger(struct trace *trace, const struct trace_trigger *trigger);
 size_t trace_add_segment(struct trace *trace, const struct trace_segment *segment);

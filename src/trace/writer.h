@@ -64,6 +64,8 @@ void trace_writer_losses(struct trace_writer *writer, const struct trace_losses 
 void trace_writer_calibration(struct trace_writer *writer,
                               const struct trace_calibration *calibration);
 
+void trace_writer_demotion(struct trace_writer *writer, const struct trace_demotion *demotion);
+void trace_writer_count(struct trace_writer *writer, const struct trace_count *count);
 void trace_writer_mute(struct trace_writer *writer, const struct trace_mute *mute);
 void trace_writer_trigger(struct trace_writer *writer, const struct trace_trigger *trigger);
 // A sentence that every reader shows as a warning, about something other than missing data.

@@ -30,6 +30,8 @@ struct merge {
     VECTOR(struct trace_function) functions;
     VECTOR(struct trace_process) processes;
     VECTOR(struct trace_thread) threads;
+    VECTOR(struct trace_demotion) demotions;
+    VECTOR(struct trace_count) counts;
     VECTOR(struct trace_mute) mutes;
     VECTOR(struct trace_node) nodes;
     VECTOR(struct trace_bucket) buckets;
@@ -56,6 +58,8 @@ void merge_free(struct merge **address)
     free(merge->functions.items);
     free(merge->processes.items);
     free(merge->threads.items);
+    free(merge->demotions.items);
+    free(merge->counts.items);
     free(merge->mutes.items);
     free(merge->nodes.items);
     free(merge->buckets.items);
@@ -170,6 +174,7 @@ static uint32_t *add_functions(struct merge *merge, const struct trace *trace)
 static void add_threads(struct merge *merge, const struct trace *trace, const uint32_t *functions)
 {
     uint32_t first_process = (uint32_t)merge->processes.count;
+    uint32_t first_thread = (uint32_t)merge->threads.count;
     for (size_t i = 0; i < trace->process_count; i++) {
         struct trace_process row = trace->processes[i];
         row.name = pool_string(&merge->strings, row.name);
@@ -180,6 +185,18 @@ static void add_threads(struct merge *merge, const struct trace *trace, const ui
         row.name = pool_string(&merge->strings, row.name);
         row.process += first_process;
         vector_push(&merge->threads, row);
+    }
+    for (size_t i = 0; i < trace->demotion_count; i++) {
+        const struct trace_demotion *row = &trace->demotions[i];
+        vector_push(&merge->demotions,
+                    (struct trace_demotion){functions[row->function], first_process + row->process,
+                                            row->time});
+    }
+    // Counts cover the whole run, so they do not add up with what is left of a flight ring.
+    for (size_t i = 0; i < trace->count_count && !trace->losses.overwritten_events; i++) {
+        const struct trace_count *row = &trace->counts[i];
+        vector_push(&merge->counts, (struct trace_count){functions[row->function],
+                                                         first_thread + row->thread, row->calls});
     }
     for (size_t i = 0; i < trace->mute_count; i++) {
         const struct trace_mute *mute = &trace->mutes[i];
@@ -263,6 +280,10 @@ bool merge_write(const struct merge *merge, int fd, const char *path, struct err
         trace_writer_add_process(writer, &merge->processes.items[i]);
     for (size_t i = 0; i < merge->threads.count; i++)
         trace_writer_add_thread(writer, &merge->threads.items[i]);
+    for (size_t i = 0; i < merge->demotions.count; i++)
+        trace_writer_demotion(writer, &merge->demotions.items[i]);
+    for (size_t i = 0; i < merge->counts.count; i++)
+        trace_writer_count(writer, &merge->counts.items[i]);
     for (size_t i = 0; i < merge->mutes.count; i++)
         trace_writer_mute(writer, &merge->mutes.items[i]);
     for (size_t i = 0; i < merge->notes.count; i++)

@@ -306,9 +306,9 @@ static void note_change(const struct look *look, const struct tier_change *chang
     if (governor->trial)
         return;
     if (change->counted && !standing->counted) {
-        struct trace_mute note = {tracee_function(look->collector, look->tracee, change->id),
-                                  look->tracee->process, timebase_now(look->budget->timebase)};
-        trace_writer_mute(look->collector->writer, &note);
+        struct trace_demotion note = {tracee_function(look->collector, look->tracee, change->id),
+                                      look->tracee->process, timebase_now(look->budget->timebase)};
+        trace_writer_demotion(look->collector->writer, &note);
         standing->may_return_at = look->now + ((uint64_t)FIRST_PROBATION << standing->demotions);
         standing->demotions += standing->demotions < 20;
     }

@@ -33,6 +33,8 @@ enum row_kind {
     ROW_MUTE,
     ROW_TRIGGER,
     ROW_NOTE,
+    ROW_DEMOTION,
+    ROW_COUNT,
 };
 
 // An event's 16-bit operation. Those below OP_SUSPEND are exits, and equal their exit flags.

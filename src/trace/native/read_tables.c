@@ -249,16 +249,44 @@ static bool take_thread(struct native *native, struct cursor *row)
     return true;
 }
 
+// A mute has the fields of a demotion.
+static bool get_demotion(struct native *native, struct cursor *row, struct trace_demotion *demotion)
+{
+    demotion->function = get_index(row);
+    demotion->process = get_index(row);
+    demotion->time = ticks_to_ns(native, cursor_varint(row));
+    return !row->failed && reserve_functions(native, demotion->function + 1) &&
+           reserve_processes(native, demotion->process + 1);
+}
+
+static bool take_demotion(struct native *native, struct cursor *row)
+{
+    struct trace_demotion demotion;
+    if (!get_demotion(native, row, &demotion))
+        return false;
+    trace_add_demotion(native->trace, &demotion);
+    return true;
+}
+
 static bool take_mute(struct native *native, struct cursor *row)
 {
-    struct trace_mute mute;
-    mute.function = get_index(row);
-    mute.process = get_index(row);
-    mute.time = ticks_to_ns(native, cursor_varint(row));
-    if (row->failed || !reserve_functions(native, mute.function + 1) ||
-        !reserve_processes(native, mute.process + 1))
+    struct trace_demotion mute;
+    if (!get_demotion(native, row, &mute))
         return false;
-    trace_add_mute(native->trace, &mute);
+    trace_add_mute(native->trace, &(struct trace_mute){mute.function, mute.process, mute.time});
+    return true;
+}
+
+static bool take_count(struct native *native, struct cursor *row)
+{
+    struct trace_count count;
+    count.function = get_index(row);
+    count.thread = get_index(row);
+    count.calls = cursor_varint(row);
+    if (row->failed || !reserve_functions(native, count.function + 1) ||
+        !reserve_threads(native, count.thread + 1))
+        return false;
+    trace_add_count(native->trace, &count);
     return true;
 }
 
@@ -293,7 +321,8 @@ void rows_decode(struct native *native, struct cursor *cursor)
     static bool (*const takers[])(struct native *, struct cursor *) = {
         [ROW_HEADER] = take_header,   [ROW_OBJECT] = take_object, [ROW_FUNCTION] = take_function,
         [ROW_PROCESS] = take_process, [ROW_THREAD] = take_thread, [ROW_MUTE] = take_mute,
-        [ROW_TRIGGER] = take_trigger, [ROW_NOTE] = take_note,
+        [ROW_TRIGGER] = take_trigger, [ROW_NOTE] = take_note,     [ROW_DEMOTION] = take_demotion,
+        [ROW_COUNT] = take_count,
     };
     while (cursor_left(cursor)) {
         uint64_t kind = cursor_varint(cursor);

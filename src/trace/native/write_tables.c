@@ -129,6 +129,22 @@ uint32_t trace_writer_add_thread(struct trace_writer *writer, const struct trace
     return index;
 }
 
+void trace_writer_demotion(struct trace_writer *writer, const struct trace_demotion *demotion)
+{
+    put_number(writer, demotion->function);
+    put_number(writer, demotion->process);
+    put_number(writer, output_time(writer, demotion->time));
+    end_row(writer, ROW_DEMOTION);
+}
+
+void trace_writer_count(struct trace_writer *writer, const struct trace_count *count)
+{
+    put_number(writer, count->function);
+    put_number(writer, count->thread);
+    put_number(writer, count->calls);
+    end_row(writer, ROW_COUNT);
+}
+
 void trace_writer_mute(struct trace_writer *writer, const struct trace_mute *mute)
 {
     put_number(writer, mute->function);
