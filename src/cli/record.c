@@ -192,7 +192,10 @@ static void sum_up(const struct record_request *request, const struct record_res
         print_message("%s", output->news);
     if (!quiet)
         say_how_it_ended(request, result, trace);
-    if (trace && !quiet && !result->empty) {
+    bool sampled = trace && trace->sampling.count && !trace->losses.skipped_functions;
+    if (result->empty && sampled && !result->no_sleds)
+        print_warning("no call was traced: %s", result->empty);
+    if (trace && !quiet && (!result->empty || sampled)) {
         summary_print(trace);
         return;
     }
@@ -201,7 +204,7 @@ static void sum_up(const struct record_request *request, const struct record_res
     if (trace && trace->losses.lost_events)
         print_warning("%s events were lost; a larger --memory may keep them",
                       format_count(trace->losses.lost_events).text);
-    if (result->empty)
+    if (result->empty && !sampled)
         print_warning("the recording is empty: %s", result->empty);
     else if (!quiet)
         print_message("wrote %s", output->path);

@@ -16,11 +16,15 @@ enum sort_key {
     SORT_MEDIAN,
     SORT_P99,
     SORT_MAX,
+    SORT_RUNNING,
     SORT_WAITING,
+    SORT_BLOCKED,
+    SORT_PREEMPTED,
     SORT_NAME
 };
-static const char *const sort_keys[] = {"share", "self", "total",   "calls", "median",
-                                        "p99",   "max",  "waiting", "name",  NULL};
+static const char *const sort_keys[] = {"share",     "self", "total",   "calls",   "median",
+                                        "p99",       "max",  "running", "waiting", "blocked",
+                                        "preempted", "name", NULL};
 
 enum { TERMINAL_ROWS = 30, NUMBERS_WIDTH = 84 };
 #define LIMIT_UNSET UINT64_MAX
@@ -31,7 +35,7 @@ struct settings {
     struct text_list only, skip;
     int format, sort;
     uint64_t limit;
-    bool per_thread, raw, full_names;
+    bool per_thread, inlined, raw, full_names;
 };
 
 struct row {
@@ -47,6 +51,8 @@ struct report {
     const struct profile *profile;
     VECTOR(struct row) rows;
     size_t over_limit;
+    struct wait_columns waits;
+    bool has_calls, has_durations; // so those columns are shown
 };
 
 static void report_free(struct report *report)
@@ -68,7 +74,10 @@ static struct row make_row(const struct report *report, const struct profile_fun
         [SORT_MEDIAN] = row.median,
         [SORT_P99] = row.p99,
         [SORT_MAX] = function->max,
+        [SORT_RUNNING] = saturating_sub(function->self, function->waiting),
         [SORT_WAITING] = function->waiting,
+        [SORT_BLOCKED] = saturating_sub(function->waiting, function->preempted),
+        [SORT_PREEMPTED] = function->preempted,
         [SORT_NAME] = 0,
     };
     row.rank = ranks[report->settings->sort];
@@ -102,6 +111,11 @@ static void apply_limit(struct report *report)
     report->rows.count = kept;
 }
 
+static bool sorts_by_waiting(enum sort_key key)
+{
+    return key >= SORT_WAITING && key <= SORT_PREEMPTED;
+}
+
 static bool choose_rows(struct report *report, struct error *err)
 {
     const struct settings *settings = report->settings;
@@ -122,6 +136,9 @@ static bool choose_rows(struct report *report, struct error *err)
     }
     qsort(report->rows.items, report->rows.count, sizeof(struct row), compare_rows);
     apply_limit(report);
+    report->waits = wait_columns_of(profile, sorts_by_waiting(settings->sort));
+    report->has_calls = !profile_is_sampled_only(profile);
+    report->has_durations = report->has_calls && profile->trace->mode != MODE_COUNT;
     return true;
 }
 
@@ -134,7 +151,7 @@ static void write_row(struct sheet *sheet, const struct report *report, const st
     sheet_function(sheet, profile->trace, function->function);
     if (report->settings->per_thread)
         sheet_thread(sheet, profile->trace, function->thread);
-    sheet_number(sheet, "calls", true, function->calls);
+    sheet_number(sheet, "calls", function->kind == FRAME_CALL, function->calls);
     sheet_number(sheet, "total_ns", timed, function->total);
     sheet_number(sheet, "self_ns", timed, function->self);
     sheet_number(sheet, "waiting_ns", profile->has_waits, function->waiting);
@@ -147,6 +164,10 @@ static void write_row(struct sheet *sheet, const struct report *report, const st
     sheet_flag(sheet, "uncertain", function->uncertain);
     sheet_flag(sheet, "muted", function->muted);
     sheet_number(sheet, "muted_at_ns", function->muted, function->muted_at);
+    sheet_text(sheet, "tier", function->kind == FRAME_CALL ? "timed" : "sampled");
+    sheet_flag(sheet, "inlined", function->kind == FRAME_INLINED);
+    sheet_number(sheet, "samples", true, function->samples);
+    sheet_time_parts(sheet, profile, function->self, function->waiting, function->preempted);
     sheet_end_row(sheet);
 }
 
@@ -168,18 +189,18 @@ static void write_sheet(const struct report *report)
     sheet_finish(&sheet, profile);
 }
 
-static void add_columns(struct table *table, const struct profile *profile)
+static void add_columns(struct table *table, const struct report *report)
 {
-    static const char *const timed[] = {"Self", "Total", "Calls", "Median", "p99", "Max"};
+    static const char *const durations[] = {"Median", "p99", "Max"};
     table_column(table, "Share", ALIGN_RIGHT);
-    if (profile->waiting) {
-        table_column(table, "Running", ALIGN_RIGHT);
-        table_column(table, "Waiting", ALIGN_RIGHT);
+    if (report->profile->has_times) {
+        table_wait_columns(table, report->waits);
+        table_column(table, "Total", ALIGN_RIGHT);
     }
-    for (size_t i = 0; profile->has_times && i < COUNT_OF(timed); i++)
-        table_column(table, timed[i], ALIGN_RIGHT);
-    if (!profile->has_times)
+    if (report->has_calls)
         table_column(table, "Calls", ALIGN_RIGHT);
+    for (size_t i = 0; report->has_durations && i < COUNT_OF(durations); i++)
+        table_column(table, durations[i], ALIGN_RIGHT);
     table_column(table, "Function", ALIGN_LEFT);
     table_column(table, "Location", ALIGN_LEFT);
 }
@@ -189,22 +210,23 @@ static void add_duration_if(struct table *table, bool known, uint64_t ns)
     table_text(table, known ? format_duration(ns).text : "-");
 }
 
-static void add_numbers(struct table *table, const struct profile *profile, const struct row *row,
+static void add_numbers(struct table *table, const struct report *report, const struct row *row,
                         struct marks *marks)
 {
+    const struct profile *profile = report->profile;
     const struct profile_function *function = row->function;
     uint64_t weight = function_weight(profile, function);
     table_text(table, format_share((double)weight, (double)profile_weight(profile)).text);
-    if (profile->waiting) {
-        table_duration(table, weight);
-        table_duration(table, function->waiting);
-    }
     if (profile->has_times) {
-        table_self_time(table, function->self, function->uncertain, marks);
+        table_self_time(table, weight, function->uncertain, marks);
+        table_waits(table, report->waits, function->waiting, function->preempted);
         table_duration(table, function->total);
     }
-    table_calls(table, function->calls, function->unfinished, marks);
-    if (profile->has_times) {
+    if (function->kind == FRAME_CALL)
+        table_calls(table, function->calls, function->unfinished, marks);
+    else if (report->has_calls)
+        table_text(table, "-");
+    if (report->has_durations) {
         add_duration_if(table, row->has_quantiles, row->median);
         add_duration_if(table, row->has_quantiles, row->p99);
         add_duration_if(table, function->has_max, function->max);
@@ -218,11 +240,11 @@ static size_t print_section(const struct report *report, size_t first, size_t wi
     const struct profile *profile = report->profile;
     uint32_t thread = report->rows.items[first].function->thread;
     SCOPED(table_free) struct table table = {0};
-    add_columns(&table, profile);
+    add_columns(&table, report);
     size_t at = first;
     for (; at < report->rows.count && report->rows.items[at].function->thread == thread; at++) {
         const struct row *row = &report->rows.items[at];
-        add_numbers(&table, profile, row, marks);
+        add_numbers(&table, report, row, marks);
         table_function(&table, profile->trace, row->function, width);
         table_location(&table, profile->trace, row->function->function);
     }
@@ -248,23 +270,26 @@ static void print_text(const struct report *report)
 
 static bool can_sort(const struct trace *trace, enum sort_key key, struct error *err)
 {
-    if (trace->mode == MODE_COUNT && key != SORT_SHARE && key != SORT_CALLS && key != SORT_NAME)
+    if (trace->mode == MODE_COUNT && !trace->sampling.period && key != SORT_SHARE &&
+        key != SORT_CALLS && key != SORT_NAME)
         return error_set(
             err, ERR_DATA,
             "--sort %s needs times, and %s was recorded in count mode; sort by calls or name",
             sort_keys[key], trace->path);
-    if (key == SORT_WAITING && !(trace->has_waits && trace_has_events(trace)))
+    if (sorts_by_waiting(key) &&
+        !(trace_has_events(trace) ? trace->has_waits : trace->sampling.has_waits))
         return error_set(err, ERR_DATA,
-                         "--sort waiting needs context switches, and %s has none; record with "
-                         "--mode trace or --mode flight",
-                         trace->path);
+                         "--sort %s needs context switches, and %s has none; they come with "
+                         "samples, and with --mode trace or --mode flight",
+                         sort_keys[key], trace->path);
     return true;
 }
 
 static int run(void *context, int count, char **operands, struct error *err)
 {
     const struct settings *settings = context;
-    struct profile_options options = {.raw = settings->raw, .per_thread = settings->per_thread};
+    struct profile_options options = {
+        .raw = settings->raw, .inlined = settings->inlined, .per_thread = settings->per_thread};
     if (!selection_from_settings(&settings->selection, &options.selection, err))
         return STATUS_USAGE;
     SCOPED(trace_close) struct trace *trace = input_open(&settings->input, count, operands, err);
@@ -294,6 +319,7 @@ static const struct option options[] = {
      .help = "hide the rows of these functions; repeatable"},
     {"per-thread", 0, OPTION_FLAG, AT(per_thread), .help = "a table for each thread"},
     GROUP_ROW(struct settings, selection, selection_options),
+    INLINE_ROW(AT(inlined)),
     RAW_ROW(AT(raw)),
     FULL_NAMES_ROW(AT(full_names)),
     FORMAT_ROW(AT(format)),
@@ -307,10 +333,10 @@ const struct command report_command = {
     .usage = "[OPTIONS] [FILE]",
     .description =
         "Shows a row for each function in a recording (default: fluoro.data).\n\n"
-        "Self is the time in the function itself, and Total includes its callees. Median, p99 and "
-        "Max describe single calls. Where the recording has context switches, Self is split into "
-        "Running and Waiting, and Share is the share of running time. The probes' own cost is "
-        "subtracted.",
+        "Self is the time in the function itself, and Total includes its callees. Where threads "
+        "waited, Self is split into Running, Blocked and Preempted. Share is the share of running "
+        "time. Median, p99 and Max describe single calls. The probes' own cost is subtracted.\n\n"
+        "A function with no sleds, as in a library, has its time from samples, and no count.",
     .examples = "# Where did the time go?\n"
                 "fluoro report\n"
                 "# The ten functions with the worst tail latency\n"

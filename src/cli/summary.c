@@ -32,7 +32,7 @@ static void print_top(const struct profile *profile)
     SCOPED(table_free) struct table table = {.indent = "  "};
     table_column(&table, "Share", ALIGN_RIGHT);
     if (profile->has_times)
-        table_column(&table, profile->waiting ? "Running" : "Self", ALIGN_RIGHT);
+        table_column(&table, profile->has_waits ? "Running" : "Self", ALIGN_RIGHT);
     table_column(&table, "Calls", ALIGN_RIGHT);
     table_column(&table, "Function", ALIGN_LEFT);
     struct marks marks = {0};
@@ -41,7 +41,10 @@ static void print_top(const struct profile *profile)
         table_text(&table, format_share((double)weight, (double)profile_weight(profile)).text);
         if (profile->has_times)
             table_self_time(&table, weight, top[i]->uncertain, &marks);
-        table_count(&table, top[i]->calls);
+        if (top[i]->kind == FRAME_CALL)
+            table_count(&table, top[i]->calls);
+        else
+            table_text(&table, "-");
         table_function(&table, profile->trace, top[i], name_width(stderr, NUMBERS_WIDTH, false));
     }
     if (count)

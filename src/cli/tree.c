@@ -2,7 +2,6 @@
 #include <stdlib.h>
 
 #include "analysis/profile/bottom_up.h"
-#include "analysis/profile/overhead.h"
 #include "analysis/walk/saturate.h"
 #include "base/units.h"
 #include "cli/input.h"
@@ -19,7 +18,7 @@ struct settings {
     struct selection_settings selection;
     int format;
     double min_share; // negative until given
-    bool bottom_up, per_thread, raw, full_names;
+    bool bottom_up, per_thread, inlined, raw, full_names;
 };
 
 struct view {
@@ -30,7 +29,9 @@ struct view {
     uint32_t cut_at;
     uint64_t *weights; // by node, with all that hangs under it
     double min_share;  // percent
-    bool *muted;       // by function
+    struct wait_columns waits;
+    bool has_calls;
+    bool *muted; // by function
 };
 
 static void view_free(struct view *view)
@@ -51,6 +52,8 @@ static void prepare(struct view *view)
         if (!settings->bottom_up && node->parent != TRACE_NONE)
             accumulate(&view->weights[node->parent], view->weights[i]);
     }
+    view->waits = wait_columns_of(profile, false);
+    view->has_calls = !profile_is_sampled_only(profile);
     view->min_share = settings->min_share;
     if (view->min_share < 0)
         view->min_share =
@@ -67,6 +70,13 @@ static bool is_shown(const struct view *view, size_t node)
            view->min_share * (double)profile_weight(view->profile);
 }
 
+// A frame that was only passed through has no self time to doubt.
+static bool node_is_uncertain(const struct profile_node *node)
+{
+    return node->raw_self &&
+           is_uncertain(!node->calls_unknown, node->samples, node->raw_self, node->self);
+}
+
 static void write_node(struct sheet *sheet, const struct view *view, size_t id,
                        const struct profile_node *node)
 {
@@ -77,15 +87,20 @@ static void write_node(struct sheet *sheet, const struct view *view, size_t id,
     sheet_function(sheet, profile->trace, node->function);
     if (view->settings->per_thread)
         sheet_thread(sheet, profile->trace, node->thread);
-    sheet_number(sheet, "calls", true, node->calls);
+    sheet_number(sheet, "calls", !node->calls_unknown, node->calls);
     sheet_number(sheet, "total_ns", profile->has_times, node->total);
     sheet_number(sheet, "self_ns", profile->has_times, node->self);
     sheet_number(sheet, "waiting_ns", profile->has_waits, node->waiting);
-    sheet_number(sheet, "max_ns", profile->has_times && (node->raw_max || !node->raw_total),
+    sheet_number(sheet, "max_ns",
+                 profile->trace->mode != MODE_COUNT && !node->calls_unknown &&
+                     (node->raw_max || !node->raw_total),
                  node->max);
     sheet_number(sheet, "unfinished", true, node->unfinished);
-    sheet_flag(sheet, "uncertain", overhead_is_uncertain(node->raw_self, node->self));
+    sheet_flag(sheet, "uncertain", node_is_uncertain(node));
     sheet_flag(sheet, "muted", node->function != TRACE_NONE && view->muted[node->function]);
+    sheet_flag(sheet, "inlined", node->kind == FRAME_INLINED);
+    sheet_number(sheet, "samples", true, node->samples);
+    sheet_time_parts(sheet, profile, node->self, node->waiting, node->preempted);
     sheet_end_row(sheet);
 }
 
@@ -109,11 +124,10 @@ static void add_columns(struct table *table, const struct view *view)
     table_column(table, "Share", ALIGN_RIGHT);
     if (view->profile->has_times) {
         table_column(table, "Total", ALIGN_RIGHT);
-        table_column(table, "Self", ALIGN_RIGHT);
+        table_wait_columns(table, view->waits);
     }
-    if (view->profile->waiting)
-        table_column(table, "Waiting", ALIGN_RIGHT);
-    table_column(table, "Calls", ALIGN_RIGHT);
+    if (view->has_calls)
+        table_column(table, "Calls", ALIGN_RIGHT);
     table_column(table, view->settings->bottom_up ? "Function, and its callers" : "Function",
                  ALIGN_LEFT);
 }
@@ -127,12 +141,14 @@ static void add_node(struct table *table, const struct view *view, size_t index,
                format_share((double)view->weights[index], (double)profile_weight(profile)).text);
     if (profile->has_times) {
         table_duration(table, node->total);
-        table_self_time(table, node->self, overhead_is_uncertain(node->raw_self, node->self),
+        table_self_time(table, saturating_sub(node->self, node->waiting), node_is_uncertain(node),
                         marks);
+        table_waits(table, view->waits, node->waiting, node->preempted);
     }
-    if (profile->waiting)
-        table_duration(table, node->waiting);
-    table_calls(table, node->calls, node->unfinished, marks);
+    if (!node->calls_unknown)
+        table_calls(table, node->calls, node->unfinished, marks);
+    else if (view->has_calls)
+        table_text(table, "-");
 
     char level[16] = "";
     if (node->depth > MAX_INDENT)
@@ -140,8 +156,8 @@ static void add_node(struct table *table, const struct view *view, size_t index,
     bool muted = view->muted[node->function];
     SCOPED(free_pointer)
     char *name = name_shorten(profile->trace->functions[node->function].name, width);
-    table_format(table, "%*s%s%s%s", 2 * MIN((int)node->depth, (int)MAX_INDENT), "", level, name,
-                 muted ? " [muted]" : "");
+    table_format(table, "%*s%s%s%s%s", 2 * MIN((int)node->depth, (int)MAX_INDENT), "", level, name,
+                 kind_suffix(node->kind), muted ? " [muted]" : "");
     if (muted)
         table_style(table, STYLE_YELLOW);
 }
@@ -179,7 +195,8 @@ static void print_text(const struct view *view)
 static int run(void *context, int count, char **operands, struct error *err)
 {
     const struct settings *settings = context;
-    struct profile_options options = {.raw = settings->raw, .per_thread = settings->per_thread};
+    struct profile_options options = {
+        .raw = settings->raw, .inlined = settings->inlined, .per_thread = settings->per_thread};
     if (!selection_from_settings(&settings->selection, &options.selection, err))
         return STATUS_USAGE;
     uint32_t levels = options.selection.max_depth;
@@ -221,6 +238,7 @@ static const struct option options[] = {
      .help = "hide smaller branches (default: 0.5% on a terminal, otherwise 0)"},
     {"per-thread", 0, OPTION_FLAG, AT(per_thread), .help = "a tree for each thread"},
     GROUP_ROW(struct settings, selection, selection_options),
+    INLINE_ROW(AT(inlined)),
     RAW_ROW(AT(raw)),
     FULL_NAMES_ROW(AT(full_names)),
     FORMAT_ROW(AT(format)),

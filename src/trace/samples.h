@@ -1,6 +1,8 @@
 // Samples of the threads' stacks, as a recording holds them: in batches that each stand alone.
 #pragma once
 
+#include <string.h>
+
 #include "trace/model.h"
 
 // Samples that stand for less running time than this say nothing, and get no rows.
@@ -8,6 +10,11 @@ enum { TRACE_LEAST_SAMPLED_NS = 10000000 };
 
 // The `unit` of a function's row that stands for its inlined copies.
 #define TRACE_INLINED_UNIT "<inlined>"
+
+static inline bool function_is_inlined(const struct trace_function *function)
+{
+    return function->unit && strcmp(function->unit, TRACE_INLINED_UNIT) == 0;
+}
 
 // How a batch was sampled, or all of a recording's.
 struct trace_sampling {

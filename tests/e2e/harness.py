@@ -57,14 +57,16 @@ class Project:
         return json.loads(self.fluoro(command, "--format", "json", *arguments).stdout)
 
     def functions(self, *arguments):
-        """The report's rows by name."""
-        return {row["name"]: row for row in self.json("report", *arguments)["functions"]}
+        """The report's rows by name, but for those that only samples found."""
+        rows = self.json("report", *arguments)["functions"]
+        return {row["name"]: row for row in rows if row["tier"] != "sampled"}
 
     def paths(self, *arguments):
-        """Calls by stack: {"main;step": 3}."""
+        """Calls by stack, where they are known: {"main;step": 3}."""
         names, calls = {}, {}
         for node in self.json("tree", *arguments)["nodes"]:
             above = "" if node["parent"] is None else names[node["parent"]] + ";"
             path = names[node["id"]] = above + node["name"]
-            calls[path] = calls.get(path, 0) + node["calls"]
+            if node["calls"] is not None:
+                calls[path] = calls.get(path, 0) + node["calls"]
         return calls

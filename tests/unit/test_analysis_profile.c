@@ -240,7 +240,9 @@ static void profiles_and_walks_agree_with_a_model(void **state)
                 .min_time = bits & 32 ? 300 : 0,
             };
             selection.to = bits & 8 ? selection.from + 1 + random_below(&seed, trace->duration) : 0;
-            check_selection(trace, stories, (struct profile_options){selection, true, bits & 64});
+            check_selection(
+                trace, stories,
+                (struct profile_options){selection, .raw = true, .per_thread = bits & 64});
         }
         for (size_t i = 0; i < THREADS; i++) {
             free(stories[i].events.items);

@@ -67,6 +67,7 @@ void call_tree_free(struct call_tree *tree)
 void node_add(struct profile_node *sum, const struct profile_node *other)
 {
     NODE_METRICS(METRIC_ADD);
+    sum->calls_unknown |= other->calls_unknown;
 }
 
 void node_add_wait(struct profile_node *node, const struct trace_wait *wait)

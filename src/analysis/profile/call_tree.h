@@ -17,6 +17,7 @@
     X(raw_total, saturating_add) /* these three are as measured, probes included */ \
     X(raw_self, saturating_add)                                                     \
     X(raw_max, MAX)                                                                 \
+    X(samples, saturating_add)   /* those taken in its own code */                  \
     X(waiting, saturating_add)   /* the part of `self` spent off the processor */   \
     X(preempted, saturating_add) /* the part of `waiting` in which it could have run */
 #define METRIC_FIELD(name, combine) uint64_t name;
@@ -24,8 +25,12 @@
 #define METRIC_ADD(name, combine) sum->name = combine(sum->name, other->name);
 
 enum frame_kind {
-    FRAME_CALL,   // a call that probes saw
-    FRAME_THREAD, // a root that stands for a thread; its `function` is TRACE_NONE
+    FRAME_CALL,    // a call of a function that is timed or counted
+    FRAME_SAMPLED, // a call of a function that has no probes
+    FRAME_INLINED,
+    FRAME_KERNEL,
+    FRAME_UNKNOWN, // a root that stands for callers which could not be found
+    FRAME_THREAD,  // a root that stands for a thread; its `function` is TRACE_NONE
 };
 
 struct profile_node {
@@ -34,6 +39,9 @@ struct profile_node {
     uint32_t thread; // TRACE_NONE where threads are merged
     uint32_t depth;  // 0 for a root
     enum frame_kind kind;
+    // Only samples show this path, or some of its calls. `calls` then serves only to add up the
+    // function's, and is not to be shown.
+    bool calls_unknown;
     NODE_METRICS(METRIC_FIELD)
 };
 

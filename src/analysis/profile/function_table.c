@@ -37,6 +37,7 @@ static void add_nodes(struct rows *rows, const struct profile *profile)
         const struct profile_node *node = &profile->nodes[i];
         size_t number = row_for(rows, node->thread, node->function);
         struct profile_function *row = &rows->list.items[number];
+        row->kind = node->kind;
         struct profile_node numbers = *node;
         numbers.preempted = MIN(node->preempted, node->waiting);
         if (i < counted_until[number])
@@ -127,7 +128,9 @@ void function_table_build(struct profile *profile, const struct function_table_o
             calls_in(row->buckets, row->bucket_count) > row->calls)
             row->bucket_count = 0;
         row->has_max = profile->has_times && (row->raw_max || !row->raw_total);
-        row->uncertain = overhead_is_uncertain(row->raw_self, row->self);
+        row->uncertain =
+            profile->has_times && is_uncertain(row->raw_max || (!row->raw_total && !row->samples),
+                                               row->samples, row->raw_self, row->self);
     }
     profile->functions = rows.list.items;
     profile->function_count = rows.list.count;
@@ -161,7 +164,7 @@ bool profile_quantile(const struct profile *profile, const struct profile_functi
     if (!calls_in(function->buckets, function->bucket_count) || !function->has_max)
         return false;
     *ns = overhead_duration(
-        &profile->trace->calibration, function,
+        profile, function,
         buckets_quantile(function->buckets, function->bucket_count, function->raw_max, fraction));
     return true;
 }

@@ -5,6 +5,13 @@
 #include "analysis/walk/saturate.h"
 #include "format/histogram.h"
 
+void path_note_add(struct path_note *sum, const struct path_note *other)
+{
+    sum->present |= other->present;
+    accumulate(&sum->short_calls, other->short_calls);
+    accumulate(&sum->short_time, other->short_time);
+}
+
 void gathering_absorb(struct gathering *gathering, struct gathering *other)
 {
     if (!gathering->tree.nodes.count) {
@@ -18,12 +25,8 @@ void gathering_absorb(struct gathering *gathering, struct gathering *other)
     for (size_t i = 0; i < other->tree.nodes.count; i++) {
         const struct profile_node *node = &other->tree.nodes.items[i];
         moved[i] = call_tree_merge(&gathering->tree, place_of(node, moved), node);
-        if (i >= other->notes.capacity)
-            continue;
-        struct path_note *note = gathering_note(gathering, moved[i]);
-        note->present |= other->notes.items[i].present;
-        accumulate(&note->short_calls, other->notes.items[i].short_calls);
-        accumulate(&note->short_time, other->notes.items[i].short_time);
+        if (i < other->notes.capacity)
+            path_note_add(gathering_note(gathering, moved[i]), &other->notes.items[i]);
     }
     for (size_t i = 0; i < other->histograms.capacity; i++) {
         const struct map_entry *entry = &other->histograms.entries[i];

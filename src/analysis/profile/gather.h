@@ -46,6 +46,8 @@ static inline struct path_note *gathering_note(struct gathering *gathering, size
     return &gathering->notes.items[node];
 }
 
+void path_note_add(struct path_note *sum, const struct path_note *other);
+
 // Adds `other` to `gathering`, and frees it.
 void gathering_absorb(struct gathering *gathering, struct gathering *other);
 void gathering_free(struct gathering *gathering);

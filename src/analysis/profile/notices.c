@@ -8,6 +8,8 @@
 #include "base/units.h"
 #include "symbols/names.h"
 
+// Less than one part in so many goes without a sentence. JSON has every figure.
+enum { LEAST_TOLD = 100 };
 enum { MUTES_NAMED = 5, MUTED_NAME_WIDTH = 60 };
 
 static void add_loss(struct notices *notices, uint64_t count, const char *noun, const char *fate)
@@ -42,6 +44,31 @@ static void add_mutes(struct notices *notices, const struct trace *trace)
     map_free(&seen);
 }
 
+static void add_sampling(struct notices *notices, const struct profile *profile)
+{
+    const struct trace_sampling *sampling = &profile->trace->sampling;
+    if ((double)sampling->count * (double)sampling->period < TRACE_LEAST_SAMPLED_NS)
+        return;
+    if (profile_is_sampled_only(profile))
+        vector_push(notices,
+                    xstrdup("No call was traced, so all times come from samples. A build "
+                            "with `fluoro cc` adds exact counts, latencies and timelines."));
+    if (!sampling->has_kernel)
+        vector_push(
+            notices,
+            xasprintf("Time in the kernel %s. `sysctl kernel.perf_event_paranoid=1` lets it "
+                      "be sampled.",
+                      profile_is_sampled_only(profile) ? "is left out"
+                                                       : "stays with the timed caller"));
+    if (sampling->lost * LEAST_TOLD > sampling->count)
+        add_loss(notices, sampling->lost, "sample",
+                 "dropped while the recorder was busy. A lower --sample-rate drops fewer.");
+    if (profile->outside_waiting * LEAST_TOLD > profile->total &&
+        profile->outside_waiting > TRACE_LEAST_SAMPLED_NS)
+        vector_push(notices, xasprintf("Threads also waited for %s outside any timed call.",
+                                       format_duration(profile->outside_waiting).text));
+}
+
 struct notices notices_collect(const struct trace *trace, const struct profile *profile)
 {
     struct notices notices = {0};
@@ -55,6 +82,8 @@ struct notices notices_collect(const struct trace *trace, const struct profile *
     add_loss(&notices, losses->skipped_functions, "function",
              "skipped by --only or --skip while recording.");
     add_mutes(&notices, trace);
+    if (profile)
+        add_sampling(&notices, profile);
     if (profile && profile->min_time_by_path)
         vector_push(&notices, xstrdup("--min-time left out the paths on which every call was "
                                       "shorter. Only --mode trace and flight keep single calls."));
@@ -132,6 +161,12 @@ void notices_json(struct json *json, const struct trace *trace, const struct pro
     json_end_array(json);
     json_uint_if(json, "subtracted_ns", trace->mode != MODE_COUNT,
                  profile ? profile->subtracted : 0);
+    const struct trace_sampling *sampling = &trace->sampling;
+    json_uint(json, "samples", sampling->count);
+    json_uint(json, "lost_samples", sampling->lost);
+    json_uint_if(json, "sample_period_ns", sampling->period, sampling->period);
+    json_uint_if(json, "outside_waiting_ns", profile && sampling->has_waits,
+                 profile ? profile->outside_waiting : 0);
     incomplete_json(json, trace);
     json_begin_array(json, "warnings");
     for (size_t i = 0; i < trace->warning_count; i++)

@@ -1,85 +1,108 @@
 #include "analysis/profile/overhead.h"
 
 #include <math.h>
+#include <stdlib.h>
 
-#include "analysis/profile/probe_model.h"
 #include "analysis/walk/saturate.h"
 #include "base/memory.h"
+#include "format/histogram.h"
 
-// The value at `x` on the line through (x0, y0) and (x1, y1).
-static double interpolate(double x, double x0, double y0, double x1, double y1)
+// Older recordings hold a curve, whose first point is the same measurement.
+struct trace_cost probe_cost(const struct trace *trace)
 {
-    return x1 > x0 ? y0 + (y1 - y0) * (x - x0) / (x1 - x0) : y1;
+    struct trace_cost cost = {0};
+    if (trace->calibration.count && trace->mode != MODE_COUNT)
+        cost = trace->calibration.points[0];
+    cost.inside_ns = fmax(cost.inside_ns, 0);
+    cost.outside_ns = fmax(cost.outside_ns, 0);
+    return cost;
 }
 
-// The probe's cost within a call that measures `measured` ns. The curve is flat beyond its ends.
-static double inside_at(const struct trace_calibration *calibration, double measured)
+double *overhead_per_call(const struct trace *trace, const struct profile_node *nodes, size_t count)
 {
-    if (!calibration->count)
-        return 0;
-    const struct trace_cost *high = calibration->points;
-    const struct trace_cost *last = high + calibration->count - 1;
-    while (high < last && high->measured_ns < measured)
-        high++;
-    if (high == calibration->points || high->measured_ns < measured)
-        return high->inside_ns;
-    const struct trace_cost *low = high - 1;
-    return interpolate(measured, low->measured_ns, low->inside_ns, high->measured_ns,
-                       high->inside_ns);
+    struct trace_cost cost = probe_cost(trace);
+    double *means = xcalloc(trace->function_count, sizeof *means);
+    SCOPED(free_pointer) double *calls = xcalloc(trace->function_count, sizeof *calls);
+    SCOPED(free_pointer) double *beneath = xcalloc(count, sizeof *beneath); // calls, by node
+    for (size_t i = count; i--;) {
+        double own = (double)nodes[i].calls;
+        calls[nodes[i].function] += own;
+        means[nodes[i].function] +=
+            own * cost.inside_ns + beneath[i] * (cost.inside_ns + cost.outside_ns);
+        if (nodes[i].parent != TRACE_NONE)
+            beneath[nodes[i].parent] += beneath[i] + own;
+    }
+    for (size_t i = 0; i < trace->function_count; i++)
+        means[i] /= fmax(calls[i], 1);
+    return means;
+}
+
+void overhead_subtract(const struct trace *trace, struct profile_node *nodes, size_t count)
+{
+    struct trace_cost cost = probe_cost(trace);
+    for (size_t i = 0; i < count; i++) {
+        uint64_t own = saturating_round((double)nodes[i].calls * cost.inside_ns);
+        nodes[i].self = MAX(saturating_sub(nodes[i].raw_self, own), nodes[i].waiting);
+        if (nodes[i].parent == TRACE_NONE)
+            continue;
+        struct profile_node *caller = &nodes[nodes[i].parent];
+        uint64_t callers = saturating_round((double)nodes[i].calls * cost.outside_ns);
+        caller->self = MAX(saturating_sub(caller->self, callers), caller->waiting);
+    }
 }
 
 // The longest call is taken to hold an average call's probes, since it is more often slow through
 // waiting than through calling more.
-static uint64_t corrected_max(const struct profile_node *node)
+static uint64_t corrected_max(const struct profile_node *node, double per_call)
 {
-    uint64_t in_proportion = share_of(node->total, node->raw_max, node->raw_total);
+    if (node->calls_unknown)
+        return saturating_sub(node->raw_max, saturating_round(per_call));
+    uint64_t raw_max = MIN(node->raw_max, node->raw_total);
+    uint64_t in_proportion = share_of(node->total, raw_max, node->raw_total);
     if (!node->calls)
         return in_proportion;
-    uint64_t max = saturating_sub(node->raw_max, (node->raw_total - node->total) / node->calls);
+    uint64_t max = saturating_sub(raw_max, (node->raw_total - node->total) / node->calls);
     max = MAX(max, in_proportion);
     return MIN(max, node->total);
 }
 
-void overhead_subtract(const struct trace_calibration *calibration, struct profile_node *nodes,
-                       size_t count)
+void overhead_finish(const double *per_call, struct profile_node *nodes, size_t count)
 {
-    SCOPED(free_pointer) struct probe_load *loads = xcalloc(count, sizeof *loads);
-    for (size_t i = 0; i < count; i++) {
-        nodes[i].total = 0;
-        loads[i].running_ns = (double)(nodes[i].raw_self - nodes[i].waiting);
-        loads[i].calls = (double)nodes[i].calls;
-        if (nodes[i].parent != TRACE_NONE)
-            loads[nodes[i].parent].callee_calls += loads[i].calls;
-    }
-    struct probe_model model = probe_model_fit(calibration, loads, count);
+    for (size_t i = 0; i < count; i++)
+        nodes[i].total = nodes[i].raw_total = 0;
     for (size_t i = count; i--;) {
         struct profile_node *node = &nodes[i];
-        uint64_t probes =
-            saturating_round(loads[i].running_ns - probe_model_self(&model, &loads[i]));
-        node->self = node->raw_self - MIN(probes, node->raw_self - node->waiting);
         accumulate(&node->total, node->self);
-        node->max = corrected_max(node);
-        if (node->parent != TRACE_NONE)
+        accumulate(&node->raw_total, node->raw_self);
+        node->max = corrected_max(node, per_call[node->function]);
+        if (node->parent != TRACE_NONE) {
             accumulate(&nodes[node->parent].total, node->total);
+            accumulate(&nodes[node->parent].raw_total, node->raw_total);
+        }
     }
 }
 
-// Three calls are known before and after correction: one that is all probe, the average one and the
-// longest. The others lie on the lines between them.
-uint64_t overhead_duration(const struct trace_calibration *calibration,
-                           const struct profile_function *function, uint64_t raw)
+static double mean_duration(const struct profile_function *function)
+{
+    double calls = 0, sum = 0;
+    for (size_t i = 0; i < function->bucket_count; i++) {
+        const struct trace_bucket *bucket = &function->buckets[i];
+        calls += (double)bucket->count;
+        sum += (double)bucket->count * (double)histogram_floor(bucket->bucket + 1);
+    }
+    return sum / fmax(calls, 1);
+}
+
+// Every call holds its own probes. It holds its callees' in proportion to its length, up to as many
+// as an average call does.
+uint64_t overhead_duration(const struct profile *profile, const struct profile_function *function,
+                           uint64_t raw)
 {
     if (raw >= function->raw_max)
         return function->max;
-    if (function->sum == function->raw_sum)
-        return raw;
-    double calls = fmax((double)function->calls, 1);
-    double raw_mean = fmin((double)function->raw_sum / calls, (double)function->raw_max);
-    double mean = fmin((double)function->sum / calls, (double)function->max);
-    double probe = fmin(inside_at(calibration, raw_mean), raw_mean - mean);
-    double corrected = (double)raw < raw_mean
-                           ? interpolate((double)raw, probe, 0, raw_mean, mean)
-                           : interpolate((double)raw, raw_mean, mean, (double)function->raw_max,
-                                         (double)function->max);
-    return MIN(saturating_round(corrected), function->max);
+    double per_call = profile->probes_per_call[function->function];
+    double own = fmin(probe_cost(profile->trace).inside_ns, per_call);
+    double rest = fmax((double)raw - own, 0);
+    double callees = (per_call - own) * fmin(rest / fmax(mean_duration(function) - own, 1), 1);
+    return MIN(saturating_round(rest - callees), function->max);
 }

@@ -1,19 +1,25 @@
-// Takes the cost of the probes out of measured times, by the recording's own calibration.
+// The cost of the probes: one measured figure for what a call's probes add to its own time, and one
+// for what they add to its caller's. Nothing is fitted to the recording, so a function's correction
+// depends on its own calls and its callees' alone.
 #pragma once
 
 #include "analysis/profile/profile.h"
 
-// Sets each node's `total`, `self` and `max` from its raw times, which must add up. Parents come
-// first. The results add up too, and no self time falls below the node's waiting time.
-void overhead_subtract(const struct trace_calibration *calibration, struct profile_node *nodes,
-                       size_t count);
+// All zero if the recording did not measure it.
+struct trace_cost probe_cost(const struct trace *trace);
 
-// What one call of `function` that measured `raw` would have taken with no probes. It never falls
-// as `raw` rises, and gives the function's `max` for its `raw_max` and beyond.
-uint64_t overhead_duration(const struct trace_calibration *calibration,
-                           const struct profile_function *function, uint64_t raw);
+// By function: the mean cost of the probes within one of its calls, its callees' included. The
+// nodes are as measured. The caller frees the array.
+double *overhead_per_call(const struct trace *trace, const struct profile_node *nodes,
+                          size_t count);
 
-static inline bool overhead_is_uncertain(uint64_t raw_self, uint64_t self)
-{
-    return self < raw_self && raw_self - self > self;
-}
+// Sets each node's `self` from its `raw_self`, for a recording with no samples. It never falls
+// below the node's waiting time.
+void overhead_subtract(const struct trace *trace, struct profile_node *nodes, size_t count);
+// Sets each node's totals from the self times, and its `max`.
+void overhead_finish(const double *per_call, struct profile_node *nodes, size_t count);
+
+// What one call of `function` that measured `raw` would have taken with no probes. It is at most
+// `raw`, never falls as that rises, and is the function's `max` for its `raw_max`.
+uint64_t overhead_duration(const struct profile *profile, const struct profile_function *function,
+                           uint64_t raw);

@@ -1,9 +1,10 @@
-// Gathers, makes the times add up, subtracts the probes, and only then cuts the tree down to the
-// selection, so that a path shows the same times whatever is hidden below it.
+// Gathers, makes the times add up, subtracts the probes, adds the samples, and only then cuts the
+// tree down to the selection, so that a path shows the same times whatever is hidden below it.
 #include "analysis/profile/profile.h"
 
 #include <stdlib.h>
 
+#include "analysis/profile/attribution.h"
 #include "analysis/profile/function_table.h"
 #include "analysis/profile/gather.h"
 #include "analysis/profile/notices.h"
@@ -23,8 +24,10 @@ static void settle(struct profile_node *nodes, size_t count)
         node->raw_total = MAX(node->raw_total, node->raw_self);
         node->self = node->total - node->self;
         node->raw_self = node->raw_total - node->raw_self;
-        node->max = one_call ? node->total : MIN(node->max, node->total);
-        node->raw_max = one_call ? node->raw_total : MIN(node->raw_max, node->raw_total);
+        if (!node->calls_unknown) {
+            node->max = one_call ? node->total : MIN(node->max, node->total);
+            node->raw_max = one_call ? node->raw_total : MIN(node->raw_max, node->raw_total);
+        }
         node->waiting = MIN(node->waiting, node->raw_self);
         if (node->parent != TRACE_NONE) {
             accumulate(&nodes[node->parent].self, node->total);
@@ -51,6 +54,8 @@ static void mark_present(struct gathering *all, const struct filter *filter, boo
         struct path_note *note = gathering_note(all, i);
         if (by_path)
             note->present = (node->raw_max ? node->raw_max : node->raw_total) >= filter->min_time;
+        else if (node->calls_unknown && !node->calls)
+            note->present = !filter->min_time;
         else
             note->present |= node->calls > note->short_calls || node->raw_total > note->short_time;
     }
@@ -79,6 +84,7 @@ static void select_paths(struct gathering *all, const struct filter *filter, boo
                 drop_short_calls(node, note);
             moved[i] = call_tree_merge(&kept, moved[i], node);
         } else if (!(moved[i] & PLACE_TOP)) {
+            accumulate(&kept.nodes.items[moved[i]].samples, node->samples);
             accumulate(&kept.nodes.items[moved[i]].waiting, node->waiting);
             accumulate(&kept.nodes.items[moved[i]].preempted, node->preempted);
         }
@@ -96,6 +102,7 @@ static void add_totals(struct profile *profile)
         const struct profile_node *node = &profile->nodes[i];
         accumulate(&profile->calls, node->calls);
         accumulate(&profile->waiting, node->waiting);
+        accumulate(&profile->preempted, MIN(node->preempted, node->waiting));
         if (node->parent == TRACE_NONE) {
             accumulate(&profile->total, node->total);
             accumulate(&profile->subtracted, saturating_sub(node->raw_total, node->total));
@@ -119,11 +126,36 @@ static bool mode_allows(const struct trace *trace, const struct selection *selec
     return true;
 }
 
+// Turns the times as measured into those that are shown.
+static bool correct(struct profile *profile, struct gathering *all, const struct gather_job *job,
+                    const struct profile_options *options, struct error *err)
+{
+    const struct trace *trace = job->trace;
+    struct call_tree *tree = &all->tree;
+    settle(tree->nodes.items, tree->nodes.count);
+    profile->probes_per_call = overhead_per_call(trace, tree->nodes.items, tree->nodes.count);
+    if (trace->sampling.period && !options->measured) {
+        profile->has_times = true;
+        profile->has_waits |= trace->sampling.has_waits;
+        struct attribution_options wanted = {options->inlined, &profile->outside_waiting};
+        if (!attribute_samples(all, job, &wanted, err))
+            return false;
+    } else {
+        overhead_subtract(trace, tree->nodes.items, tree->nodes.count);
+    }
+    call_tree_seal(tree);
+    for (size_t i = 0; options->raw && i < tree->nodes.count; i++) {
+        tree->nodes.items[i].self = tree->nodes.items[i].raw_self;
+        profile->probes_per_call[tree->nodes.items[i].function] = 0;
+    }
+    overhead_finish(profile->probes_per_call, tree->nodes.items, tree->nodes.count);
+    return true;
+}
+
 struct profile *profile_build(struct trace *trace, const struct profile_options *options,
                               struct error *err)
 {
     static const struct profile_options defaults;
-    static const struct trace_calibration no_cost;
     options = options ? options : &defaults;
     const struct selection *selection = &options->selection;
     bool events = trace_has_events(trace);
@@ -142,10 +174,10 @@ struct profile *profile_build(struct trace *trace, const struct profile_options 
     profile->has_waits = events && trace->has_waits;
     profile->min_time_by_path = !events && filter.min_time;
 
-    call_tree_seal(&all.tree);
-    settle(all.tree.nodes.items, all.tree.nodes.count);
-    overhead_subtract(options->raw ? &no_cost : &trace->calibration, all.tree.nodes.items,
-                      all.tree.nodes.count);
+    if (!correct(profile, &all, &job, options, err)) {
+        profile_free(&profile);
+        return NULL;
+    }
     if (cut)
         select_paths(&all, &filter, !events);
     profile->nodes = all.tree.nodes.items;
@@ -166,6 +198,14 @@ struct profile *profile_build(struct trace *trace, const struct profile_options 
     return profile;
 }
 
+bool profile_is_sampled_only(const struct profile *profile)
+{
+    for (size_t i = 0; i < profile->trace->function_count && profile->node_count; i++)
+        if (profile->trace->functions[i].xray_id)
+            return false;
+    return profile->trace->sampling.count && !profile->calls;
+}
+
 void profile_free(struct profile **profile)
 {
     if (!*profile)
@@ -173,6 +213,7 @@ void profile_free(struct profile **profile)
     free((*profile)->nodes);
     free((*profile)->functions);
     free((*profile)->buckets);
+    free((*profile)->probes_per_call);
     free(*profile);
     *profile = NULL;
 }

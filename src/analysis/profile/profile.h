@@ -7,7 +7,11 @@
 #include "analysis/profile/call_tree.h"
 #include "analysis/walk/selection.h"
 
+// A time that comes from fewer samples than this may be off by a third or more.
+enum { FEW_SAMPLES = 10 };
+
 struct profile_function {
+    enum frame_kind kind;
     uint32_t function;
     uint32_t thread; // TRACE_NONE unless the profile is per thread
     NODE_METRICS(METRIC_FIELD)
@@ -17,20 +21,23 @@ struct profile_function {
     uint64_t muted_at; // when it was first muted
     bool muted;
     bool has_max;   // false in count mode, and in XRay's profiles
-    bool uncertain; // most of its measured self time was subtracted
+    bool uncertain; // see is_uncertain()
 };
 
 struct profile {
     struct trace *trace;
-    bool has_times; // false in count mode
+    bool has_times; // false in count mode, unless that was sampled
     bool has_waits;
     struct profile_node *nodes;         // in preorder, with siblings as nodes_by_total orders them
     struct profile_function *functions; // those in the tree, and the muted ones
     size_t node_count, function_count;
     uint64_t calls;
-    uint64_t total;      // of all roots
-    uint64_t waiting;    // the part of `total` spent off the processor
-    uint64_t subtracted; // the probes' cost, taken out of the times; 0 if raw
+    uint64_t total;           // of all roots
+    uint64_t waiting;         // the part of `total` spent off the processor
+    uint64_t preempted;       // the part of that in which a thread could have run
+    uint64_t outside_waiting; // waiting that lay in no timed call, and so in no row
+    double *probes_per_call;  // see overhead_per_call()
+    uint64_t subtracted;      // the probes' cost, taken out of the times; 0 if raw
     // The selection had a `min_time` and the recording no single calls, so only the paths on which
     // every call was shorter are left out.
     bool min_time_by_path;
@@ -40,6 +47,8 @@ struct profile {
 struct profile_options {
     struct selection selection;
     bool raw;        // subtract nothing
+    bool measured;   // use no samples: only the calls that the probes saw
+    bool inlined;    // inlined functions get nodes and rows of their own
     bool per_thread; // keep each thread's nodes and rows apart
 };
 
@@ -47,6 +56,16 @@ struct profile_options {
 struct profile *profile_build(struct trace *trace, const struct profile_options *options,
                               struct error *err);
 void profile_free(struct profile **profile);
+
+// Whether a self time rests on few samples, or on none although most of what was measured is
+// probes.
+static inline bool is_uncertain(bool is_timed, uint64_t samples, uint64_t raw_self, uint64_t self)
+{
+    return samples < FEW_SAMPLES && (!is_timed || (self < raw_self && raw_self - self > self));
+}
+
+// Whether there are samples, and no probe saw any call.
+bool profile_is_sampled_only(const struct profile *profile);
 
 // The duration under which `fraction` of a function's calls fall, corrected as `max` is. False if
 // the recording has no histogram for it.

@@ -22,7 +22,11 @@ void print_headline(FILE *out, const struct profile *profile)
         fprintf(out, ", %s runs", format_count(trace->runs).text);
     if (trace->duration)
         fprintf(out, ", %s", format_duration(trace->duration).text);
-    fprintf(out, ", %s call%s", format_count(profile->calls).text, plural(profile->calls));
+    if (profile_is_sampled_only(profile))
+        fprintf(out, ", %s sample%s", format_count(trace->sampling.count).text,
+                plural(trace->sampling.count));
+    else
+        fprintf(out, ", %s call%s", format_count(profile->calls).text, plural(profile->calls));
     if (trace->process_count > 1)
         fprintf(out, ", %s processes", format_count(trace->process_count).text);
     if (trace->thread_count > 1)
@@ -34,7 +38,8 @@ void print_marks_key(FILE *out, const struct marks *marks)
     if (marks->uncertain || marks->unfinished)
         fputc('\n', out);
     if (marks->uncertain)
-        fputs("~ uncertain: most of the measured time was probe overhead\n", out);
+        fputs("~ uncertain: it rests on few samples, or most of what was measured was probes\n",
+              out);
     if (marks->unfinished)
         fputs("* some calls were unfinished when the recording ended\n", out);
 }
@@ -78,6 +83,36 @@ void table_self_time(struct table *table, uint64_t ns, bool uncertain, struct ma
         table_duration(table, ns);
 }
 
+struct wait_columns wait_columns_of(const struct profile *profile, bool forced)
+{
+    uint64_t least = forced ? 0 : profile->total / 100;
+    return (struct wait_columns){saturating_sub(profile->waiting, profile->preempted) > least,
+                                 profile->preempted > least};
+}
+
+void table_wait_columns(struct table *table, struct wait_columns columns)
+{
+    table_column(table, columns.blocked || columns.preempted ? "Running" : "Self", ALIGN_RIGHT);
+    if (columns.blocked)
+        table_column(table, "Blocked", ALIGN_RIGHT);
+    if (columns.preempted)
+        table_column(table, "Preempted", ALIGN_RIGHT);
+}
+
+void table_waits(struct table *table, struct wait_columns columns, uint64_t waiting,
+                 uint64_t preempted)
+{
+    if (columns.blocked)
+        table_duration(table, saturating_sub(waiting, preempted));
+    if (columns.preempted)
+        table_duration(table, MIN(preempted, waiting));
+}
+
+const char *kind_suffix(enum frame_kind kind)
+{
+    return kind == FRAME_INLINED ? " [inlined]" : "";
+}
+
 void table_calls(struct table *table, uint64_t calls, bool unfinished, struct marks *marks)
 {
     marks->unfinished |= unfinished;
@@ -95,7 +130,7 @@ void table_function(struct table *table, const struct trace *trace,
         table_format(table, "%s [muted at %s]", name, format_duration(row->muted_at).text);
         table_style(table, STYLE_YELLOW);
     } else {
-        table_text(table, name);
+        table_format(table, "%s%s", name, kind_suffix(row->kind));
     }
 }
 

@@ -20,8 +20,19 @@ void print_no_calls(const struct trace *trace);
 // The columns that names may take on `out` beside `taken` others; SIZE_MAX if `full`.
 size_t name_width(FILE *out, size_t taken, bool full);
 
-// A self time, with ~ if it is mostly what a correction left over.
+// A self time, with ~ if it is uncertain.
 void table_self_time(struct table *table, uint64_t ns, bool uncertain, struct marks *marks);
+// Which kinds of waiting a table shows: those that come to a hundredth of all time, or with
+// `forced` any. Where it shows one, it shows running time in place of self time.
+struct wait_columns {
+    bool blocked, preempted;
+};
+struct wait_columns wait_columns_of(const struct profile *profile, bool forced);
+void table_wait_columns(struct table *table, struct wait_columns columns);
+void table_waits(struct table *table, struct wait_columns columns, uint64_t waiting,
+                 uint64_t preempted);
+// What a frame's name is followed by: " [inlined]" or nothing.
+const char *kind_suffix(enum frame_kind kind);
 // A count, with * if any of the calls never ended.
 void table_calls(struct table *table, uint64_t calls, bool unfinished, struct marks *marks);
 // A function's name, and when it was muted.
@@ -39,6 +50,10 @@ uint64_t function_weight(const struct profile *profile, const struct profile_fun
     {                                                                       \
         "raw", 0, OPTION_FLAG, (offset),                                    \
             .help = "show times as measured, with the probes' cost in them" \
+    }
+#define INLINE_ROW(offset)                                                                     \
+    {                                                                                          \
+        "inline", 0, OPTION_FLAG, (offset), .help = "give inlined functions rows of their own" \
     }
 #define FULL_NAMES_ROW(offset)                                                              \
     {                                                                                       \

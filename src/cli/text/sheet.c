@@ -110,6 +110,15 @@ void sheet_function(struct sheet *sheet, const struct trace *trace, uint32_t fun
     sheet_number(sheet, "line", row->line, row->line);
 }
 
+void sheet_time_parts(struct sheet *sheet, const struct profile *profile, uint64_t self,
+                      uint64_t waiting, uint64_t preempted)
+{
+    preempted = MIN(preempted, waiting);
+    sheet_number(sheet, "running_ns", profile->has_waits, self - MIN(waiting, self));
+    sheet_number(sheet, "blocked_ns", profile->has_waits, waiting - preempted);
+    sheet_number(sheet, "preempted_ns", profile->has_waits, preempted);
+}
+
 void sheet_thread(struct sheet *sheet, const struct trace *trace, uint32_t thread)
 {
     static const struct trace_thread none = {.process = TRACE_NONE};

@@ -29,5 +29,8 @@ void sheet_flag(struct sheet *sheet, const char *key, bool value);
 
 // name, object, file and line. `function` may be TRACE_NONE in the first row.
 void sheet_function(struct sheet *sheet, const struct trace *trace, uint32_t function);
+// running_ns, blocked_ns and preempted_ns: the parts of a self time.
+void sheet_time_parts(struct sheet *sheet, const struct profile *profile, uint64_t self,
+                      uint64_t waiting, uint64_t preempted);
 // pid, tid and thread. `thread` may be TRACE_NONE in the first row.
 void sheet_thread(struct sheet *sheet, const struct trace *trace, uint32_t thread);

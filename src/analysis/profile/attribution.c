@@ -1,0 +1,73 @@
+#include "analysis/profile/attribution.h"
+
+#include <stdlib.h>
+
+#include "analysis/walk/saturate.h"
+
+struct group groups_sum(const struct attribution *a, const struct function_groups *function)
+{
+    struct group sum = {0};
+    EACH_GROUP(group, a, function)
+    {
+        accumulate(&sum.measured, group->measured);
+        accumulate(&sum.waiting, group->waiting);
+        accumulate(&sum.cost, group->cost);
+        accumulate(&sum.sampled, group->sampled);
+        accumulate(&sum.probed, group->probed);
+    }
+    return sum;
+}
+
+static void attribution_free(struct attribution *a)
+{
+    sample_tree_free(&a->samples);
+    call_tree_free(&a->folded);
+    index_free(&a->function_at);
+    free(a->is_counted);
+    free(a->is_timed);
+    free(a->matches);
+    free(a->groups);
+    free(a->group_of);
+    free(a->functions.items);
+    free(a->chain.items);
+}
+
+static void choose_rules(struct attribution *a, bool inlined)
+{
+    const struct trace *trace = a->trace;
+    const struct trace_sampling *sampling = &trace->sampling;
+    a->period = (double)sampling->period;
+    a->divides = (double)sampling->count * a->period >= TRACE_LEAST_SAMPLED_NS ||
+                 !a->measured->tree.nodes.count;
+    a->is_counted = xcalloc(trace->function_count, sizeof *a->is_counted);
+    for (size_t i = 0; a->divides && i < trace->mute_count; i++)
+        a->has_counted = a->is_counted[trace->mutes[i].function] = true;
+    a->is_filtered = trace->losses.skipped_functions || trace->losses.filtered_calls;
+    a->restores_between = a->has_counted || (inlined && a->divides);
+    a->restores_above = a->restores_between || (sampling->attached && a->divides);
+}
+
+bool attribute_samples(struct gathering *measured, const struct gather_job *job,
+                       const struct attribution_options *options, struct error *err)
+{
+    SCOPED(attribution_free) struct attribution a = {.trace = job->trace, .measured = measured};
+    choose_rules(&a, options->inlined);
+    if (!sample_tree_read(&a.samples, job, options->inlined, err))
+        return false;
+    groups_build(&a);
+    stacks_match(&a);
+    // Count mode reads no clock, so its times are the samples' alone.
+    for (size_t i = 0; a.trace->mode == MODE_COUNT && i < a.paths->nodes.count; i++)
+        a.groups[i].measured = saturating_add(a.groups[i].sampled, a.groups[i].probed);
+    if (!trace_has_events(a.trace) || !a.paths->nodes.count)
+        waits_locate(&a);
+    cut_stacks_adopt(&a);
+    measured_nodes_place(&a);
+    groups_divide(&a);
+    if (a.result != &measured->tree) {
+        call_tree_free(&measured->tree);
+        measured->tree = a.restored;
+    }
+    *options->outside_waiting = a.outside_waiting;
+    return true;
+}

@@ -1,0 +1,122 @@
+// Joins what the probes measured with what the samples saw.
+//
+// The probes give the time of each path of timed calls. The samples say what that time was spent
+// on, so they divide it, and never add to it. The steps, each in a file of its own:
+//
+//   matching.c   finds the timed path, called a group, to which each sampled stack belongs
+//   waiting.c    in a profile, finds the groups in which the threads waited
+//   division.c   takes the probes' cost out of each group, and divides the rest by its samples
+//   placement.c  builds the tree that results
+//
+// A function that was ever counted has only some of its calls in the measured tree. Its nodes join
+// their caller's group, and all its time comes from samples.
+#pragma once
+
+#include "analysis/profile/sample_tree.h"
+#include "base/index.h"
+
+// Times are nanoseconds, and leave out the timed callees.
+struct group {
+    uint64_t measured;
+    uint64_t waiting, preempted; // parts of `measured`, and of `waiting`
+    uint64_t cost;               // of the probes within it, by the calibration
+    uint64_t sampled, probed;    // what its samples stand for: outside probes, and in them
+    uint32_t next;               // the next group of the same function and thread, or NO_INDEX
+    uint32_t first_stack;        // the first of its stacks that has samples, or NO_INDEX
+    uint32_t main_stack;         // the stack that ends in its call with most beneath, or NO_INDEX
+    uint32_t home;               // its node in the result
+};
+
+// All groups of one function on one thread, or on all where threads are merged.
+struct function_groups {
+    uint32_t thread;
+    uint32_t first, heaviest;
+};
+
+// What is known of a node of the sample tree.
+struct stack_match {
+    uint32_t group;  // NO_INDEX outside all timed calls
+    uint32_t anchor; // the node, itself or a caller, that is the group's call; or NO_INDEX
+    uint32_t next;   // the next stack of the same group that has samples, or NO_INDEX
+    uint32_t place;  // for an anchor, its node in the result, or NO_INDEX until that is needed
+    uint64_t weight; // sampled time in it and beneath it
+    bool is_cut;     // its outer callers are unknown, and none of the known ones is timed
+    bool is_adopted; // it is the first timed call of a stack whose outer callers are unknown
+};
+
+struct attribution {
+    const struct trace *trace;
+    double period;
+    bool divides; // there are enough samples to give rows
+    // Frames that no probe saw are put back: between timed calls, and above them. Otherwise the
+    // paths stay exactly as measured.
+    bool restores_between, restores_above;
+    bool has_counted;
+    bool is_filtered; // functions or calls were left out on purpose, and stay out
+    bool *is_counted; // by function: it was counted at some time
+    bool *is_timed;   // by function: it has groups
+
+    struct gathering *measured;
+    struct sample_tree samples;
+    struct stack_match *matches; // by node of `samples`
+
+    // Groups are numbered as the nodes of `paths`, which is the measured tree unless that has
+    // counted functions.
+    struct call_tree *paths, folded;
+    struct group *groups;
+    uint32_t *group_of; // by measured node, or NO_INDEX; NULL if the numbers are the same
+    VECTOR(struct function_groups) functions;
+    struct index function_at; // by row_key
+
+    struct call_tree *result, restored;
+    VECTOR(uint32_t) chain; // scratch
+    uint64_t outside_waiting;
+};
+
+struct attribution_options {
+    bool inlined;
+    uint64_t *outside_waiting; // receives the waiting that lay in no timed call
+};
+
+// Replaces the measured tree, whose raw times must add up, by the result, in which `self` and
+// `raw_self` are set and the totals are not.
+bool attribute_samples(struct gathering *measured, const struct gather_job *job,
+                       const struct attribution_options *options, struct error *err);
+
+static inline uint64_t group_running(const struct group *group)
+{
+    return group->measured - group->waiting;
+}
+
+// What a group's probes cost at the least. The calibration knows nothing of counting probes, and
+// samples miss what is small.
+static inline double group_overhead(const struct group *group)
+{
+    return (double)MAX(group->cost, group->probed);
+}
+
+#define EACH_GROUP(name, a, function)                                  \
+    for (struct group *name = &(a)->groups[(function)->first]; (name); \
+         (name) = (name)->next == NO_INDEX ? NULL : &(a)->groups[(name)->next])
+
+// The sums of a function's groups' times.
+struct group groups_sum(const struct attribution *a, const struct function_groups *function);
+
+// matching.c
+void groups_build(struct attribution *a);
+void stacks_match(struct attribution *a);
+// Gives the cut stacks that hold no timed call to the group that most lacks samples.
+void cut_stacks_adopt(struct attribution *a);
+
+// waiting.c
+void waits_locate(struct attribution *a);
+
+// division.c
+void groups_divide(struct attribution *a);
+
+// placement.c: gives each measured node its place in the result, with its calls but no time.
+void measured_nodes_place(struct attribution *a);
+// The result's node for a sampled stack.
+uint32_t stack_place(struct attribution *a, uint32_t stack);
+// The same for the part of a stack beneath its timed call, put beneath another call.
+uint32_t stack_graft(struct attribution *a, uint32_t place, uint32_t stack);

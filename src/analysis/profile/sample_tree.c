@@ -1,0 +1,162 @@
+#include "analysis/profile/sample_tree.h"
+
+#include <fnmatch.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "analysis/walk/lookup.h"
+#include "analysis/walk/saturate.h"
+#include "base/index.h"
+#include "base/text.h"
+
+struct sample_filter sample_filter_make(const struct trace *trace, const struct filter *filter)
+{
+    struct sample_filter made = {.filter = filter};
+    if (!trace->losses.overwritten_events || !trace_has_events(trace))
+        return made;
+    made.kept_from = xcalloc(trace->thread_count, sizeof *made.kept_from);
+    memset(made.kept_from, 0xff, trace->thread_count * sizeof *made.kept_from);
+    for (size_t i = 0; i < trace->segment_count; i++) {
+        uint64_t *from = &made.kept_from[trace->segments[i].thread];
+        *from = MIN(*from, trace->segments[i].start);
+    }
+    return made;
+}
+
+bool sample_filter_keeps(const struct sample_filter *filter, const struct trace_sample *sample)
+{
+    return (!filter->filter->threads || filter->filter->threads[sample->thread]) &&
+           sample->time >= filter->filter->from && sample->time < filter->filter->to &&
+           (!filter->kept_from || sample->time >= filter->kept_from[sample->thread]);
+}
+
+void sample_filter_free(struct sample_filter *filter)
+{
+    free(filter->kept_from);
+}
+
+struct reader {
+    struct sample_tree *samples;
+    const struct gather_job *job;
+    struct sample_filter filter;
+    bool inlined;
+    bool *starts; // by function: see starts_threads()
+    // For the batch at hand:
+    bool *in_startup;   // by frame: it and all its callers start threads
+    struct index nodes; // by thread and frame
+    VECTOR(uint32_t) chain;
+};
+
+// A stripped C library names few of these, and a static program holds them itself.
+static bool starts_threads(const struct trace *trace, const struct trace_function *function)
+{
+    static const char *const symbols[] = {"_start",
+                                          "__libc_start_main",
+                                          "__libc_start_call_main",
+                                          "start_thread",
+                                          "clone",
+                                          "clone3",
+                                          "__clone",
+                                          "__clone3",
+                                          "thread_start"};
+    static const char *const libraries[] = {"libc.so*", "libc-2.*", "libpthread*", "ld-musl-*"};
+    const char *object = object_path(trace, function);
+    bool found = false;
+    for (size_t i = 0; i < COUNT_OF(symbols); i++)
+        found |= strcmp(function->symbol, symbols[i]) == 0;
+    for (size_t i = 0; object && i < COUNT_OF(libraries); i++)
+        found |= fnmatch(libraries[i], path_base(object), 0) == 0;
+    return found && !function->xray_id;
+}
+
+static void mark_startup(struct reader *reader, const struct trace_samples *batch)
+{
+    reader->in_startup = xrealloc(reader->in_startup, batch->frame_count + 1, sizeof(bool));
+    for (size_t i = 0; i < batch->frame_count; i++) {
+        const struct trace_stack_frame *frame = &batch->frames[i];
+        // The entry point is known by its place, since a stripped program has no name for it.
+        bool is_entry = frame->parent == TRACE_NONE && frame->kind == STACK_CALL;
+        bool below_startup = frame->parent != TRACE_NONE && reader->in_startup[frame->parent];
+        const struct trace_function *function = &reader->job->trace->functions[frame->function];
+        reader->in_startup[i] = is_entry ? reader->starts[frame->function] || !*function->symbol
+                                         : below_startup && (reader->starts[frame->function] ||
+                                                             frame->kind != STACK_CALL);
+    }
+}
+
+static uint32_t node_of(struct reader *reader, const struct trace_samples *batch, uint32_t thread,
+                        uint32_t frame)
+{
+    static const enum frame_kind kinds[] = {[STACK_CALL] = FRAME_SAMPLED,
+                                            [STACK_INLINED] = FRAME_INLINED,
+                                            [STACK_KERNEL] = FRAME_KERNEL,
+                                            [STACK_CUT] = FRAME_UNKNOWN};
+    uint32_t place = NO_INDEX;
+    uint64_t key = (uint64_t)thread << 32;
+    while (frame != TRACE_NONE && (place = index_get(&reader->nodes, key | frame)) == NO_INDEX) {
+        vector_push(&reader->chain, frame);
+        uint32_t parent = batch->frames[frame].parent;
+        bool is_first =
+            parent != TRACE_NONE && reader->in_startup[parent] && !reader->in_startup[frame];
+        frame = is_first ? TRACE_NONE : parent;
+    }
+    place = place == NO_INDEX ? place_top(thread) : place;
+    while (reader->chain.count) {
+        frame = reader->chain.items[--reader->chain.count];
+        const struct trace_stack_frame *row = &batch->frames[frame];
+        if (row->kind != STACK_INLINED || reader->inlined || place & PLACE_TOP)
+            place = call_tree_add(&reader->samples->tree, place, row->function, kinds[row->kind]);
+        index_put(&reader->nodes, key | frame, place);
+    }
+    return place;
+}
+
+static bool take_batch(void *context, const struct trace_samples *batch)
+{
+    struct reader *reader = context;
+    const bool *threads = reader->job->filter->threads;
+    mark_startup(reader, batch);
+    for (size_t i = 0; i < batch->sample_count; i++) {
+        const struct trace_sample *sample = &batch->samples[i];
+        if (sample->frame == TRACE_NONE || !sample_filter_keeps(&reader->filter, sample))
+            continue;
+        uint32_t thread = reader->job->per_thread ? sample->thread : TRACE_NONE;
+        uint32_t number = node_of(reader, batch, thread, sample->frame);
+        struct profile_node *node = &reader->samples->tree.nodes.items[number];
+        uint64_t time = sample->count * batch->sampling.period;
+        accumulate(&node->raw_self, time);
+        accumulate(&node->self, sample->in_probe ? 0 : time);
+        accumulate(&node->samples, sample->in_probe ? 0 : sample->count);
+    }
+    for (size_t i = 0; i < batch->time_count; i++) {
+        struct trace_thread_time time = batch->times[i];
+        if (threads && !threads[time.thread])
+            continue;
+        time.thread = reader->job->per_thread ? time.thread : TRACE_NONE;
+        vector_push(&reader->samples->times, time);
+    }
+    index_free(&reader->nodes);
+    return true;
+}
+
+bool sample_tree_read(struct sample_tree *samples, const struct gather_job *job, bool inlined,
+                      struct error *err)
+{
+    struct trace *trace = job->trace;
+    struct reader reader = {samples, job, sample_filter_make(trace, job->filter), inlined,
+                            .starts = xcalloc(trace->function_count, sizeof(bool))};
+    for (size_t i = 0; i < trace->function_count; i++)
+        reader.starts[i] = starts_threads(trace, &trace->functions[i]);
+    bool ok = trace_read_samples(trace, take_batch, &reader, err);
+    sample_filter_free(&reader.filter);
+    free(reader.starts);
+    free(reader.in_startup);
+    free(reader.chain.items);
+    return ok;
+}
+
+void sample_tree_free(struct sample_tree *samples)
+{
+    call_tree_free(&samples->tree);
+    free(samples->times.items);
+}

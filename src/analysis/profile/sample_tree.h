@@ -1,0 +1,31 @@
+// A recording's samples, added up by stack. A node's `samples` are those taken in it, its `self` is
+// the running time that they stand for, and its `raw_self` adds the samples in probes called from
+// it. Totals are not set.
+//
+// The frames with which the C library starts a program or a thread are left out, so that stacks
+// begin where timed calls do.
+#pragma once
+
+#include "analysis/profile/gather.h"
+
+// Zero is empty.
+struct sample_tree {
+    struct call_tree tree;
+    // For each selected thread, or for TRACE_NONE where threads are merged; perhaps several times.
+    VECTOR(struct trace_thread_time) times;
+};
+
+// With `inlined`, inlined calls get nodes. Otherwise their samples are their function's.
+bool sample_tree_read(struct sample_tree *samples, const struct gather_job *job, bool inlined,
+                      struct error *err);
+void sample_tree_free(struct sample_tree *samples);
+
+// Decides which samples belong with the calls that a filter selects.
+struct sample_filter {
+    const struct filter *filter;
+    uint64_t *kept_from; // by thread: where a flight recorder's events begin; NULL if none are gone
+};
+
+struct sample_filter sample_filter_make(const struct trace *trace, const struct filter *filter);
+bool sample_filter_keeps(const struct sample_filter *filter, const struct trace_sample *sample);
+void sample_filter_free(struct sample_filter *filter);
