@@ -29,8 +29,11 @@ struct tracee *collector_next_tracee(const struct collector *collector, uint32_t
 
 static struct trace_process describe(const struct tracee *tracee)
 {
-    return (struct trace_process){tracee->facts.pid, tracee->facts.parent_pid, tracee->facts.name,
-                                  tracee->wait_status};
+    return (struct trace_process){.pid = tracee->pid ? (uint32_t)tracee->pid : tracee->facts.pid,
+                                  .parent_pid = tracee->parent_pid ? (uint32_t)tracee->parent_pid
+                                                                   : tracee->facts.parent_pid,
+                                  .name = tracee->facts.name,
+                                  .wait_status = tracee->wait_status};
 }
 
 struct tracee *collector_add(struct collector *collector, uint32_t row,
@@ -199,11 +202,19 @@ static void take_name(struct tracee_thread *thread, const struct buffer *buffer)
     memcpy(thread->name, buffer->header->name, sizeof buffer->header->name);
 }
 
-static void number_thread(struct collector *collector, const struct tracee *tracee,
-                          struct tracee_thread *thread)
+uint32_t tracee_tid(const struct tracee *tracee, uint32_t tid)
+{
+    if (!tracee->in_container)
+        return tracee->pid ? tid : 0;
+    uint32_t ours =
+        tid == tracee->facts.pid ? (uint32_t)tracee->pid : index_get(&tracee->tids, tid);
+    return ours == NO_INDEX ? 0 : ours;
+}
+
+static void number_thread(struct collector *collector, struct tracee_thread *thread)
 {
     thread->number = trace_writer_add_thread(collector->writer, &thread->facts);
-    if (tracee->pid && collector->thread_numbered)
+    if (thread->known_to_kernel && collector->thread_numbered)
         collector->thread_numbered(collector->thread_listener, thread->facts.tid, thread);
 }
 
@@ -215,12 +226,14 @@ struct tracee_thread *tracee_thread(struct collector *collector, struct tracee *
         return thread;
     thread = xcalloc(1, sizeof *thread);
     thread->serial = buffer->thread;
-    thread->facts = (struct trace_thread){tracee->process, buffer->header->tid, thread->name,
+    uint32_t own_id = buffer->header->tid, tid = tracee_tid(tracee, own_id);
+    thread->known_to_kernel = tid != 0;
+    thread->facts = (struct trace_thread){tracee->process, tid ? tid : own_id, thread->name,
                                           buffer->started, buffer->started};
     take_name(thread, buffer);
-    number_thread(collector, tracee, thread);
+    number_thread(collector, thread);
     pointer_put(&tracee->threads, thread->serial, thread);
-    if (tracee->pid)
+    if (thread->known_to_kernel)
         pointer_put(&collector->threads_by_tid, thread->facts.tid, thread);
     return thread;
 }
@@ -417,7 +430,7 @@ static void carry_over(struct collector *collector, struct tracee *tracee, uint6
             continue;
         thread->facts.process = tracee->process;
         thread->facts.start = thread->facts.end = now;
-        number_thread(collector, tracee, thread);
+        number_thread(collector, thread);
         if (thread->stream)
             thread->stream =
                 trace_stream_carry_over(thread->stream, collector->writer, thread->number);
@@ -447,6 +460,7 @@ void collector_forget(struct collector *collector, struct tracee *tracee)
     map_free(&tracee->written_counts);
     map_free(&tracee->span_names);
     index_free(&tracee->spans);
+    index_free(&tracee->tids);
     bytes_free(&tracee->notes);
     close_fd(&tracee->pidfd);
     free(tracee->objects.items);

@@ -22,7 +22,12 @@ struct placement {
 struct tracee {
     uint32_t row, process;      // in the arena and in the recording
     struct arena_process facts; // a copy of the row
-    pid_t pid;                  // as we know it; 0 if it lives in another namespace
+    // As we know them. In a container these differ from the row's, and are 0 if it had gone before
+    // they could be translated; see namespaces.h.
+    pid_t pid, parent_pid;
+    bool in_container;
+    struct index tids;      // then, from its threads' own ids to ours
+    uint32_t signalled_tid; // the thread that took a fatal signal, or 0 if that is not known
     int wait_status;
     VECTOR(struct placement) objects;
     uint32_t *functions; // by id: the function's number in the recording plus one, or 0
@@ -73,6 +78,7 @@ struct tracee_thread {
     char name[17];
     uint32_t next_sequence; // of the next buffer to leave the arena
     uint64_t ended;         // 0 while it runs
+    bool known_to_kernel;   // `facts.tid` is the id in the kernel's records
     bool finished;          // all of it is in the recording
     bool seen;              // the last epoch found a buffer of it
 
@@ -150,6 +156,8 @@ uint32_t tracee_function(struct collector *collector, struct tracee *tracee, uin
 // The number of a function that lies in no object, and is the same in every tracee.
 uint32_t collector_named_function(struct collector *collector, const char *name,
                                   const char *symbol);
+// Our id of the thread that knows itself as `tid`, or 0 if we cannot tell.
+uint32_t tracee_tid(const struct tracee *tracee, uint32_t tid);
 struct tracee_thread *tracee_thread(struct collector *collector, struct tracee *tracee,
                                     const struct buffer *buffer);
 

@@ -1,5 +1,7 @@
 #include "record/channel.h"
 
+#include <errno.h>
+#include <poll.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -9,17 +11,13 @@
 #include "base/memory.h"
 #include "collect/host.h"
 #include "collect/proc.h"
+#include "format/handover.h"
 
-enum { BACKLOG = 16, REQUEST_TIMEOUT_US = 200000 };
+enum { BACKLOG = 4096, REQUEST_TIMEOUT_US = 200000 };
 
 struct reply {
     uint32_t answer;
     char message[sizeof((struct error *)0)->message];
-};
-
-union one_descriptor {
-    struct cmsghdr header;
-    char bytes[CMSG_SPACE(sizeof(int))];
 };
 
 static socklen_t address_of(pid_t name, struct sockaddr_un *address)
@@ -30,24 +28,28 @@ static socklen_t address_of(pid_t name, struct sockaddr_un *address)
     return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
 }
 
-static uid_t peer_user(int connection)
+static struct ucred peer_of(int connection)
 {
     struct ucred peer = {.uid = (uid_t)-1};
     socklen_t size = sizeof peer;
     getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &size);
-    return peer.uid;
+    return peer;
+}
+
+static int listen_at(const struct sockaddr_un *address, socklen_t size)
+{
+    int listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (listener >= 0 && bind(listener, (const struct sockaddr *)address, size) == 0 &&
+        listen(listener, BACKLOG) == 0)
+        return listener;
+    close_fd(&listener);
+    return -1;
 }
 
 int channel_listen(pid_t name)
 {
     struct sockaddr_un address;
-    socklen_t size = address_of(name, &address);
-    int listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (listener >= 0 && bind(listener, (struct sockaddr *)&address, size) == 0 &&
-        listen(listener, BACKLOG) == 0)
-        return listener;
-    close_fd(&listener);
-    return -1;
+    return listen_at(&address, address_of(name, &address));
 }
 
 static bool receive(struct channel_request *request)
@@ -72,7 +74,7 @@ bool channel_accept(int listener, struct channel_request *request)
         listener < 0 ? -1 : accept4(listener, NULL, NULL, SOCK_CLOEXEC), -1, 0};
     if (request->connection < 0)
         return false;
-    uid_t user = peer_user(request->connection);
+    uid_t user = peer_of(request->connection).uid;
     if ((user == geteuid() || user == 0) && receive(request))
         return true;
     channel_close(request);
@@ -93,6 +95,7 @@ void channel_close(const struct channel_request *request)
     close_fd(&request->file);
 }
 
+// Sends a number, and with it a descriptor unless that is -1.
 static bool send_request(int connection, pid_t pid, int file)
 {
     union one_descriptor control = {.header = {CMSG_LEN(sizeof file), SOL_SOCKET, SCM_RIGHTS}};
@@ -113,7 +116,7 @@ static enum channel_answer ask_one(pid_t name, pid_t pid, int file, struct error
     if (connect(connection, (struct sockaddr *)&address, size) != 0)
         return ANSWER_NOT_OURS;
     struct reply reply = {0};
-    if (geteuid() != 0 && peer_user(connection) != geteuid())
+    if (geteuid() != 0 && peer_of(connection).uid != geteuid())
         error_set(
             err, ERR_IO,
             "the recorder of process %d belongs to another user; run as that user, or with sudo",
@@ -138,4 +141,34 @@ enum channel_answer channel_ask(pid_t pid, int file, struct error *err)
         answer = ask_one(name, pid, file, err);
     pid_t host = answer == ANSWER_NOT_OURS ? host_recorder_of(pid) : 0;
     return host ? ask_one(host, pid, file, err) : answer;
+}
+
+int handover_listen(uint64_t nonce)
+{
+    struct sockaddr_un address;
+    return listen_at(&address, handover_address(nonce, &address));
+}
+
+// Anyone may connect, so only those who could be ours are given time to speak.
+bool handover_accept(int listener, struct handover_request *request)
+{
+    for (int connection;
+         listener >= 0 && (connection = accept4(listener, NULL, NULL, SOCK_CLOEXEC)) >= 0;
+         close(connection)) {
+        struct ucred peer = peer_of(connection);
+        *request = (struct handover_request){connection, peer.pid, peer.uid, EACCES};
+        struct pollfd spoken = {connection, POLLIN, 0};
+        if (peer.uid != geteuid() ||
+            (poll(&spoken, 1, REQUEST_TIMEOUT_US / 1000) > 0 &&
+             recv(connection, &request->error, sizeof request->error, 0) == sizeof request->error))
+            return true;
+    }
+    return false;
+}
+
+void handover_answer(const struct handover_request *request, int arena)
+{
+    if (arena >= 0)
+        send_request(request->connection, 0, arena);
+    close(request->connection);
 }

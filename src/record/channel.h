@@ -2,6 +2,7 @@
 // and after the process that it attached to. Both ends must be the same user, or root.
 #pragma once
 
+#include <stdint.h>
 #include <sys/types.h>
 
 #include "base/error.h"
@@ -26,3 +27,16 @@ void channel_close(const struct channel_request *request);
 // Asks the recorder that is `pid`, or that records it, to write a snapshot to `file`, or with -1
 // only to own up. ANSWER_FAILED fills `err`.
 enum channel_answer channel_ask(pid_t pid, int file, struct error *err);
+
+// The recorder's end of format/handover.h, which is another such socket.
+struct handover_request {
+    int connection;
+    pid_t pid;
+    uid_t user;
+    int error;
+};
+
+int handover_listen(uint64_t nonce);
+bool handover_accept(int listener, struct handover_request *request);
+// Closes the connection. `arena` may be -1.
+void handover_answer(const struct handover_request *request, int arena);

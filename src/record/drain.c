@@ -184,6 +184,7 @@ void recorder_write_tracee(struct recorder *recorder, struct tracee *tracee,
     waits_write(&waits, collector, tracee);
     free(waits.all.items);
     budget_forget(tracee);
+    account_dismiss(&recorder->account, tracee);
     collector_forget(collector, tracee);
 }
 
@@ -197,7 +198,7 @@ void recorder_end_tracee(struct recorder *recorder, struct tracee *tracee, uint6
     triggers_take(&recorder->triggers, collector, tracee, &recorder->waits);
     collector_refresh(collector, tracee);
     recorder->result->died |=
-        !tracee->facts.exited && (pid_t)tracee->facts.pid == recorder->request->pid;
+        !tracee->facts.exited && tracee->pid && tracee->pid == recorder->request->pid;
     SCOPED(buffers_free) struct buffer_list buffers = {0};
     buffers_scan(&buffers, view, row, STATE_BIT(SLOT_HELD) | STATE_BIT(SLOT_FULL));
     recorder_write_tracee(recorder, tracee, &buffers, now);

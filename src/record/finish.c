@@ -181,6 +181,7 @@ static void serve(struct recorder *recorder, const struct channel_request *reque
         return;
     close_fd(&recorder->listeners[0]);
     close_fd(&recorder->listeners[1]);
+    close_fd(&recorder->handover);
     struct error err = {0};
     bool written = write_snapshot(recorder, &buffers, now, request->file, &err);
     channel_answer(request, written ? ANSWER_DONE : ANSWER_FAILED, err.message);

@@ -21,8 +21,17 @@ void recorder_observe(struct recorder *recorder, pid_t pid, bool running)
 {
     struct rings_options options = {running, wants_switches(recorder), sample_rate(recorder)};
     struct rings *rings = recorder->rings = rings_open(pid, &options, &recorder->rings_refusal);
+    recorder->program_namespace = proc_stat(pid, "ns/pid").st_ino;
+    recorder->account = (struct account){.lives.catalog = &recorder->collector.catalog,
+                                         .timebase = &recorder->timebase,
+                                         .nonce = recorder->host.nonce,
+                                         .attached = running ? pid : 0};
+    if (running)
+        account_survey(&recorder->account);
     if (!rings)
         return;
+    rings_listen(rings, lives_take, &recorder->account.lives);
+    rings_listen(rings, recorder_take_thread, recorder);
     if (options.switches && recorder->request->mode >= MODE_TRACE)
         waits_listen(&recorder->waits, rings, &recorder->collector, &recorder->timebase);
     if (options.sample_rate)
@@ -41,6 +50,7 @@ void recorder_note_kernel(struct recorder *recorder)
     struct trace_writer *writer = recorder->collector.writer;
     bool switches = wants_switches(recorder);
     sampler_write(recorder->sampler);
+    account_write(&recorder->account, writer);
     if (!recorder->rings && (switches || sample_rate(recorder)))
         trace_writer_missing(writer,
                              !sample_rate(recorder) ? "context switches"

@@ -13,6 +13,7 @@
 #include "record/channel.h"
 #include "record/control/attach.h"
 #include "record/control/launch.h"
+#include "record/control/obstacles.h"
 #include "record/control/signals.h"
 #include "record/recorder.h"
 
@@ -47,6 +48,7 @@ static bool open_arena(struct recorder *recorder, struct error *err)
     choice_configure(&request->choice, &config);
     if (!host_create(&recorder->host, &config, request->memory, request->pid, err))
         return false;
+    recorder->handover = request->pid ? -1 : handover_listen(recorder->host.nonce);
     recorder->collector.view = recorder->host.view;
     recorder->collector.config = recorder->host.config;
     recorder->budget = (struct budget){.share = request->budget,
@@ -119,6 +121,8 @@ static void do_chores(struct recorder *recorder, struct schedule *schedule, uint
         schedule->budget =
             MIN(schedule->budget, budget_govern(&recorder->budget, collector, tracee));
     recorder_serve_snapshots(recorder);
+    recorder_serve_latecomers(recorder);
+    account_review(&recorder->account);
     if (now >= schedule->census) {
         recorder_census(recorder);
         schedule->census =
@@ -156,7 +160,8 @@ static bool goes_on(struct recorder *recorder, struct schedule *schedule, uint64
 {
     const struct record_request *request = recorder->request;
     uint64_t interrupted = signals_interrupted_at();
-    if (recorder->overwritten || trace_writer_failed(recorder->collector.writer) ||
+    if (recorder->overwritten || recorder->refusal ||
+        trace_writer_failed(recorder->collector.writer) ||
         (request->duration && now - schedule->started >= request->duration) ||
         (request->pid && interrupted))
         return false;
@@ -218,14 +223,14 @@ static const char *why_empty(const struct recorder *recorder)
     if (collector->buffers_read || collector->losses.lost_events ||
         collector->losses.filtered_calls)
         return NULL;
+    if (recorder->account.told || recorder->refusal)
+        return "the code that has sleds was not traced, for the reasons above";
     if (!collector->catalog.tokens.count && recorder->child_has_runtime)
-        return "the program has Fluoro's runtime, but no sled of it reached the recorder. A "
-               "set-uid or set-gid program ignores us; `fluoro doctor PROGRAM` checks for other "
-               "causes";
+        return "the program has Fluoro's runtime, but nothing that ran has sleds. Compile its "
+               "objects through `fluoro cc` too; `fluoro doctor PROGRAM` checks one";
     if (!collector->catalog.tokens.count)
         return "nothing that ran has sleds. Build the program with `fluoro cc`, as in `fluoro cc "
-               "gcc -O2 -g app.c -o app`; `fluoro doctor PROGRAM` checks one. Whatever starts it "
-               "must pass on " ARENA_VARIABLE " and share our /proc; otherwise attach with -p";
+               "gcc -O2 -g app.c -o app`; `fluoro doctor PROGRAM` checks one";
     if (recorder->request->choice.skipped_functions)
         return "none of the chosen functions ran. Widen --only or --skip; `fluoro list PROGRAM` "
                "shows the names";
@@ -235,21 +240,29 @@ static const char *why_empty(const struct recorder *recorder)
     return "no function with sleds ran. `fluoro list PROGRAM` shows which have them";
 }
 
+static void stop_handing_over(struct recorder *recorder)
+{
+    close_fd(&recorder->handover);
+    recorder->handover = -1;
+}
+
 static bool conclude(struct recorder *recorder, struct error *err)
 {
     const struct record_request *request = recorder->request;
     SCOPED(buffers_free) struct buffer_list buffers = {0};
     uint64_t now = timebase_now(&recorder->timebase);
+    stop_handing_over(recorder);
     if (!recorder->overwritten) {
         recorder_notice_ends(recorder);
         recorder_drain_kernel(recorder, true);
         now = recorder_capture(recorder, &buffers);
         recorder->faults |= recorder->host.view.header->faults;
     }
-    int refusal = recorder->control_at ? attach_refusal(request->pid, recorder->control_at) : 0;
-    if (refusal)
-        error_set(&recorder->failure, ERR_IO, "process %d could not map %s: %s", request->pid,
-                  recorder->host.path, strerror(refusal));
+    if (recorder->refusal) {
+        SCOPED(free_pointer) char *why = obstacle_in_joining(recorder->refusal, geteuid());
+        trace_writer_missing(recorder->collector.writer, "all calls", "%s", why);
+        error_set(&recorder->failure, ERR_IO, "process %d was not recorded: %s", request->pid, why);
+    }
     if (recorder->control_at)
         attach_leave(&recorder->host, request->pid, recorder->control_at);
     EACH_TRACEE (tracee, &recorder->collector)
@@ -263,8 +276,8 @@ static bool conclude(struct recorder *recorder, struct error *err)
         written = error_errno(err, "cannot write %s", recorder->result->output.path);
     recorder->result->written = written;
     recorder->result->empty = why_empty(recorder);
-    recorder->result->no_sleds =
-        !recorder->collector.catalog.tokens.count && !recorder->child_has_runtime;
+    recorder->result->no_sleds = !recorder->collector.catalog.tokens.count &&
+                                 !recorder->child_has_runtime && !recorder->account.told;
     if (written && recorder->failure.kind)
         *err = recorder->failure;
     return !err->kind;
@@ -325,6 +338,7 @@ static char *join_words(char *const *words)
 static void outlive_child(struct recorder *recorder, const struct error *err)
 {
     host_close(&recorder->host);
+    stop_handing_over(recorder);
     if (!recorder->child)
         return;
     if (err->kind && !recorder->result->exec_error) {
@@ -353,6 +367,7 @@ static bool record_new(struct recorder *recorder, struct error *err)
     recorder->child_has_runtime = launch.has_runtime;
     signals_handle(launch.pid, traced ? &recorder->host.view.header->doorbell : NULL);
     recorder_observe(recorder, launch.pid, false);
+    account_expect(&recorder->account, launch.pid, request->command[0]);
     recorder->result->exec_error = errno = launch_go(&launch);
     SCOPED(free_pointer) char *command = join_words(request->command);
     if (recorder->result->exec_error) {
@@ -374,12 +389,14 @@ bool record_run(struct record_request *request, struct record_result *result, st
                                 .triggers.keep = request->keep,
                                 .output = -1,
                                 .listeners = {-1, -1},
+                                .handover = -1,
                                 .pid_namespace = proc_stat(getpid(), "ns/pid").st_ino};
     bool recorded = request->pid ? record_running(&recorder, err) : record_new(&recorder, err);
     signals_restore_defaults();
     close_fd(&recorder.listeners[0]);
     close_fd(&recorder.listeners[1]);
     foreign_free(&recorder.foreign);
+    account_free(&recorder.account);
     triggers_free(&recorder.triggers);
     sampler_free(&recorder.sampler);
     rings_close(&recorder.rings);

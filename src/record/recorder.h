@@ -2,6 +2,7 @@
 #pragma once
 
 #include "collect/host.h"
+#include "record/account.h"
 #include "record/control/budget.h"
 #include "record/control/foreign.h"
 #include "record/kernel/sampler.h"
@@ -20,15 +21,18 @@ struct recorder {
     struct error rings_refusal;
     struct waits waits;
     struct sampler *sampler; // NULL if there are no samples
+    struct account account;
     struct triggers triggers;
     struct budget budget;
     int output;
     int listeners[2];
-    ino_t pid_namespace;
+    int handover; // the socket of format/handover.h, or -1
+    ino_t pid_namespace, program_namespace;
 
     pid_t child;         // until it is reaped
     pid_t launched;      // the same, for good
     uint64_t control_at; // in the process that was attached to
+    int refusal;         // the errno with which that process failed to join, or 0
     uint32_t faults;     // enum arena_fault
     bool backlog;        // the last pass left buffers for the next
     bool overwritten;    // the program wrote over the arena
@@ -54,6 +58,10 @@ void recorder_note_kernel(struct recorder *recorder);
 // watch.c: notices new tracees and those that have gone.
 void recorder_admit(struct recorder *recorder);
 void recorder_notice_ends(struct recorder *recorder);
+// A consumer of the rings, which learns the ids of new threads in containers.
+void recorder_take_thread(void *context, const struct kernel_record *record);
+// Answers the processes that could not open the arena.
+void recorder_serve_latecomers(struct recorder *recorder);
 // Reads what only /proc knows: threads' names, and whether a process has run another program.
 void recorder_census(struct recorder *recorder);
 

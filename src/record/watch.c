@@ -1,5 +1,6 @@
 // Follows the lives of the traced processes.
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
@@ -7,16 +8,38 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "collect/namespaces.h"
+#include "record/channel.h"
+#include "record/control/attach.h"
+#include "record/control/obstacles.h"
 #include "record/control/signals.h"
+#include "record/crash.h"
 #include "record/recorder.h"
 
-// The process's id in our namespace, or 0 if we cannot tell.
-static pid_t local_pid(const struct recorder *recorder, const struct tracee *tracee)
+// A process with no /proc cannot name its namespace, and is taken to share the program's.
+static void identify(const struct recorder *recorder, struct tracee *tracee)
 {
     const struct arena_process *facts = &tracee->facts;
-    if (!facts->pid_namespace || facts->pid_namespace == recorder->pid_namespace)
-        return facts->pid <= INT_MAX ? (pid_t)facts->pid : 0;
-    return recorder->collector.total_tracees == 1 ? recorder->request->pid : 0;
+    ino_t namespace = facts->pid_namespace ? facts->pid_namespace : recorder->program_namespace;
+    tracee->in_container = namespace && namespace != recorder->pid_namespace;
+    if (!tracee->in_container) {
+        tracee->pid = facts->pid <= INT_MAX ? (pid_t)facts->pid : 0;
+    } else if ((tracee->pid = namespace_find_process(namespace, facts->pid))) {
+        tracee->parent_pid = (pid_t)proc_status(tracee->pid, "PPid");
+        namespace_learn_threads(&tracee->tids, tracee->pid);
+    }
+    if (tracee->pid)
+        tracee->pidfd = (int)syscall(SYS_pidfd_open, tracee->pid, 0);
+}
+
+static void find_life(struct recorder *recorder, struct tracee *tracee)
+{
+    recorder_drain_kernel(recorder, false);
+    const struct life *life = account_admit(&recorder->account, tracee);
+    if (life && !tracee->pid) {
+        tracee->pid = life->pid;
+        tracee->parent_pid = life->parent_pid;
+    }
 }
 
 // Two rows with one id are an exec: the earlier tracee ended as the later began.
@@ -43,33 +66,59 @@ void recorder_admit(struct recorder *recorder)
         if (!tracee)
             continue;
         host_unlink(&recorder->host);
-        tracee->pid = local_pid(recorder, tracee);
-        if (tracee->pid)
-            tracee->pidfd = (int)syscall(SYS_pidfd_open, tracee->pid, 0);
+        identify(recorder, tracee);
+        find_life(recorder, tracee);
         end_predecessors(recorder, tracee);
     }
 }
 
+static void note_status(const struct recorder *recorder, struct tracee *tracee, int status)
+{
+    tracee->wait_status = status;
+    if (status == -1 || !WIFSIGNALED(status))
+        return;
+    SCOPED(buffers_free) struct buffer_list buffers = {0};
+    SCOPED(map_free) struct map tids = {0};
+    buffers_scan(&buffers, &recorder->host.view, tracee->row, STATE_BIT(SLOT_HELD));
+    for (size_t i = 0; i < buffers.all.count; i++)
+        map_put(&tids, tracee_tid(tracee, buffers.all.items[i].header->tid), true);
+    tracee->signalled_tid = crash_find_thread(tracee->pid, status, &tids);
+}
+
+// When the kernel says that the tracee ran another program, or 0.
+static uint64_t replaced_at(const struct recorder *recorder, const struct tracee *tracee)
+{
+    const struct life *life = account_life(&recorder->account, tracee);
+    return life ? life->replaced : 0;
+}
+
+// A child is looked at before it is reaped, while /proc still has it.
 static void reap_children(struct recorder *recorder)
 {
-    int status;
-    pid_t pid;
-    while ((pid = waitpid(-1, &status, WNOHANG)) > 0) {
-        if (pid == recorder->child) {
+    for (;;) {
+        siginfo_t end = {0};
+        if (waitid(P_ALL, 0, &end, WEXITED | WNOHANG | WNOWAIT) != 0 || !end.si_pid)
+            return;
+        int status = end.si_code == CLD_EXITED ? W_EXITCODE(end.si_status, 0) : end.si_status;
+        status |= end.si_code == CLD_DUMPED ? WCOREFLAG : 0;
+        recorder_admit(recorder);
+        recorder_drain_kernel(recorder, false);
+        EACH_TRACEE (tracee, &recorder->collector)
+            if (tracee->pid == end.si_pid && !replaced_at(recorder, tracee))
+                note_status(recorder, tracee, status);
+        if (end.si_pid == recorder->child) {
             recorder->result->wait_status = status;
             recorder->child = 0;
             signals_handle(0, &recorder->host.view.header->doorbell);
         }
-        recorder_admit(recorder);
-        EACH_TRACEE (tracee, &recorder->collector)
-            if (tracee->pid == pid)
-                tracee->wait_status = status;
+        waitpid(end.si_pid, NULL, 0);
     }
 }
 
 static bool has_gone(const struct recorder *recorder, const struct tracee *tracee)
 {
-    if (tracee->wait_status != -1)
+    if (tracee->wait_status != -1 || (tracee->in_container && !tracee->pid) ||
+        replaced_at(recorder, tracee))
         return true;
     // Our own child counts only once reaped, so that its status is recorded.
     if (!tracee->pid || tracee->pid == recorder->child)
@@ -80,16 +129,60 @@ static bool has_gone(const struct recorder *recorder, const struct tracee *trace
     return poll(&watch, 1, 0) > 0;
 }
 
+// The kernel's records have the moment, which we may have noticed much later.
+static void end_gone(struct recorder *recorder, struct tracee *tracee)
+{
+    uint64_t end = timebase_now(&recorder->timebase);
+    recorder_drain_kernel(recorder, false);
+    const struct life *life = account_life(&recorder->account, tracee);
+    if (life && (life->replaced || (life->over && !rings_status(recorder->rings).lost_records)))
+        end = timebase_tick_at(&recorder->timebase,
+                               life->replaced ? life->replaced : life->last_exit);
+    if (tracee->wait_status == -1 && tracee->pid && !replaced_at(recorder, tracee)) {
+        note_status(recorder, tracee, proc_wait_status(tracee->pid, tracee->pidfd));
+        collector_refresh(&recorder->collector, tracee);
+        // One that we never held a descriptor on was too brief to be worth a word.
+        if (tracee->wait_status == -1 && !tracee->facts.exited && tracee->pidfd >= 0)
+            recorder->result->unexplained_ends++;
+    }
+    recorder_end_tracee(recorder, tracee, MAX(end, tracee->facts.started));
+}
+
 void recorder_notice_ends(struct recorder *recorder)
 {
-    uint64_t now = timebase_now(&recorder->timebase);
     reap_children(recorder);
-    EACH_TRACEE (tracee, &recorder->collector) {
-        if (!has_gone(recorder, tracee))
-            continue;
-        if (tracee->wait_status == -1)
-            tracee->wait_status = proc_wait_status(tracee->pid, tracee->pidfd);
-        recorder_end_tracee(recorder, tracee, MAX(now, tracee->facts.started));
+    EACH_TRACEE (tracee, &recorder->collector)
+        if (has_gone(recorder, tracee))
+            end_gone(recorder, tracee);
+}
+
+void recorder_take_thread(void *context, const struct kernel_record *record)
+{
+    struct recorder *recorder = context;
+    if (record->kind != KERNEL_FORK || record->pid == record->tid)
+        return;
+    const struct life *life = pointer_get(&recorder->account.lives.latest, record->pid);
+    if (life && life->tracee && life->tracee->in_container)
+        namespace_learn_thread(&collector_tracee(&recorder->collector, life->tracee->row)->tids,
+                               (pid_t)record->tid);
+}
+
+// Another user's process gets no arena, since it could then write into the buffers of all the
+// others.
+void recorder_serve_latecomers(struct recorder *recorder)
+{
+    struct handover_request request;
+    while (handover_accept(recorder->handover, &request)) {
+        recorder_drain_kernel(recorder, false);
+        account_refusal(&recorder->account, request.pid,
+                        obstacle_in_joining(request.error, request.user));
+        bool lacks_path = request.error == EACCES || request.error == EPERM ||
+                          request.error == ENOENT || request.error == ESTALE;
+        SCOPED(close_fd)
+        int arena = lacks_path && request.user == geteuid()
+                        ? open(recorder->host.path, O_RDWR | O_CLOEXEC)
+                        : -1;
+        handover_answer(&request, arena);
     }
 }
 
@@ -105,7 +198,8 @@ static void read_names(struct recorder *recorder)
         struct arena_buffer *header = arena_buffer(&recorder->host.view, buffer->index);
         char name[sizeof header->name + 1] = "";
         if (tracee && !header->ended && !buffer_successor(&buffers, i) &&
-            proc_read(name, sizeof name, "/proc/%d/task/%u/comm", tracee->pid, header->tid) &&
+            proc_read(name, sizeof name, "/proc/%d/task/%u/comm", tracee->pid,
+                      tracee_tid(tracee, header->tid)) &&
             strncmp(name, header->name, sizeof header->name) != 0 &&
             header->thread == buffer->thread)
             memcpy(header->name, name, sizeof header->name);
@@ -141,5 +235,9 @@ void recorder_census(struct recorder *recorder)
     EACH_TRACEE (tracee, &recorder->collector)
         if (tracee->pid && has_moved_on(tracee))
             recorder_end_tracee(recorder, tracee, timebase_now(&recorder->timebase));
+        else if (tracee->in_container && tracee->pid && !recorder->rings)
+            namespace_learn_threads(&tracee->tids, tracee->pid);
+    if (recorder->control_at && !recorder->collector.total_tracees)
+        recorder->refusal = attach_refusal(recorder->request->pid, recorder->control_at);
     read_names(recorder);
 }

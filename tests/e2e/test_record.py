@@ -98,7 +98,7 @@ def test_a_crash_shows_the_open_calls_of_a_profile(project, steps):
 
 def test_an_empty_recording_says_why(project, steps):
     assert "Build the program with `fluoro cc`" in project.record("true").stderr
-    assert "must pass on FLUORO_ARENA" in project.record("env", "-i", steps).stderr
+    assert "FLUORO_ARENA in its environment" in project.record("env", "-i", steps).stderr
     assert "none of the chosen functions" in project.record("--only", "nap", steps).stderr
     assert project.json("report")["functions"] == []
 

@@ -135,6 +135,6 @@ def test_a_set_id_program_ignores_the_environment(steps):
         xray = {"XRAY_OPTIONS": "patch_premain=true xray_mode=xray-basic"}
         done = project.record("./program", "nap", 1, "say", "done", env=xray)
         assert done.stdout == "done\n"
-        assert "set-gid program ignores us" in done.stderr
+        assert "(program): it is set-gid" in done.stderr
         assert project.json("report")["functions"] == []
         assert sorted(os.listdir(folder)) == ["fluoro.data", "program"]

@@ -1,0 +1,95 @@
+#include "record/control/obstacles.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "collect/proc.h"
+#include "format/arena.h"
+#include "format/control.h"
+
+char *obstacle_in_file(const struct stat *file)
+{
+    bool user = file->st_mode & S_ISUID && file->st_uid != getuid();
+    bool group = file->st_mode & S_ISGID && file->st_gid != getgid();
+    return user || group
+               ? xasprintf("it is set-%s, and such a program ignores the recorder; record a copy "
+                           "that lacks that bit, or attach to it as root with -p",
+                           user ? "uid" : "gid")
+               : NULL;
+}
+
+char *obstacle_in_runtime(const struct binary *binary)
+{
+    uint64_t offset;
+    struct control control;
+    SCOPED(close_fd) int fd = open(binary_object(binary)->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (!binary_section(binary, CONTROL_SECTION, &offset) ||
+        pread(fd, &control, sizeof control, (off_t)offset) <
+            (ssize_t)offsetof(struct control, owner) ||
+        control.magic != CONTROL_MAGIC || control.version == CONTROL_VERSION)
+        return NULL;
+    return xasprintf(
+        "it has the runtime of %s release of Fluoro; link it again with this `fluoro cc`",
+        control.version < CONTROL_VERSION ? "an earlier" : "a later");
+}
+
+static char *obstacle_in_user(uid_t user)
+{
+    return user == geteuid()
+               ? NULL
+               : xasprintf("it runs as user %u, who may not share the recorder's memory; record it "
+                           "as that user, or attach to it as root with -p",
+                           user);
+}
+
+static const char *find_variable(const struct bytes *variables, const char *start)
+{
+    const char *text = (const char *)variables->data;
+    for (size_t at = 0; at < variables->size; at += strlen(text + at) + 1)
+        if (strncmp(text + at, start, strlen(start)) == 0)
+            return text + at;
+    return NULL;
+}
+
+char *obstacle_in_process(pid_t pid, uint64_t nonce, bool *looked)
+{
+    SCOPED(bytes_free) struct bytes variables = {0};
+    uid_t user = (uid_t)proc_status(pid, "Uid");
+    // An exec sets this when the variables are in place. It reads 1 to those who may not look.
+    bool ready = proc_stat_field(pid, STAT_CODE_START);
+    bool readable = proc_read_all(pid, "environ", &variables);
+    *looked = ready && proc_stat_field(pid, STAT_CODE_START);
+    if (!*looked)
+        return NULL;
+    bytes_append(&variables, "", 1);
+    SCOPED(free_pointer) char *ours = xasprintf(ARENA_VARIABLE "=%" PRIu64 ":", nonce);
+    if (!readable || find_variable(&variables, ours))
+        return obstacle_in_user(user);
+    if (find_variable(&variables, ARENA_VARIABLE "="))
+        return xstrdup("it was started under another recorder, whose recording has it");
+    return xstrdup(
+        "it was started without " ARENA_VARIABLE
+        " in its environment, as by `env -i`; pass the variable on, or attach to it with -p");
+}
+
+char *obstacle_in_joining(int error, uid_t user)
+{
+    switch (error) {
+    case ENOTSUP:
+        return xstrdup("it has forbidden itself to read the processor's counter (PR_SET_TSC), so "
+                       "only --mode count can record it");
+    case EMFILE:
+        return xstrdup("it has no free descriptor with which to open the recorder's memory; raise "
+                       "its limit (`prlimit --nofile`)");
+    case ENOMEM:
+    case EAGAIN:
+        return xstrdup("it has no room to map the recorder's memory; raise its limits on address "
+                       "space and locked memory (`prlimit --as --memlock`)");
+    default:
+        return obstacle_in_user(user)
+                   ?: xasprintf("it could not open the recorder's memory: %s", strerror(error));
+    }
+}
