@@ -20,7 +20,7 @@ struct catalog_file *catalog_add(struct catalog *catalog, const char *name, size
 {
     struct catalog_file *file = xcalloc(1, sizeof *file);
     file->path = xstrdup(name);
-    file->id_count = (uint32_t)MIN(id_count, (size_t)WORD_ID_MASK);
+    file->sled_count = file->id_count = (uint32_t)MIN(id_count, (size_t)WORD_ID_MASK);
     file->object = TRACE_NONE;
     vector_push(&catalog->files, file);
     return file;
@@ -94,6 +94,38 @@ static struct catalog_file *open_by_name(struct catalog *catalog, pid_t pid, con
     return catalog_open(catalog, path, name);
 }
 
+struct catalog_file *catalog_locate(struct catalog *catalog, pid_t pid, uint64_t address,
+                                    const char *path)
+{
+    struct mapping mapping;
+    // The vDSO has no file, and its name has no slash.
+    if (!strchr(path, '/'))
+        return NULL;
+    struct catalog_file *file = pid && proc_mapping_from(&catalog->mappings, pid, address, &mapping)
+                                    ? catalog_open_mapping(catalog, pid, &mapping)
+                                    : NULL;
+    return file ? file : open_by_name(catalog, pid, path);
+}
+
+void catalog_grow(struct catalog_file *file, size_t id_count)
+{
+    id_count = MIN(id_count, (size_t)WORD_ID_MASK);
+    if (id_count <= file->id_count)
+        return;
+    if (file->choices) {
+        file->choices = xrealloc(file->choices, id_count + 1, sizeof *file->choices);
+        memset(file->choices + file->id_count + 1, 0,
+               (id_count - file->id_count) * sizeof *file->choices);
+    }
+    file->id_count = (uint32_t)id_count;
+}
+
+// An object has an id for each of its sleds, or if it is the file's stubs, all of the file's ids.
+static bool fits(const struct catalog_file *file, const struct arena_object *object)
+{
+    return file && (object->id_count == file->sled_count || object->id_count == file->id_count);
+}
+
 struct catalog_file *catalog_announce(struct catalog *catalog, pid_t pid, uint64_t address,
                                       const char *path, const struct arena_object *object)
 {
@@ -103,9 +135,9 @@ struct catalog_file *catalog_announce(struct catalog *catalog, pid_t pid, uint64
     bool mapped = pid && proc_mapping_from(&catalog->mappings, pid, address, &mapping);
     if (mapped)
         file = catalog_open_mapping(catalog, pid, &mapping);
-    if (!file || file->id_count != object->id_count)
+    if (!fits(file, object))
         file = open_by_name(catalog, pid, path);
-    if (!file || file->id_count != object->id_count)
+    if (!fits(file, object))
         file = catalog_add(catalog,
                            mapped && (mapping.start <= address || !*path) ? mapping.path : path,
                            object->id_count);

@@ -14,10 +14,12 @@ struct catalog_file {
     struct binary *binary; // NULL if the file could not be read
     char *path;
     struct stat identity;
-    uint32_t object;        // its number in the recording, or TRACE_NONE
-    uint32_t id_count;      // one for each sled, as in the runtime
+    uint32_t object; // its number in the recording, or TRACE_NONE
+    uint32_t sled_count;
+    uint32_t id_count;      // one for each sled, or more once the patcher has added functions
     struct index functions; // by XRay id: the function's number in the recording
     uint16_t *choices;      // by XRay id: see choice.h
+    uint32_t chosen_count;  // of the functions that those cover
     bool announced;         // a process has loaded it
     // With no binary, what the process itself said of the file. The symbols are not ours to free.
     char *build_id;
@@ -38,6 +40,11 @@ struct catalog_file *catalog_open(struct catalog *catalog, const char *path, con
 // The file behind a mapping of process `pid`, even if deleted or in a container; or NULL.
 struct catalog_file *catalog_open_mapping(struct catalog *catalog, pid_t pid,
                                           const struct mapping *mapping);
+// The file that process `pid` has at `address` and knows as `path`; or NULL.
+struct catalog_file *catalog_locate(struct catalog *catalog, pid_t pid, uint64_t address,
+                                    const char *path);
+// Gives the file at least so many ids.
+void catalog_grow(struct catalog_file *file, size_t id_count);
 // Finds the object that process `pid`, if not 0, has at `address` and knows as `path`, and binds
 // the token to it. One that cannot be read gets a file without a binary.
 struct catalog_file *catalog_announce(struct catalog *catalog, pid_t pid, uint64_t address,

@@ -183,6 +183,7 @@ enum buffer_kind {
     BUFFER_LOADED, // an arena_question for which the process does not wait
     BUFFER_COUNTS,
     BUFFER_TIERS,
+    BUFFER_STUBS, // a question: see stubs.h
 };
 
 // The start of every buffer. `thread` is cleared before a buffer is reused and set last, so a copy

@@ -48,7 +48,9 @@ struct control_object {
     uint64_t landing;           // the landing block within its reach, or 0
     uint64_t flags;             // uint16_t[site_count + 1], by function
     uint64_t states;            // struct function_state[site_count + 1]
-    uint64_t token;             // its number in the arena, or 0 until it has been announced
+    // If the sites are in stubs: their header (format/stubs.h), and the code that they stand for.
+    uint64_t stubs, text, text_end;
+    uint64_t token; // its number in the arena, or 0 until it has been announced
 };
 
 // Lies in a page that fork leaves zeroed in the child.
@@ -82,6 +84,12 @@ struct control {
     char path[256];
     int64_t join_error; // the errno of a request that failed
 };
+
+// An address at which the object's file is mapped.
+static inline uint64_t control_object_origin(const struct control_object *object)
+{
+    return object->stubs ? object->text : object->code;
+}
 
 // One function's move to the other tier.
 struct tier_change {

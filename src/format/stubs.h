@@ -26,9 +26,14 @@ struct stubs_span {
     uint32_t at, count;
 };
 
+enum { STUBS_SEGMENTS = 4 };
+
 struct stubs_header {
     uint64_t hooks[HOOK_COUNT]; // the runtime fills these in
     uint64_t text, text_end;    // the object's own code, in the process
+    struct {
+        uint64_t start, end;
+    } segments[STUBS_SEGMENTS]; // the executable ones, which that code lies in
     struct stubs_span code, detours, elf, sites;
     struct stubs_span unwind_table; // in the ELF file: .eh_frame_hdr, and its rows
 };
@@ -53,11 +58,13 @@ enum stubs_outcome {
     STUBS_NO_ROOM,   // there is no free address space within reach
     STUBS_CHANGED,   // the code in memory is not the file's
     STUBS_PROTECTED, // the system does not let code be written
+    STUBS_SANDBOXED, // the program has added a seccomp filter
     STUBS_THREADS,   // other threads may be running the code already
 };
 
 // A process asks first with no `area`, and learns its size. It then asks for the bytes from each
-// `offset` in turn, and at last says how it went.
+// `offset` in turn, and at last says how it went. Those bytes follow the question, as the object's
+// path does the first one.
 struct stubs_question {
     uint64_t bias, dynamic; // of the object; `dynamic` is 0 in a static executable
     uint64_t address;       // anywhere in it
@@ -65,7 +72,7 @@ struct stubs_question {
     uint32_t outcome;
     // The answer. The area's bytes after `filled` are zero, and it must lie within reach of all
     // from `low` to `high`.
-    uint32_t count; // in `bytes`
+    uint32_t count; // of the bytes that follow
+    uint64_t file;  // stands for the path in later questions
     uint64_t size, filled, low, high;
-    char bytes[]; // in the first question, the object's path
 };

@@ -75,8 +75,8 @@ struct analysis {
     VECTOR(struct part) parts;               // in order of address, and disjoint
     VECTOR(struct instruction) instructions; // all of the code, in order of address
     uint32_t *block_starts; // for each 64 bytes of code, the first instruction in or after them
-    VECTOR(uint32_t) loose_functions; // the addresses of function symbols that no part covers
-    enum refusal refusal;             // of every function in the file
+    VECTOR(struct plan_function) loose_functions; // function symbols that no part covers
+    enum refusal refusal;                         // of every function in the file
 };
 
 #define EACH_PART_OF(part, analysis, function)   \

@@ -55,6 +55,32 @@ static const char *read_sections(struct code *code, const struct elf_file *file)
     return NULL;
 }
 
+static const char *read_segments(struct code *code, const struct elf_file *file)
+{
+    GElf_Phdr segment;
+    for (int i = 0; gelf_getphdr(file->elf, i, &segment); i++) {
+        if (segment.p_type == PT_DYNAMIC)
+            code->dynamic = segment.p_vaddr;
+        if (segment.p_type != PT_LOAD || !(segment.p_flags & PF_X))
+            continue;
+        if (code->segment_count == STUBS_SEGMENTS)
+            return "it has more than four segments of code";
+        code->changes |= segment.p_flags != (PF_R | PF_X);
+        code->segments[code->segment_count].start = segment.p_vaddr;
+        code->segments[code->segment_count++].end = segment.p_vaddr + segment.p_memsz;
+    }
+    return NULL;
+}
+
+static bool is_executable(const struct code *code, const struct section *section)
+{
+    for (size_t i = 0; i < code->segment_count; i++)
+        if (section->address >= code->segments[i].start &&
+            section->address + section->size <= code->segments[i].end)
+            return true;
+    return false;
+}
+
 static const char *read_code(struct code *code, const struct elf_file *file)
 {
     if (file->header.e_machine != EM_X86_64)
@@ -62,7 +88,8 @@ static const char *read_code(struct code *code, const struct elf_file *file)
     if (file->header.e_type != ET_EXEC && file->header.e_type != ET_DYN)
         return "it is not an executable or a shared library";
     code->position_dependent = file->header.e_type == ET_EXEC;
-    const char *problem = read_sections(code, file);
+    const char *problem = read_segments(code, file);
+    problem = problem ? problem : read_sections(code, file);
     if (problem || !code->sections.count)
         return problem ? problem : "it has no section headers";
     qsort(code->sections.items, code->sections.count, sizeof(struct section), by_address);
@@ -70,6 +97,8 @@ static const char *read_code(struct code *code, const struct elf_file *file)
         const struct section *section = &code->sections.items[i];
         if (i && section->address < section[-1].address + section[-1].size)
             return "its sections overlap";
+        if (section->executable && !is_executable(code, section))
+            return "its sections and its segments disagree";
         if (section->executable) {
             code->start = code->start ? code->start : section->address;
             code->end = section->address + section->size;

@@ -1,6 +1,7 @@
 // The bytes of an x86-64 file as they are loaded, by their addresses at link time.
 #pragma once
 
+#include "format/stubs.h"
 #include "symbols/binary.h"
 
 struct section {
@@ -15,8 +16,13 @@ struct code {
     const struct binary *binary;
     VECTOR(struct section) sections; // those that are loaded from the file, in order of address
     uint32_t start, end;             // from the first executable section to the last
-    bool position_dependent;         // addresses may then be plain numbers in code and data
-    bool changes;                    // the code is writable, or has relocations
+    struct {
+        uint64_t start, end;
+    } segments[STUBS_SEGMENTS]; // those that are executable
+    size_t segment_count;
+    uint64_t dynamic;        // the address of its dynamic segment, or 0
+    bool position_dependent; // addresses may then be plain numbers in code and data
+    bool changes;            // the code is writable, or has relocations
 };
 
 struct code *code_open(const struct binary *binary, struct error *err);

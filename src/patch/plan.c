@@ -43,9 +43,8 @@ static void add_loose_functions(const struct analysis *analysis, struct plan *pl
     for (size_t i = 0; i < sled_count; i++)
         index_put(&seen, sleds[i].function, 0);
     for (size_t i = 0; i < analysis->loose_functions.count; i++) {
-        struct plan_function function = {.address = analysis->loose_functions.items[i],
-                                         .refusal = analysis->refusal ? analysis->refusal
-                                                                      : REFUSAL_NO_UNWIND_INFO};
+        struct plan_function function = analysis->loose_functions.items[i];
+        function.refusal = analysis->refusal ? analysis->refusal : function.refusal;
         if (index_intern(&seen, function.address, i + 1) == i + 1)
             vector_push(&plan->functions, function);
     }

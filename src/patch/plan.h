@@ -17,9 +17,10 @@
 
 #define REFUSALS(X)                                                                           \
     X(SLEDS, "it has sleds, and needs no patch")                                              \
-    X(FOREIGN, "Go, OCaml and Haskell run code on stacks that have no room for a probe")      \
     X(LOADER, "it is part of the dynamic loader, which the runtime depends on")               \
     X(RUNTIME, "it is part of Fluoro's runtime, or the runtime calls it")                     \
+    X(START_UP, "it is the toolchain's start-up code, whose exits are unknown")               \
+    X(FOREIGN, "Go, OCaml and Haskell run code on stacks that have no room for a probe")      \
     X(CHANGING_CODE, "its file's code is writable or is relocated as it loads")               \
     X(NO_UNWIND_INFO, "it has no unwind information, which tells where its exits are")        \
     X(NOT_CALLED, "it does not start with a return address on top of the stack")              \
@@ -40,7 +41,9 @@ enum refusal {
 #define NAME(name, text) REFUSAL_##name,
     REFUSALS(NAME)
 #undef NAME
-        REFUSAL_COUNT
+        REFUSAL_COUNT,
+    // Nobody means to trace these by a wide pattern, so their refusal goes without saying.
+    REFUSAL_LAST_EXPECTED = REFUSAL_START_UP,
 };
 
 enum { LONG_JUMP_SIZE = 5, SHORT_JUMP_SIZE = 2 };
@@ -94,6 +97,9 @@ struct plan {
 // there. Fails if the file is not of a kind that can be patched. `binary` must outlive the plan.
 struct plan *plan_open(const struct binary *binary, bool cached, struct error *err);
 void plan_close(struct plan **address);
+
+// Whether the file is the loader or the C library, which have hooks whatever else is patched.
+bool plan_has_hooks(const struct binary *binary);
 
 // A clause such as "it runs past its own end".
 const char *refusal_text(enum refusal refusal);

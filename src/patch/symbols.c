@@ -20,6 +20,22 @@ static const struct {
     {"stg_ap_0_fast", REFUSAL_FOREIGN}, {"_rtld_global", REFUSAL_LOADER},
 };
 
+static const char *const start_up[] = {
+    "_init",
+    "_fini",
+    "frame_dummy",
+    "register_tm_clones",
+    "deregister_tm_clones",
+    "__do_global_dtors_aux",
+};
+
+static bool is_among(const char *name, const char *const *names, size_t count)
+{
+    while (count && strcmp(name, names[count - 1]) != 0)
+        count--;
+    return count;
+}
+
 static void check_marker(struct analysis *analysis, const char *name)
 {
     for (size_t i = 0; i < COUNT_OF(markers); i++)
@@ -27,20 +43,23 @@ static void check_marker(struct analysis *analysis, const char *name)
             analysis->refusal = markers[i].refusal;
 }
 
+static enum hook hook_named(const char *name)
+{
+    return strcmp(name, "_dl_debug_state") == 0   ? HOOK_LOADER
+           : strcmp(name, "_dl_find_object") == 0 ? HOOK_FIND_OBJECT
+                                                  : HOOK_NONE;
+}
+
 static void apply_name(struct analysis *analysis, struct part *part, const char *name)
 {
     bool cold = strstr(name, ".cold") || strstr(name, ".__part.");
     part->named_cold |= cold;
     part->named |= !cold;
-    for (size_t i = 0; i < COUNT_OF(runtime_imports); i++)
-        if (strcmp(name, runtime_imports[i]) == 0)
-            refuse(analysis, part, REFUSAL_RUNTIME);
+    if (is_among(name, runtime_imports, COUNT_OF(runtime_imports)))
+        refuse(analysis, part, REFUSAL_RUNTIME);
     if (strcmp(name, "vfork") == 0)
         refuse(analysis, part, REFUSAL_ODD_RETURN);
-    if (strcmp(name, "_dl_debug_state") == 0)
-        part->hook = HOOK_LOADER;
-    if (strcmp(name, "_dl_find_object") == 0)
-        part->hook = HOOK_FIND_OBJECT;
+    part->hook = part->hook ? part->hook : hook_named(name);
 }
 
 static void apply_symbol(struct analysis *analysis, const GElf_Sym *symbol, const char *name)
@@ -64,26 +83,28 @@ static void apply_symbol(struct analysis *analysis, const GElf_Sym *symbol, cons
     if (part)
         refuse(analysis, part, REFUSAL_ENTERED_INSIDE);
     else if (is_function)
-        vector_push(&analysis->loose_functions, (uint32_t)symbol->st_value);
+        vector_push(&analysis->loose_functions,
+                    (struct plan_function){.address = (uint32_t)symbol->st_value,
+                                           .refusal = is_among(name, start_up, COUNT_OF(start_up))
+                                                          ? REFUSAL_START_UP
+                                                          : REFUSAL_NO_UNWIND_INFO});
 }
 
 static void apply_table(struct analysis *analysis, uint32_t type)
 {
-    const struct elf_file *file = &analysis->code->binary->file;
-    GElf_Shdr header;
-    Elf_Scn *found = section_of_type(file, NULL, type, &header);
-    if (!found)
-        return;
-    struct symbol_table table = symbol_table_at(file, elf_ndxscn(found));
-    GElf_Sym symbol;
-    size_t section;
-    for (size_t i = 0; symbol_get(&table, i, &symbol, &section); i++) {
-        const char *name = elf_strptr(file->elf, table.names, symbol.st_name);
-        if (!name || section == SHN_UNDEF)
-            continue;
-        check_marker(analysis, name);
-        apply_symbol(analysis, &symbol, name);
+    for (struct symbol_walk walk = symbol_walk(&analysis->code->binary->file, type);
+         symbol_next(&walk);) {
+        check_marker(analysis, walk.name);
+        apply_symbol(analysis, &walk.symbol, walk.name);
     }
+}
+
+bool plan_has_hooks(const struct binary *binary)
+{
+    for (struct symbol_walk walk = symbol_walk(&binary->file, SHT_DYNSYM); symbol_next(&walk);)
+        if (hook_named(walk.name))
+            return true;
+    return false;
 }
 
 // The runtime's code has a section of its own in an executable that links it.
@@ -117,6 +138,9 @@ void symbols_apply(struct analysis *analysis)
         check_marker(analysis, analysis->code->sections.items[i].name);
     apply_table(analysis, SHT_SYMTAB);
     apply_table(analysis, SHT_DYNSYM);
+    struct part *first = part_at(analysis, analysis->code->binary->file.header.e_entry);
+    if (first && !first->starts_frame)
+        refuse(analysis, first, REFUSAL_START_UP);
     refuse_runtime(analysis);
     refuse_sleds(analysis);
 }

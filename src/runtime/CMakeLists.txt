@@ -48,11 +48,12 @@ add_library(fluoro_static STATIC "${whole}")
 set_target_properties(fluoro_static PROPERTIES
   OUTPUT_NAME fluoro LINKER_LANGUAGE C ARCHIVE_OUTPUT_DIRECTORY "${lib}")
 
+# It starts before every other library, so that it can patch those before they run.
 set(exports "${CMAKE_CURRENT_SOURCE_DIR}/link/exports.map")
 add_library(fluoro_shared SHARED
   $<TARGET_OBJECTS:fluoro_engine_code> $<TARGET_OBJECTS:fluoro_shared_code>)
 target_link_options(fluoro_shared PRIVATE -fno-sanitize=all
-  "LINKER:--version-script=${exports},-z,now,-z,nodelete,-z,defs")
+  "LINKER:--version-script=${exports},-z,now,-z,initfirst,-z,nodelete,-z,defs")
 set_target_properties(fluoro_shared PROPERTIES
   OUTPUT_NAME fluoro SOVERSION 1 LINK_DEPENDS "${exports}" LIBRARY_OUTPUT_DIRECTORY "${lib}")
 

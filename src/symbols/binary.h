@@ -15,7 +15,7 @@
 
 // The build moves the code of the static runtime into this section.
 #define RUNTIME_SECTION ".fluoro.text"
-#define RESOLVER_SUFFIX ".resolver"
+#define RESOLVER_SUFFIX "_resolver"
 
 // Zero-initialised, it is closed.
 struct elf_file {
@@ -95,6 +95,17 @@ struct symbol_table {
 };
 struct symbol_table symbol_table_at(const struct elf_file *file, size_t section);
 bool symbol_get(const struct symbol_table *table, size_t index, GElf_Sym *symbol, size_t *section);
+
+// functions.c: walks the symbols that a file defines in its table of that type.
+struct symbol_walk {
+    Elf *elf;
+    struct symbol_table table;
+    size_t next;
+    GElf_Sym symbol;
+    const char *name;
+};
+struct symbol_walk symbol_walk(const struct elf_file *file, uint32_t type);
+bool symbol_next(struct symbol_walk *walk);
 
 // sleds.c
 bool sleds_read(struct binary *binary, struct error *err);

@@ -27,25 +27,48 @@ bool binary_function_has_sleds(const struct binary *binary, uint32_t id)
     return function && !function->added;
 }
 
-static bool table_has_match(const struct elf_file *file, uint32_t type, const char *pattern)
+struct symbol_walk symbol_walk(const struct elf_file *file, uint32_t type)
 {
     GElf_Shdr header;
     Elf_Scn *found = section_of_type(file, NULL, type, &header);
-    struct symbol_table table =
-        found ? symbol_table_at(file, elf_ndxscn(found)) : (struct symbol_table){0};
-    GElf_Sym symbol;
-    size_t section;
-    for (size_t i = 0; symbol_get(&table, i, &symbol, &section); i++) {
-        unsigned kind = GELF_ST_TYPE(symbol.st_info);
-        const char *text = elf_strptr(file->elf, table.names, symbol.st_name);
-        if ((kind != STT_FUNC && kind != STT_GNU_IFUNC) || section == SHN_UNDEF || !text)
-            continue;
-        SCOPED(free_pointer) char *plain = xasprintf("%.*s", (int)strcspn(text, "@"), text);
-        SCOPED(free_pointer) char *name = name_demangle(plain);
-        if (function_matches(pattern, &(struct trace_function){.name = name, .symbol = plain}, ""))
+    return found
+               ? (struct symbol_walk){file->elf, .table = symbol_table_at(file, elf_ndxscn(found))}
+               : (struct symbol_walk){0};
+}
+
+bool symbol_next(struct symbol_walk *walk)
+{
+    for (size_t section; symbol_get(&walk->table, walk->next++, &walk->symbol, &section);)
+        if (section != SHN_UNDEF &&
+            (walk->name = elf_strptr(walk->elf, walk->table.names, walk->symbol.st_name)))
             return true;
+    return false;
+}
+
+bool binary_find_symbol(struct binary *binary,
+                        bool (*accept)(void *context, const struct trace_function *), void *context)
+{
+    struct symbol_walk walks[] = {symbol_walk(&binary->file, SHT_DYNSYM),
+                                  symbol_walk(&binary->file, SHT_SYMTAB),
+                                  symbol_walk(&binary->debug_file, SHT_SYMTAB)};
+    for (struct symbol_walk *walk = walks; walk < walks + COUNT_OF(walks); walk++) {
+        while (symbol_next(walk)) {
+            unsigned kind = GELF_ST_TYPE(walk->symbol.st_info);
+            if (kind != STT_FUNC && kind != STT_GNU_IFUNC)
+                continue;
+            SCOPED(free_pointer) char *symbol = xstrdup(walk->name);
+            *strchrnul(symbol, '@') = '\0';
+            SCOPED(free_pointer) char *name = name_demangle(symbol);
+            if (accept(context, &(struct trace_function){.name = name, .symbol = symbol}))
+                return true;
+        }
     }
     return false;
+}
+
+static bool matches(void *pattern, const struct trace_function *function)
+{
+    return function_matches(pattern, function, "");
 }
 
 bool binary_may_match(struct binary *binary, const char *pattern)
@@ -60,7 +83,5 @@ bool binary_may_match(struct binary *binary, const char *pattern)
     debug_file_fetch(binary);
     if (pattern_needs_file(pattern))
         return binary->has_symbols || binary->debug_file.elf;
-    return table_has_match(&binary->file, SHT_DYNSYM, pattern) ||
-           table_has_match(&binary->file, SHT_SYMTAB, pattern) ||
-           table_has_match(&binary->debug_file, SHT_SYMTAB, pattern);
+    return binary_find_symbol(binary, matches, (void *)pattern);
 }

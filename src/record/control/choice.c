@@ -5,11 +5,13 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/pool.h"
 #include "base/units.h"
 #include "format/counter.h"
+#include "symbols/functions.h"
 #include "symbols/names.h"
 
-static const char *const option_names[] = {"--only", "--skip", "--arg", "--trigger"};
+static const char *const option_names[] = {"--only", "--skip", "--arg", "--trigger", "--patch"};
 
 static size_t count_rules(const struct choice *choice, enum rule_kind kind)
 {
@@ -46,7 +48,7 @@ static bool add_trigger(struct choice *choice, const char *text, struct error *e
     if (!parse_duration(duration, &threshold, &cause))
         return error_set(err, ERR_USAGE, "--trigger '%s': %.800s", text, cause.message);
     vector_push(&choice->rules, (struct rule){RULE_TRIGGER, trimmed(text, (size_t)(sign - text)),
-                                              threshold, false});
+                                              .threshold_ns = threshold});
     return true;
 }
 
@@ -106,6 +108,38 @@ void choice_configure(const struct choice *choice, struct arena_config *config)
                 scale(choice->rules.items[i].threshold_ns, config->ticks_per_second, NS_PER_SECOND);
 }
 
+static bool asks_for_patches(const struct rule *rule)
+{
+    return rule->kind == RULE_PATCH ||
+           (rule->kind != RULE_ONLY && rule->kind != RULE_SKIP && !rule->matched_sleds);
+}
+
+bool choice_wants_patches(const struct choice *choice)
+{
+    for (size_t i = 0; i < choice->rules.count; i++)
+        if (asks_for_patches(&choice->rules.items[i]))
+            return true;
+    return false;
+}
+
+bool choice_may_patch(const struct choice *choice, struct binary *binary)
+{
+    for (size_t i = 0; i < choice->rules.count; i++)
+        if (asks_for_patches(&choice->rules.items[i]) &&
+            binary_may_match(binary, choice->rules.items[i].pattern))
+            return true;
+    return false;
+}
+
+static bool is_to_be_patched(const struct choice *choice, struct binary *binary, uint32_t id)
+{
+    for (size_t i = 0; i < choice->rules.count; i++)
+        if (asks_for_patches(&choice->rules.items[i]) &&
+            binary_function_matches(binary, id, choice->rules.items[i].pattern))
+            return true;
+    return false;
+}
+
 // --skip wins over --only, and --arg and --trigger over both. Of two triggers the lower counts.
 static uint16_t decide(struct choice *choice, struct binary *binary, uint32_t id, bool by_default)
 {
@@ -118,8 +152,9 @@ static uint16_t decide(struct choice *choice, struct binary *binary, uint32_t id
         if (!binary_function_matches(binary, id, rule->pattern))
             continue;
         rule->matched = true;
-        if (rule->kind == RULE_ONLY) {
-            only = true;
+        rule->matched_sleds |= binary_function_has_sleds(binary, id);
+        if (rule->kind == RULE_ONLY || rule->kind == RULE_PATCH) {
+            only |= rule->kind == RULE_ONLY;
             bool names_one = pattern_is_exact(rule->pattern) &&
                              name_matches(rule->pattern, binary_function_name(binary, id));
             flags |= names_one ? CHOICE_PROTECTED : 0;
@@ -138,12 +173,15 @@ static uint16_t decide(struct choice *choice, struct binary *binary, uint32_t id
 
 const uint16_t *choice_flags(struct choice *choice, struct catalog_file *file)
 {
-    if (file->choices)
-        return file->choices;
-    file->choices = xcalloc(file->id_count + 1, sizeof *file->choices);
+    if (!file->choices)
+        file->choices = xcalloc(file->id_count + 1, sizeof *file->choices);
     bool by_default = !count_rules(choice, RULE_ONLY);
     uint32_t count = file->binary ? binary_function_count(file->binary) : file->id_count;
-    for (uint32_t id = 1; id <= count; id++) {
+    while (file->chosen_count < MIN(count, file->id_count)) {
+        uint32_t id = ++file->chosen_count;
+        if (file->binary && !binary_function_has_sleds(file->binary, id) &&
+            !is_to_be_patched(choice, file->binary, id))
+            continue;
         if (file->binary && choice->rules.count)
             file->choices[id] = decide(choice, file->binary, id, by_default);
         else
@@ -153,6 +191,18 @@ const uint16_t *choice_flags(struct choice *choice, struct catalog_file *file)
     return file->choices;
 }
 
+struct suggestions {
+    struct near_names near;
+    struct pool kept;
+};
+
+static bool suggest(void *context, const struct trace_function *function)
+{
+    struct suggestions *suggestions = context;
+    near_names_offer(&suggestions->near, pool_string(&suggestions->kept, function->name));
+    return false;
+}
+
 void choice_report_unmatched(const struct choice *choice, const struct catalog *catalog,
                              void (*say)(void *context, const char *sentence), void *context)
 {
@@ -160,13 +210,16 @@ void choice_report_unmatched(const struct choice *choice, const struct catalog *
         const struct rule *rule = &choice->rules.items[i];
         if (rule->matched)
             continue;
-        struct near_names near = {.pattern = rule->pattern};
+        struct suggestions found = {.near.pattern = rule->pattern};
         for (size_t k = 0; k < catalog->files.count; k++) {
             struct binary *binary = catalog->files.items[k]->binary;
             for (uint32_t id = 1; binary && id <= binary_function_count(binary); id++)
-                near_names_offer(&near, binary_function_name(binary, id));
+                near_names_offer(&found.near, binary_function_name(binary, id));
+            if (binary && asks_for_patches(rule))
+                binary_find_symbol(binary, suggest, &found);
         }
-        SCOPED(free_pointer) char *hint = near_names_hint(&near);
+        SCOPED(free_pointer) char *hint = near_names_hint(&found.near);
+        pool_free(&found.kept);
         SCOPED(free_pointer)
         char *sentence =
             xasprintf("%s '%s' matches no function%s", option_names[rule->kind], rule->pattern,

@@ -1,16 +1,17 @@
-// Which functions to trace, and how: --only, --skip, --arg and --trigger.
+// Which functions to trace, and how: --only, --skip, --arg, --trigger and --patch.
 #pragma once
 
 #include "collect/catalog.h"
 #include "format/control.h"
 
-enum rule_kind { RULE_ONLY, RULE_SKIP, RULE_ARGUMENT, RULE_TRIGGER };
+enum rule_kind { RULE_ONLY, RULE_SKIP, RULE_ARGUMENT, RULE_TRIGGER, RULE_PATCH };
 
 struct rule {
     enum rule_kind kind;
     char *pattern;
     uint64_t threshold_ns; // of a trigger
     bool matched;
+    bool matched_sleds; // a function that has sleds
 };
 
 struct choice {
@@ -27,6 +28,11 @@ bool choice_add(struct choice *choice, enum rule_kind kind, const char *text, st
 void choice_configure(const struct choice *choice, struct arena_config *config);
 // The flags of the file's functions, by XRay id.
 const uint16_t *choice_flags(struct choice *choice, struct catalog_file *file);
+// Whether any function with no sleds may be wanted: by --patch, or by an option that names a
+// function, unless its pattern has matched one with sleds.
+bool choice_wants_patches(const struct choice *choice);
+// The same for one file, from its symbols alone.
+bool choice_may_patch(const struct choice *choice, struct binary *binary);
 // Gives `say` a sentence for each pattern that has matched nothing.
 void choice_report_unmatched(const struct choice *choice, const struct catalog *catalog,
                              void (*say)(void *context, const char *sentence), void *context);

@@ -41,6 +41,13 @@ enum fast_path {
     FAST_ERASING, // FAST_EVENTS under a minimum time, behind the same gate; needs ARCH_CAN_ERASE
 };
 
+// For a function whose caller expects it to change no register. Only x86-64 has such callers.
+#if defined(__x86_64__)
+#define ARCH_KEEPS_REGISTERS __attribute__((no_caller_saved_registers))
+#else
+#define ARCH_KEEPS_REGISTERS
+#endif
+
 #ifndef ARCH_CAN_ERASE
 #define ARCH_CAN_ERASE 0
 #endif

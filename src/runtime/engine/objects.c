@@ -129,6 +129,9 @@ static struct object *add(struct object *found, const char *name)
         object->shared.table = found->shared.table;
         object->shared.code = found->shared.code;
         object->shared.code_end = found->shared.code_end;
+        object->shared.stubs = found->shared.stubs;
+        object->shared.text = found->shared.text;
+        object->shared.text_end = found->shared.text_end;
         object->shared.landing = landing_near(found->shared.code, found->shared.code_end);
         object->shared.loaded = true;
     }
@@ -146,13 +149,17 @@ struct object *objects_add(const void *map, const void *map_end)
     return add(found, lookup.name);
 }
 
-struct object *objects_add_sites(const struct site *sites, size_t count, uintptr_t code,
-                                 uintptr_t code_end, const char *path)
+struct object *objects_add_stubs(const struct stubs_header *header, const char *path)
 {
-    struct object found = {
-        .shared = {.table = (uintptr_t)sites, .site_count = count, .source = SITES_FROM_ROWS}};
-    add_segment(&found, code, code_end - code, PROT_READ | PROT_EXEC);
-    return count ? add(&found, path) : NULL;
+    uintptr_t start = (uintptr_t)header;
+    struct object found = {.shared = {.table = start + header->sites.at,
+                                      .site_count = header->sites.count,
+                                      .source = SITES_FROM_ROWS,
+                                      .stubs = start,
+                                      .text = header->text,
+                                      .text_end = header->text_end}};
+    add_segment(&found, start + header->code.at, header->code.count, PROT_READ | PROT_EXEC);
+    return header->sites.count ? add(&found, path) : NULL;
 }
 
 void objects_remove(const void *table)

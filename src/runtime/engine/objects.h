@@ -2,6 +2,7 @@
 #pragma once
 
 #include "format/site.h"
+#include "format/stubs.h"
 #include "runtime/os/process.h"
 
 enum { MAX_CODE_SEGMENTS = 8 }; // the sites of any others are refused
@@ -26,10 +27,9 @@ struct object {
 // These three take the lock. The object that holds `map`; NULL if it has no sleds or memory is
 // short.
 struct object *objects_add(const void *map, const void *map_end);
-// The same for sites that lie in read-only code from `code` to `code_end`, and stand for functions
-// of the file at `path`. The table must last until it is removed.
-struct object *objects_add_sites(const struct site *sites, size_t count, uintptr_t code,
-                                 uintptr_t code_end, const char *path);
+// The same for the sites in an area of stubs, which stand for functions of the file at `path`. The
+// area must last until they are removed.
+struct object *objects_add_stubs(const struct stubs_header *header, const char *path);
 // By its map or its sites.
 void objects_remove(const void *table);
 
@@ -74,6 +74,16 @@ static inline struct object *objects_hold(uintptr_t address, size_t size)
         if (address >= object->shared.code && address < object->shared.code_end &&
             atomic_load_explicit(&object->shared.loaded, memory_order_relaxed) &&
             object_segment(object, address, size))
+            return object;
+    return NULL;
+}
+
+// The loaded object whose stubs stand for `size` bytes of code at `address`.
+static inline struct object *objects_stand_for(uintptr_t address, size_t size)
+{
+    EACH_OBJECT (object)
+        if (address >= object->shared.text && address + size <= object->shared.text_end &&
+            atomic_load_explicit(&object->shared.loaded, memory_order_relaxed))
             return object;
     return NULL;
 }

@@ -161,7 +161,7 @@ static bool ask(struct enquiry *enquiry)
         return false;
     struct arena_question *question = question_of(enquiry);
     question->object = describe(object, enquiry->token);
-    question->address = object->shared.code;
+    question->address = control_object_origin(&object->shared);
     question->flags_from = enquiry->answered;
     question->flag_count = session->config.selective ? enquiry->count : 0;
     question->path[0] = '\0';

@@ -9,6 +9,7 @@
 
 #include "format/registration.h"
 #include "runtime/api/api.h"
+#include "runtime/engine/patch/detours.h"
 #include "runtime/engine/probe.h"
 #include "runtime/engine/recording.h"
 #include "runtime/engine/sites/counters.h"
@@ -79,6 +80,7 @@ void runtime_start(char **arguments, char **environment)
     const void *map, *map_end;
     if (program_sled_map(&map, &map_end))
         runtime_add_object(map, map_end);
+    detours_start();
     errno = saved_errno;
 }
 

@@ -1,4 +1,4 @@
-// Decodes just enough x86-64 to say where a jump goes. Code is read only inside objects with sleds.
+// Decodes just enough x86-64 to say where a jump goes. Code is read only inside objects with sites.
 #include "format/sled.h"
 #include "runtime/arch/arch.h"
 #include "runtime/engine/objects.h"
@@ -88,9 +88,23 @@ static uint32_t entry_id(const uint8_t *code)
     return word & SLED_COUNTED ? 0 : word & WORD_ID_MASK;
 }
 
+// Where the function at `address` would have its entry sled, which for a patched one is at the end
+// of its detour. NULL if the code there may not be read.
+static const uint8_t *entry_code(uintptr_t address)
+{
+    const struct object *patched = objects_stand_for(address, LONGEST_PROLOGUE);
+    if (!patched)
+        return objects_hold(address, LONGEST_PROLOGUE) ? past_landing_pad(address) : NULL;
+    const uint8_t *code = past_landing_pad(address);
+    const uint8_t *jump = code[0] == OPCODE_JUMP_SHORT ? code + 2 + (int8_t)code[1] : code;
+    const uint8_t *stub = jump[0] == 0xe9 ? jump + 5 + displacement32(jump + 1) : NULL;
+    return object_segment(patched, (uintptr_t)stub, LONGEST_PROLOGUE) ? stub : code;
+}
+
 uint32_t arch_traced_function(uintptr_t address)
 {
-    return objects_hold(address, LONGEST_PROLOGUE) ? entry_id(past_landing_pad(address)) : 0;
+    const uint8_t *code = entry_code(address);
+    return code ? entry_id(code) : 0;
 }
 
 enum tail_outcome arch_tail_target(const struct registers *registers, const uintptr_t **slot)
@@ -98,8 +112,8 @@ enum tail_outcome arch_tail_target(const struct registers *registers, const uint
     *slot = NULL;
     // The sled ends with a short jump over the rest of itself.
     uintptr_t target = jump_target(registers, registers->sled + 2 + registers->sled[1], slot);
-    for (int hops = 0; hops < MAX_STUB_HOPS && objects_hold(target, LONGEST_PROLOGUE); hops++) {
-        const uint8_t *code = past_landing_pad(target);
+    const uint8_t *code;
+    for (int hops = 0; hops < MAX_STUB_HOPS && (code = entry_code(target)); hops++) {
         if (entry_id(code))
             return TAIL_TRACED;
         // The binder's stubs start by pushing a number: an immediate, or with mold r11.

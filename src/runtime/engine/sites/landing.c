@@ -21,18 +21,24 @@ static bool reaches(uintptr_t block, uintptr_t code, uintptr_t code_end)
     return MAX(block + LANDING_SIZE, code_end) - MIN(block, code) < LANDING_REACH(code_end - code);
 }
 
-// Tries where the kernel would put it, which is among the libraries, and then below the code,
-// where it is not in the way of the heap.
-static uint8_t *map_near(uintptr_t code, uintptr_t code_end, size_t size)
+// Tries where the kernel would put it, which is among the libraries, and then below the code, where
+// it is not in the way of the heap. Below a program at a fixed address there is little room, so the
+// last resort is as far above it as can be reached.
+void *landing_map_near(uintptr_t code, uintptr_t code_end, size_t size)
 {
-    for (uintptr_t step = 0; step <= SEARCH_STEPS && step * SEARCH_STEP < code; step++) {
-        uintptr_t hint = step ? (code - step * SEARCH_STEP) & -sys_page_size() : 0;
+    uintptr_t reach = LANDING_REACH(code_end - code), top = code + reach - SEARCH_STEP;
+    for (uintptr_t step = 0; step <= 2 * SEARCH_STEPS; step++) {
+        uintptr_t from = step > SEARCH_STEPS ? top : code;
+        uintptr_t down = size + ((step - 1) % SEARCH_STEPS + 1) * SEARCH_STEP;
+        if (step && down >= from)
+            continue;
         long block =
-            sys(SYS_mmap, hint, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+            sys(SYS_mmap, step ? (from - down) & -sys_page_size() : 0, size, PROT_READ | PROT_WRITE,
+                MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
         if (block < 0)
             return NULL;
-        if (reaches((uintptr_t)block + LANDING_MARGIN, code, code_end))
-            return (uint8_t *)block;
+        if (MAX((uintptr_t)block + size, code_end) - MIN((uintptr_t)block, code) < reach)
+            return (void *)block;
         sys(SYS_munmap, block, size);
     }
     return NULL;
@@ -50,7 +56,7 @@ uintptr_t landing_near(uintptr_t code, uintptr_t code_end)
 
     size_t page_size = sys_page_size();
     size_t size = (LANDING_SIZE + 2 * LANDING_MARGIN + page_size - 1) & -page_size;
-    uint8_t *start = map_near(code, code_end, size + page_size);
+    uint8_t *start = landing_map_near(code, code_end, size + page_size);
     if (!start)
         return 0;
     uint8_t *block = start + LANDING_MARGIN;

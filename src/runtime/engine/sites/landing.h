@@ -7,4 +7,7 @@
 
 // A block that all of this code can reach, or 0.
 uintptr_t landing_near(uintptr_t code, uintptr_t code_end);
+// Maps writable memory, all of which is within a jump's reach of this code; or returns NULL. Needs
+// no lock.
+void *landing_map_near(uintptr_t code, uintptr_t code_end, size_t size);
 void landings_retarget(struct arch_targets targets);

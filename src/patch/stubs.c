@@ -1,0 +1,310 @@
+// Writes the stubs. Each is a run of moved instructions, which ends in a return or a jump:
+//
+//   entry   SLED; the first instructions; jmp back
+//   exit    the last instructions; SLED, which holds the ret
+//   tail    the last instructions; SLED; jmp target
+//
+// Jumps among moved instructions stay within the stubs, and so does a tail call of a patched
+// function.
+#include "patch/stubs.h"
+
+#include <assert.h>
+
+#include "base/index.h"
+#include "format/site.h"
+#include "patch/code.h"
+
+enum { FUNCTION_ALIGNMENT = 16, TABLE_ALIGNMENT = 8, SLED_SIZE = 11 };
+enum { JUMP = 0xe9, SHORT_JUMP = 0xeb, SHORT_BRANCH = 0x70, LONG_BRANCH = 0x80, NOP = 0x90 };
+enum { TRAP = 0xcc, TWO_BYTE_OPCODE = 0x0f };
+
+// A jump whose displacement is known only once every stub has its place.
+struct fixup {
+    uint32_t end; // of the jump
+    uint32_t target;
+    bool is_call; // so it goes by the entry sled
+};
+
+struct builder {
+    struct stubs *stubs;
+    const struct stubs_request *request;
+    struct index places;  // from a moved instruction's address to its place in the area
+    struct index entries; // from a traced function's address to its entry sled
+    VECTOR(struct fixup) fixups;
+    VECTOR(struct site) sites;
+    VECTOR(struct stubs_detour) detours;
+    bool out_of_reach;
+};
+
+static uint32_t here(const struct builder *builder)
+{
+    return (uint32_t)builder->stubs->bytes.size;
+}
+
+static void put(struct builder *builder, uint64_t value, size_t size)
+{
+    bytes_fixed(&builder->stubs->bytes, value, size);
+}
+
+static void align(struct builder *builder, size_t alignment, uint8_t filler)
+{
+    while (here(builder) % alignment)
+        put(builder, filler, 1);
+}
+
+static void add_row(struct builder *builder, uint32_t original, bool is_probe)
+{
+    vector_push(&builder->stubs->rows, (struct stub_row){here(builder), original, is_probe, false});
+}
+
+static uint32_t displacement(struct builder *builder, uint64_t from, uint64_t to)
+{
+    builder->out_of_reach |= to - from != (uint64_t)(int32_t)(to - from);
+    return (uint32_t)(to - from);
+}
+
+// The displacement from `from` in the area to `target` in the file.
+static uint32_t reach_file(struct builder *builder, uint32_t from, uint32_t target)
+{
+    builder->stubs->low = MIN(builder->stubs->low, target);
+    builder->stubs->high = MAX(builder->stubs->high, target);
+    return displacement(builder, builder->request->area + from, builder->request->bias + target);
+}
+
+static void overwrite(struct builder *builder, uint32_t at, uint32_t value)
+{
+    value = htole32(value);
+    memcpy(builder->stubs->bytes.data + at, &value, sizeof value);
+}
+
+static void put_target(struct builder *builder, uint32_t target, bool is_call)
+{
+    put(builder, 0, 4);
+    vector_push(&builder->fixups, (struct fixup){here(builder), target, is_call});
+}
+
+static void put_sled(struct builder *builder, uint32_t id, enum sled_kind kind)
+{
+    // The dormant forms, as clang writes them.
+    static const uint8_t jump[SLED_SIZE] = {0xeb, 0x09, 0x66, 0x0f, 0x1f, 0x84};
+    static const uint8_t exit[SLED_SIZE] = {0xc3, 0x66, 0x2e, 0x0f, 0x1f, 0x84};
+    align(builder, 2, NOP);
+    vector_push(&builder->sites, (struct site){.address = builder->request->area + here(builder),
+                                               .function = id,
+                                               .kind = kind});
+    bytes_append(&builder->stubs->bytes, kind == SLED_EXIT ? exit : jump, SLED_SIZE);
+}
+
+// The hook of the loader stands for a function that does nothing. The other gets the rest of its
+// function as a third argument.
+static void put_hook(struct builder *builder, enum hook hook)
+{
+    static const uint8_t lea_rdx[] = {0x48, 0x8d, 0x15, 6, 0, 0, 0}, jump_through[] = {0xff, 0x25};
+    if (hook == HOOK_FIND_OBJECT)
+        bytes_append(&builder->stubs->bytes, lea_rdx, sizeof lea_rdx);
+    bytes_append(&builder->stubs->bytes, jump_through, sizeof jump_through);
+    put(builder, offsetof(struct stubs_header, hooks) + hook * sizeof(uint64_t) - here(builder) - 4,
+        4);
+}
+
+static uint8_t condition_of(const uint8_t *bytes, size_t length)
+{
+    // No prefix looks like either opcode, and a short branch has none that ends in 0x0f.
+    size_t at = 0;
+    while (at + 2 < length && bytes[at] != TWO_BYTE_OPCODE)
+        at++;
+    return bytes[at + (bytes[at] == TWO_BYTE_OPCODE)] & 0x0f;
+}
+
+// `id` is 0 in a function that is not traced.
+static void put_move(struct builder *builder, const struct move *move, uint32_t id)
+{
+    const uint8_t *bytes = code_at(builder->request->plan->code, move->address).base;
+    bool leaves = move->flags & MOVE_EXIT, probed = leaves && id;
+    uint32_t skip = 0;
+    if (move->kind == MOVE_BRANCH && probed) {
+        add_row(builder, move->address, false);
+        put(builder, SHORT_BRANCH | (condition_of(bytes, move->length) ^ 1), 2);
+        skip = here(builder);
+    }
+    add_row(builder, move->address, probed);
+    if (probed)
+        put_sled(builder, id, move->kind == MOVE_RETURN ? SLED_EXIT : SLED_TAIL);
+    if (move->kind == MOVE_JUMP || skip) {
+        put(builder, JUMP, 1);
+        put_target(builder, move->target, leaves);
+    } else if (move->kind == MOVE_BRANCH) {
+        put(builder, TWO_BYTE_OPCODE | (LONG_BRANCH | condition_of(bytes, move->length)) << 8, 2);
+        put_target(builder, move->target, leaves);
+    } else if (move->kind != MOVE_RETURN || !probed) {
+        uint32_t start = here(builder);
+        bytes_append(&builder->stubs->bytes, bytes, move->length);
+        if (move->displacement_at)
+            overwrite(builder, start + move->displacement_at,
+                      reach_file(builder, here(builder), move->target));
+    }
+    if (skip)
+        builder->stubs->bytes.data[skip - 1] = (uint8_t)(here(builder) - skip);
+    if (move->flags & MOVE_RESUMES) {
+        add_row(builder, move->address + move->length, false);
+        put(builder, JUMP, 1);
+        put(builder, reach_file(builder, here(builder) + 4, move->address + move->length), 4);
+    }
+}
+
+// Bytes that must be as in the file, of which the first `size` become `after`.
+static void add_write(struct builder *builder, uint32_t address, size_t checked, uint64_t after,
+                      uint32_t stub)
+{
+    struct stubs_detour detour = {.address = builder->request->bias + address,
+                                  .size = stub ? (uint8_t)checked : 0,
+                                  .checked = (uint8_t)checked,
+                                  .stub = stub};
+    struct cursor cursor = code_at(builder->request->plan->code, address);
+    for (size_t i = 0; i < checked; i++, after >>= 8) {
+        detour.before[i] = cursor_u8(&cursor);
+        detour.after[i] = (uint8_t)after;
+    }
+    vector_push(&builder->detours, detour);
+}
+
+static void add_detour(struct builder *builder, uint32_t address, uint32_t slot, uint32_t stub)
+{
+    uint32_t from = slot ? slot : address;
+    uint64_t reach = (uint32_t)-reach_file(builder, stub, from + LONG_JUMP_SIZE);
+    add_write(builder, from, LONG_JUMP_SIZE, JUMP | reach << 8, stub);
+    if (!slot)
+        return;
+    add_write(builder, address, SHORT_JUMP_SIZE,
+              SHORT_JUMP | (uint8_t)(slot - address - SHORT_JUMP_SIZE) << 8, stub);
+    vector_push(&builder->stubs->slots, (struct stub_slot){slot, address});
+}
+
+static void put_function(struct builder *builder, const struct plan_function *function, uint32_t id)
+{
+    const struct plan *plan = builder->request->plan;
+    const struct move *moves = plan->moves.items + function->first_move;
+    size_t first_row = builder->stubs->rows.count, first_site = builder->sites.count;
+    uint32_t entry = 0;
+    align(builder, FUNCTION_ALIGNMENT, TRAP);
+    for (const struct move *move = moves; move < moves + function->move_count; move++) {
+        if (move->flags & MOVE_ENTRY) {
+            align(builder, 2, NOP);
+            add_row(builder, move->address, true);
+            entry = here(builder);
+            if (function->hook)
+                put_hook(builder, function->hook);
+            if (id) {
+                put_sled(builder, id, SLED_ENTRY);
+                index_put(&builder->entries, function->address, entry);
+                // A cold part may come first, but the table wants the entry there.
+                struct site *sites = builder->sites.items, site = sites[builder->sites.count - 1];
+                sites[builder->sites.count - 1] = sites[first_site];
+                sites[first_site] = site;
+            }
+        }
+        index_put(&builder->places, move->address, here(builder));
+        put_move(builder, move, id);
+    }
+    builder->stubs->rows.items[first_row].starts_function = true;
+    for (size_t i = 0; i < function->detour_count; i++) {
+        const struct detour *detour = &plan->detours.items[function->first_detour + i];
+        const struct move *move = &moves[detour->move];
+        add_detour(builder, move->address, detour->slot,
+                   move->flags & MOVE_ENTRY ? entry : index_get(&builder->places, move->address));
+    }
+}
+
+static void resolve_jumps(struct builder *builder)
+{
+    for (size_t i = 0; i < builder->fixups.count; i++) {
+        const struct fixup *fixup = &builder->fixups.items[i];
+        uint32_t place =
+            index_get(fixup->is_call ? &builder->entries : &builder->places, fixup->target);
+        overwrite(builder, fixup->end - 4,
+                  place == NO_INDEX ? reach_file(builder, fixup->end, fixup->target)
+                                    : place - fixup->end);
+    }
+}
+
+// The file on disk may have been replaced by one whose functions start alike.
+static void check_build_id(struct builder *builder)
+{
+    const struct section *note =
+        code_section_named(builder->request->plan->code, ".note.gnu.build-id");
+    for (uint32_t at = 0; note && at + LONG_JUMP_SIZE <= note->size; at += LONG_JUMP_SIZE)
+        add_write(builder, note->address + at, LONG_JUMP_SIZE, 0, 0);
+}
+
+static struct stubs_span put_table(struct builder *builder, const void *rows, size_t count,
+                                   size_t row_size)
+{
+    align(builder, TABLE_ALIGNMENT, 0);
+    struct stubs_span span = {here(builder), (uint32_t)count};
+    bytes_append(&builder->stubs->bytes, rows, count * row_size);
+    return span;
+}
+
+bool stubs_build(struct stubs *stubs, const struct stubs_request *request)
+{
+    const struct plan *plan = request->plan;
+    struct stubs_header *header = &stubs->header;
+    *stubs = (struct stubs){.low = plan->code->start, .high = plan->code->end};
+    struct builder builder = {.stubs = stubs, .request = request};
+    header->text = request->bias + plan->code->start;
+    header->text_end = request->bias + plan->code->end;
+    for (size_t i = 0; i < plan->code->segment_count; i++) {
+        header->segments[i].start = request->bias + plan->code->segments[i].start;
+        header->segments[i].end = request->bias + plan->code->segments[i].end;
+    }
+    bytes_append(&stubs->bytes, header, sizeof *header);
+    align(&builder, FUNCTION_ALIGNMENT, 0);
+    header->code.at = here(&builder);
+    check_build_id(&builder);
+    for (size_t i = 0; i < plan->functions.count; i++) {
+        const struct plan_function *function = &plan->functions.items[i];
+        assert(!request->ids[i] || !function->refusal);
+        if (request->ids[i] || function->hook)
+            put_function(&builder, function, request->ids[i]);
+    }
+    resolve_jumps(&builder);
+    // The engine reads a little past a sled to see what follows it.
+    for (int i = 0; i < FUNCTION_ALIGNMENT; i++)
+        put(&builder, TRAP, 1);
+    header->code.count = here(&builder) - header->code.at;
+    header->detours = put_table(&builder, builder.detours.items, builder.detours.count,
+                                sizeof(struct stubs_detour));
+    stubs_add_unwind_info(stubs, request);
+    header->sites =
+        put_table(&builder, builder.sites.items, builder.sites.count, sizeof(struct site));
+    if (header->sites.count)
+        header->sites.count = MAX(header->sites.count, request->least_sites);
+    stubs->size = header->sites.at + (uint64_t)header->sites.count * sizeof(struct site);
+    memcpy(stubs->bytes.data, header, sizeof *header);
+    index_free(&builder.places);
+    index_free(&builder.entries);
+    free(builder.fixups.items);
+    free(builder.sites.items);
+    free(builder.detours.items);
+    return !builder.out_of_reach;
+}
+
+void stubs_free(struct stubs *stubs)
+{
+    bytes_free(&stubs->bytes);
+    free(stubs->rows.items);
+    free(stubs->slots.items);
+    *stubs = (struct stubs){0};
+}
+
+const struct stub_row *stubs_row_at(const struct stubs *stubs, uint64_t offset)
+{
+    if (offset - stubs->header.code.at >= stubs->header.code.count || !stubs->rows.count)
+        return NULL;
+    size_t low = 0, high = stubs->rows.count;
+    while (high - low > 1) {
+        size_t middle = (low + high) / 2;
+        *(stubs->rows.items[middle].at <= offset ? &low : &high) = middle;
+    }
+    return &stubs->rows.items[low];
+}

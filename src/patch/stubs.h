@@ -1,0 +1,44 @@
+// Turns a plan into the area that format/stubs.h describes, for some of a file's functions.
+#pragma once
+
+#include "base/bytes.h"
+#include "patch/plan.h"
+
+// A stretch of the stubs, up to the next row, in which the registers and the stack are as they
+// would be before the instruction at `original`.
+struct stub_row {
+    uint32_t at, original;
+    bool is_probe; // a sled, and no work of the program's
+    bool starts_function;
+};
+
+// A slot is a jump of ours within the object's own code, and stands for `original` likewise.
+struct stub_slot {
+    uint32_t address, original;
+};
+
+struct stubs {
+    struct bytes bytes; // the area, but for the zeros at its end
+    uint64_t size;
+    uint32_t low, high; // the addresses in the file that the stubs refer to
+    VECTOR(struct stub_row) rows;
+    VECTOR(struct stub_slot) slots;
+    struct stubs_header header;
+};
+
+struct stubs_request {
+    const struct plan *plan;
+    const uint32_t *ids;  // for each of the plan's functions, its id if it is to be traced, or 0
+    uint32_t least_sites; // the site table is filled up to this with empty rows
+    uint64_t bias, area;  // where the file and the area lie in the process
+};
+
+// Only the bytes depend on `bias` and `area`. False if those are out of each other's reach.
+bool stubs_build(struct stubs *stubs, const struct stubs_request *request);
+void stubs_free(struct stubs *stubs);
+
+// The row that holds `offset` of the area, or NULL.
+const struct stub_row *stubs_row_at(const struct stubs *stubs, uint64_t offset);
+
+// stub_unwind.c. Appends the ELF file, and notes its place in the header.
+void stubs_add_unwind_info(struct stubs *stubs, const struct stubs_request *request);
