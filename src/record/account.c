@@ -72,6 +72,10 @@ static char *why_untraced(const struct account *account, const struct life *life
     why = why || !life->runtime ? why : obstacle_in_runtime(life->runtime->binary);
     if (why || life->cause)
         return why ? why : xstrdup(life->cause);
+    if (life->hidden)
+        return xstrdup("its exec changed its privileges, as that of sudo does. Such a program "
+                       "ignores the recorder, and the kernel tells nothing of what it runs; start "
+                       "the recorder with those privileges");
     if (!life->runtime)
         return xstrdup("it has sleds but no runtime, since none was linked in or preloaded; link "
                        "it through `fluoro cc`");
@@ -87,7 +91,7 @@ static void judge(const struct account *account, const struct life *life, struct
 {
     if (life->tracee || (was_attached(account, life) && life->runtime)) {
         judge_files(life, list);
-    } else if (life->files.count && is_due(life, life->files.items)) {
+    } else if (life->hidden || (life->files.count && is_due(life, life->files.items))) {
         SCOPED(free_pointer) char *why = why_untraced(account, life);
         add_shortfall(list, (struct shortfall){(char *)life->name, why, false, life->pid, 1});
     }

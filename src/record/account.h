@@ -36,8 +36,8 @@ struct account {
 
 // Enters the files that the process to which we attached had mapped already.
 void account_survey(struct account *account);
-// Enters the program that process `pid` is about to become. It stands until the kernel tells of the
-// exec, which it does not if it refuses us perf events, or if the program is set-uid.
+// Enters the program that process `pid` is about to become. It stands until the kernel tells of its
+// mappings, which it does not if it refuses us perf events, or if the program is set-uid.
 void account_expect(struct account *account, pid_t pid, const char *command);
 // Pairs a new tracee with its life, which it returns; NULL if the kernel has told of none. The
 // kernel's records must have been drained since the tracee appeared.

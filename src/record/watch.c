@@ -135,7 +135,8 @@ static void end_gone(struct recorder *recorder, struct tracee *tracee)
     uint64_t end = timebase_now(&recorder->timebase);
     recorder_drain_kernel(recorder, false);
     const struct life *life = account_life(&recorder->account, tracee);
-    if (life && (life->replaced || (life->over && !rings_status(recorder->rings).lost_records)))
+    if (life && (life->replaced ||
+                 (life->over && !life->hidden && !rings_status(recorder->rings).lost_records)))
         end = timebase_tick_at(&recorder->timebase,
                                life->replaced ? life->replaced : life->last_exit);
     if (tracee->wait_status == -1 && tracee->pid && !replaced_at(recorder, tracee)) {

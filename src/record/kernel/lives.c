@@ -44,8 +44,11 @@ static void take_exec(struct lives *lives, const struct kernel_record *record)
     struct life *before = lives_latest(lives, (pid_t)record->pid);
     struct life *life = begin(lives, before->pid, record->time);
     before->replaced = record->time;
-    if (before->expected)
+    life->unmapped = true;
+    if (before->expected) {
         before->files.count = 0;
+        life->program = before->program;
+    }
     life->parent_pid = before->parent_pid;
     snprintf(life->name, sizeof life->name, "%s", record->name);
 }
@@ -83,8 +86,9 @@ static void take_mapping(struct lives *lives, const struct kernel_record *record
 {
     struct life *life = lives_latest(lives, (pid_t)record->pid);
     struct catalog_file *file = file_behind(lives, life->pid, &record->mapping);
-    if (file && life->began && !life->program)
+    if (life->unmapped)
         life->program = file;
+    life->unmapped = false;
     if (file)
         life_add_file(life, file, record->time);
 }
@@ -100,7 +104,9 @@ void lives_take(void *context, const struct kernel_record *record)
         take_mapping(lives, record);
     } else if (record->kind == KERNEL_EXIT) {
         struct life *life = pointer_get(&lives->latest, record->pid);
-        if (life) {
+        if (life && life->unmapped) {
+            life->hidden = life->over = true;
+        } else if (life) {
             life->last_exit = record->time;
             life->over |= record->pid == record->tid;
         }
