@@ -17,16 +17,16 @@
 #define UNSET UINT64_MAX
 
 enum { OWN_FAILURE = 125, NOT_EXECUTABLE = 126, NOT_FOUND = 127, SIGNALLED = 128, USUAL_KEEP = 10 };
+enum { USUAL_BUDGET_PERCENT = 5 };
 
 // The usual rate is prime, so that it does not keep step with a program's own timers. The kernel
 // does not run its timer faster than the highest.
 enum { USUAL_SAMPLE_RATE = 4999, MOST_SAMPLE_RATE = 100000 };
 
 struct settings {
-    const char *output, *sample_rate;
+    const char *output, *budget, *sample_rate;
     int mode;
     uint64_t pid, duration, memory, depth, min_time, keep;
-    double budget;
     struct text_list rules[RULE_TRIGGER + 1];
     bool quiet, no_preload, no_switches;
 };
@@ -50,8 +50,9 @@ static const struct option options[] = {
      .help = "leave these functions untraced, given as for --only"},
     {"depth", 0, OPTION_COUNT, AT(depth), "N", .help = "leave out calls nested deeper than this"},
     {"min-time", 0, OPTION_DURATION, AT(min_time), "DURATION", .help = "leave out shorter calls"},
-    {"budget", 0, OPTION_PERCENT, AT(budget), "PERCENT",
-     .help = "mute short, frequent functions until tracing costs no more than this"},
+    {"budget", 0, OPTION_TEXT, AT(budget), "PERCENT|off",
+     .help = "what timing may cost; past that, short frequent functions are only counted "
+             "(default 5% in profile and flight modes)"},
     {"sample-rate", 0, OPTION_TEXT, AT(sample_rate), "HZ|off",
      .help =
          "stack samples a second for each running thread (default 4999, and off in count mode)"},
@@ -94,8 +95,8 @@ static bool check_limits(const struct settings *settings, enum trace_mode mode, 
     if (settings->memory != UNSET &&
         (settings->memory < LEAST_MEMORY || settings->memory > MOST_MEMORY))
         problem = "--memory must be " MEMORY_RANGE;
-    else if (!settings->depth || !settings->keep || !settings->duration || settings->budget == 0)
-        problem = "--depth, --keep, --for and --budget must be above zero";
+    else if (!settings->depth || !settings->keep || !settings->duration)
+        problem = "--depth, --keep and --for must be above zero";
     else if (settings->min_time && mode == MODE_COUNT)
         problem = "--min-time needs a clock, which count mode does not read; use --mode profile";
     else if (settings->rules[RULE_ARGUMENT].count && mode < MODE_TRACE)
@@ -105,6 +106,20 @@ static bool check_limits(const struct settings *settings, enum trace_mode mode, 
     else if (settings->keep != UNSET && !settings->rules[RULE_TRIGGER].count)
         problem = "--keep counts triggers; add one, as in --trigger 'handle_request>10ms'";
     return !problem || error_set(err, ERR_USAGE, "%s", problem);
+}
+
+// --depth and --min-time choose among calls, which a counter cannot do, so they time every call.
+static bool parse_budget(const struct settings *settings, enum trace_mode mode, double *percent,
+                         struct error *err)
+{
+    const char *text = settings->budget;
+    bool filtered = settings->depth != UNSET || settings->min_time;
+    bool usual = !text && !filtered && (mode == MODE_PROFILE || mode == MODE_FLIGHT);
+    *percent = usual ? USUAL_BUDGET_PERCENT : 0;
+    return !text || strcmp(text, "off") == 0 ||
+           (parse_percent(text, percent, &(struct error){0}) && *percent > 0) ||
+           error_set(err, ERR_USAGE,
+                     "--budget takes a percentage above zero, such as 5%%, or off; not '%s'", text);
 }
 
 static bool parse_sample_rate(const char *text, enum trace_mode mode, uint32_t *rate,
@@ -137,8 +152,8 @@ static char *describe(const struct settings *settings)
         fprintf(out, " --depth %" PRIu64, settings->depth);
     if (settings->min_time)
         fprintf(out, " --min-time %gus", (double)settings->min_time / 1000);
-    if (settings->budget > 0)
-        fprintf(out, " --budget %g%%", settings->budget);
+    if (settings->budget)
+        fprintf(out, " --budget %s", settings->budget);
     if (settings->sample_rate)
         fprintf(out, " --sample-rate %s", settings->sample_rate);
     if (settings->no_switches)
@@ -237,7 +252,9 @@ static int run(void *argument, int count, char **operands, struct error *err)
     enum trace_mode mode = settings->rules[RULE_TRIGGER].count ? MODE_FLIGHT : MODE_PROFILE;
     mode = settings->mode < 0 ? mode : (enum trace_mode)settings->mode;
     uint32_t sample_rate;
-    if (!parse_sample_rate(settings->sample_rate, mode, &sample_rate, err) ||
+    double budget;
+    if (!parse_budget(settings, mode, &budget, err) ||
+        !parse_sample_rate(settings->sample_rate, mode, &sample_rate, err) ||
         !check_target(settings, count, operands, err) || !check_limits(settings, mode, err))
         return OWN_FAILURE;
     SCOPED(free_pointer) char *description = describe(settings);
@@ -247,7 +264,7 @@ static int run(void *argument, int count, char **operands, struct error *err)
         .memory = or_else(settings->memory, default_memory(mode == MODE_FLIGHT)),
         .max_depth = (uint32_t)MIN(or_else(settings->depth, 0), (uint64_t)UINT32_MAX),
         .min_time = settings->min_time,
-        .budget = settings->budget > 0 ? settings->budget / 100 : 0,
+        .budget = budget / 100,
         .keep = or_else(settings->keep, USUAL_KEEP),
         .options = description,
         .command = count ? operands : NULL,
@@ -280,15 +297,18 @@ const struct command record_command = {
         "the processes that it starts. "
         "The program's streams are left alone, and its exit status becomes ours: 128 + N after "
         "signal N, and 125 if Fluoro itself failed.\n\n"
-        "profile keeps a call tree with times, and a latency histogram for each function. count "
+        "profile keeps a call tree with times, and a latency histogram for each function. "
+        "Functions "
+        "that are too short and frequent to time within --budget are counted exactly, and get "
+        "their time from samples. count "
         "keeps the tree and reads no clock. "
         "trace keeps every call. flight keeps each thread's latest calls, within --memory.",
     .examples =
         "fluoro record ./app input.txt\n"
         "# Every call, of the parser alone\n"
         "fluoro record --mode trace --only 'parse_*' ./app\n"
-        "# Ten seconds of a live server, at 5% overhead\n"
-        "fluoro record -p 4242 --for 10s --budget 5%\n"
+        "# Ten seconds of a live server\n"
+        "fluoro record -p 4242 --for 10s\n"
         "# Catch the rare slow request\n"
         "fluoro record --mode flight --trigger 'handle_request>10ms' --arg handle_request ./server",
     .options = options,
@@ -300,8 +320,7 @@ const struct command record_command = {
                                          .duration = UNSET,
                                          .memory = UNSET,
                                          .depth = UNSET,
-                                         .keep = UNSET,
-                                         .budget = -1},
+                                         .keep = UNSET},
     .failure_status = OWN_FAILURE,
     .run = run,
 };

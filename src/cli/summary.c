@@ -53,8 +53,9 @@ static void print_top(const struct profile *profile)
 
 static bool was_mostly_overhead(const struct profile *profile)
 {
-    bool budgeted = profile->trace->mute_count || strstr(profile->trace->options, "--budget");
-    return !budgeted && profile->subtracted > profile_weight(profile) &&
+    const struct trace *trace = profile->trace;
+    bool budgeted = trace->mode != MODE_TRACE && !strstr(trace->options, "--budget off");
+    return !trace->demotion_count && !budgeted && profile->subtracted > profile_weight(profile) &&
            profile->subtracted > NOTICEABLE_OVERHEAD_NS;
 }
 
@@ -98,8 +99,8 @@ void summary_print(struct trace *trace)
     print_top(profile);
     notices_print(stderr, trace, profile);
     if (was_mostly_overhead(profile))
-        print_message("Most of this run was tracing overhead. --budget 5%% mutes the short, "
-                      "frequent functions that cause it.");
+        print_message("Most of this run was tracing overhead. --budget 5%% counts the short, "
+                      "frequent functions that cause it, and does not time them.");
     SCOPED(free_pointer) char *operand = as_operand(trace->path);
     SCOPED(free_pointer) char *verdict = describe_losses(trace);
     print_message("Wrote %s (%s), %s.%s%s", trace->path, format_size(trace->file_size).text,

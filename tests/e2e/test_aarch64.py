@@ -87,8 +87,11 @@ def test_aarch64_handlers_keep_the_vector_registers(project, processor):
     assert project.run(*QEMU, "-cpu", processor, program).stdout == "2 0\n"
 
 
-def test_an_emulated_program_cannot_be_given_a_budget(project, arm_steps):
-    assert "use --skip" in project.record("--budget", "5%", arm_steps, status=125).stderr
+def test_an_emulated_program_changes_its_own_tiers(project):
+    program = cross(project, "tiers.c")
+    done = project.record(program, "counted", "threads", "fork")
+    row = project.functions()["leaf"]
+    assert (row["tier"], row["calls"]) == ("counted", int(done.stdout.split()[0]))
 
 
 def test_an_aarch64_recording_opens(project):

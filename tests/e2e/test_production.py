@@ -199,16 +199,15 @@ def test_attaching_explains_a_refusal(project):
 
 
 @pytest.mark.parametrize("mode", MODES)
-def test_a_budget_mutes_each_phases_hot_function(project, steps, mode):
+def test_a_budget_counts_each_phases_hot_function(project, steps, mode):
     options = ["--mode", mode, "--budget", "5%", "--memory", "1G" if mode == "flight" else "16M"]
     done = project.record(*options, steps, "hot", 300, "warm", 500, "calls", 10)
     rows, batches = project.functions(), sum(map(int, done.stdout.split()))
-    assert {name for name, row in rows.items() if row["muted"]} == {"tiny_a", "tiny_b"}
-    assert "muted" in done.stderr
+    assert {name for name, row in rows.items() if row["tier"] == "counted"} == {"tiny_a", "tiny_b"}
+    assert rows["tiny_a"]["calls"] + rows["tiny_b"]["calls"] == batches * 100000
     paths = project.paths()
     assert paths["main;batch"] == paths["main;batch;tag"] == batches
     assert paths["main;outer;inner"] == 10
-    assert paths["main;batch;tiny_a"] + paths["main;batch;tiny_b"] < batches * 100000
 
 
 def test_a_budget_spares_a_function_that_was_asked_for(project, steps):
