@@ -73,7 +73,7 @@ static bool find_in_events(struct trace *trace, struct endings *endings, struct 
 
 static bool find_in_trees(struct trace *trace, struct endings *endings, struct error *err)
 {
-    const struct profile_options options = {.raw = true, .per_thread = true};
+    const struct profile_options options = {.raw = true, .measured = true, .per_thread = true};
     SCOPED(profile_free) struct profile *profile = profile_build(trace, &options, err);
     for (size_t at = 0; profile && at < profile->node_count;) {
         const struct profile_node *nodes = profile->nodes;

@@ -70,11 +70,11 @@ static struct row make_row(const struct report *report, const struct profile_fun
         [SORT_SHARE] = function_weight(profile, function),
         [SORT_SELF] = function->self,
         [SORT_TOTAL] = function->total,
-        [SORT_CALLS] = function->calls,
+        [SORT_CALLS] = function->calls_unknown ? 0 : function->calls,
         [SORT_MEDIAN] = row.median,
         [SORT_P99] = row.p99,
         [SORT_MAX] = function->max,
-        [SORT_RUNNING] = saturating_sub(function->self, function->waiting),
+        [SORT_RUNNING] = SELF_RUNNING(function),
         [SORT_WAITING] = function->waiting,
         [SORT_BLOCKED] = saturating_sub(function->waiting, function->preempted),
         [SORT_PREEMPTED] = function->preempted,
@@ -151,7 +151,7 @@ static void write_row(struct sheet *sheet, const struct report *report, const st
     sheet_function(sheet, profile->trace, function->function);
     if (report->settings->per_thread)
         sheet_thread(sheet, profile->trace, function->thread);
-    sheet_number(sheet, "calls", function->kind == FRAME_CALL, function->calls);
+    sheet_number(sheet, "calls", !function->calls_unknown, function->calls);
     sheet_number(sheet, "total_ns", timed, function->total);
     sheet_number(sheet, "self_ns", timed, function->self);
     sheet_number(sheet, "waiting_ns", profile->has_waits, function->waiting);
@@ -164,10 +164,15 @@ static void write_row(struct sheet *sheet, const struct report *report, const st
     sheet_flag(sheet, "uncertain", function->uncertain);
     sheet_flag(sheet, "muted", function->muted);
     sheet_number(sheet, "muted_at_ns", function->muted, function->muted_at);
-    sheet_text(sheet, "tier", function->kind == FRAME_CALL ? "timed" : "sampled");
+    sheet_text(sheet, "tier", tier_name(function->tier));
     sheet_flag(sheet, "inlined", function->kind == FRAME_INLINED);
     sheet_number(sheet, "samples", true, function->samples);
     sheet_time_parts(sheet, profile, function->self, function->waiting, function->preempted);
+    sheet_number(sheet, "total_running_ns", profile->has_waits, TOTAL_RUNNING(function));
+    sheet_number(sheet, "timed_calls", timed && function->tier != TIER_SAMPLED,
+                 function->timed_calls);
+    sheet_flag(sheet, "time_in_caller", function->time_in_caller);
+    sheet_flag(sheet, "holds_counted", function->holds_counted);
     sheet_end_row(sheet);
 }
 
@@ -205,9 +210,13 @@ static void add_columns(struct table *table, const struct report *report)
     table_column(table, "Location", ALIGN_LEFT);
 }
 
-static void add_duration_if(struct table *table, bool known, uint64_t ns)
+static void add_time_if(struct table *table, bool known, uint64_t ns, bool uncertain,
+                        struct marks *marks)
 {
-    table_text(table, known ? format_duration(ns).text : "-");
+    if (known)
+        table_self_time(table, ns, uncertain, marks);
+    else
+        table_text(table, "-");
 }
 
 static void add_numbers(struct table *table, const struct report *report, const struct row *row,
@@ -216,20 +225,26 @@ static void add_numbers(struct table *table, const struct report *report, const 
     const struct profile *profile = report->profile;
     const struct profile_function *function = row->function;
     uint64_t weight = function_weight(profile, function);
-    table_text(table, format_share((double)weight, (double)profile_weight(profile)).text);
+    bool has_time = !function->time_in_caller;
+    table_text(table,
+               has_time ? format_share((double)weight, (double)profile_weight(profile)).text : "-");
     if (profile->has_times) {
-        table_self_time(table, weight, function->uncertain, marks);
+        if (has_time)
+            table_running(table, weight, function->uncertain, function->holds_counted, marks);
+        else
+            table_text(table, "-");
         table_waits(table, report->waits, function->waiting, function->preempted);
-        table_duration(table, function->total);
+        add_time_if(table, has_time, function->total, false, marks);
     }
-    if (function->kind == FRAME_CALL)
+    if (!function->calls_unknown)
         table_calls(table, function->calls, function->unfinished, marks);
     else if (report->has_calls)
         table_text(table, "-");
     if (report->has_durations) {
-        add_duration_if(table, row->has_quantiles, row->median);
-        add_duration_if(table, row->has_quantiles, row->p99);
-        add_duration_if(table, function->has_max, function->max);
+        bool of_some = function->tier == TIER_COUNTED;
+        add_time_if(table, row->has_quantiles, row->median, of_some, marks);
+        add_time_if(table, row->has_quantiles, row->p99, of_some, marks);
+        add_time_if(table, function->has_max, function->max, of_some, marks);
     }
 }
 
@@ -336,7 +351,9 @@ const struct command report_command = {
         "Self is the time in the function itself, and Total includes its callees. Where threads "
         "waited, Self is split into Running, Blocked and Preempted. Share is the share of running "
         "time. Median, p99 and Max describe single calls. The probes' own cost is subtracted.\n\n"
-        "A function with no sleds, as in a library, has its time from samples, and no count.",
+        "A short, frequent function is counted: its count is exact, its time comes from samples, "
+        "and its Median, p99 and Max from the calls that were timed. A function with no sleds, as "
+        "in a library, has its time from samples, and no count.",
     .examples = "# Where did the time go?\n"
                 "fluoro report\n"
                 "# The ten functions with the worst tail latency\n"

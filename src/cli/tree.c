@@ -47,8 +47,7 @@ static void prepare(struct view *view)
     view->weights = xcalloc(view->count, sizeof *view->weights);
     for (size_t i = view->count; i--;) {
         const struct profile_node *node = &view->nodes[i];
-        accumulate(&view->weights[i],
-                   profile->has_times ? saturating_sub(node->self, node->waiting) : node->calls);
+        accumulate(&view->weights[i], profile->has_times ? SELF_RUNNING(node) : node->calls);
         if (!settings->bottom_up && node->parent != TRACE_NONE)
             accumulate(&view->weights[node->parent], view->weights[i]);
     }
@@ -70,11 +69,16 @@ static bool is_shown(const struct view *view, size_t node)
            view->min_share * (double)profile_weight(view->profile);
 }
 
+static bool is_bounded(const struct profile_node *node)
+{
+    return node->calls_unknown && node->most_calls != NO_BOUND;
+}
+
 // A frame that was only passed through has no self time to doubt.
 static bool node_is_uncertain(const struct profile_node *node)
 {
-    return node->raw_self &&
-           is_uncertain(!node->calls_unknown, node->samples, node->raw_self, node->self);
+    return node->raw_self && is_uncertain(!node->calls_unknown || is_bounded(node), node->samples,
+                                          node->raw_self, node->self);
 }
 
 static void write_node(struct sheet *sheet, const struct view *view, size_t id,
@@ -101,6 +105,9 @@ static void write_node(struct sheet *sheet, const struct view *view, size_t id,
     sheet_flag(sheet, "inlined", node->kind == FRAME_INLINED);
     sheet_number(sheet, "samples", true, node->samples);
     sheet_time_parts(sheet, profile, node->self, node->waiting, node->preempted);
+    sheet_number(sheet, "total_running_ns", profile->has_waits, TOTAL_RUNNING(node));
+    sheet_number(sheet, "calls_at_most", is_bounded(node), node->most_calls);
+    sheet_flag(sheet, "holds_counted", node->holds_counted);
     sheet_end_row(sheet);
 }
 
@@ -141,12 +148,15 @@ static void add_node(struct table *table, const struct view *view, size_t index,
                format_share((double)view->weights[index], (double)profile_weight(profile)).text);
     if (profile->has_times) {
         table_duration(table, node->total);
-        table_self_time(table, saturating_sub(node->self, node->waiting), node_is_uncertain(node),
-                        marks);
+        table_running(table, SELF_RUNNING(node), node_is_uncertain(node), node->holds_counted,
+                      marks);
         table_waits(table, view->waits, node->waiting, node->preempted);
     }
+    marks->bounded |= is_bounded(node);
     if (!node->calls_unknown)
         table_calls(table, node->calls, node->unfinished, marks);
+    else if (is_bounded(node))
+        table_format(table, "<=%s", format_count(node->most_calls).text);
     else if (view->has_calls)
         table_text(table, "-");
 
@@ -157,7 +167,10 @@ static void add_node(struct table *table, const struct view *view, size_t index,
     SCOPED(free_pointer)
     char *name = name_shorten(profile->trace->functions[node->function].name, width);
     table_format(table, "%*s%s%s%s%s", 2 * MIN((int)node->depth, (int)MAX_INDENT), "", level, name,
-                 kind_suffix(node->kind), muted ? " [muted]" : "");
+                 profile->counted_in_callers && profile->counted[node->function]
+                     ? " [time in callers]"
+                     : kind_suffix(node->kind),
+                 muted ? " [muted]" : "");
     if (muted)
         table_style(table, STYLE_YELLOW);
 }

@@ -23,7 +23,6 @@ static void attribution_free(struct attribution *a)
     sample_tree_free(&a->samples);
     call_tree_free(&a->folded);
     index_free(&a->function_at);
-    free(a->is_counted);
     free(a->is_timed);
     free(a->matches);
     free(a->groups);
@@ -38,36 +37,38 @@ static void choose_rules(struct attribution *a, bool inlined)
     const struct trace_sampling *sampling = &trace->sampling;
     a->period = (double)sampling->period;
     a->divides = (double)sampling->count * a->period >= TRACE_LEAST_SAMPLED_NS ||
-                 !a->measured->tree.nodes.count;
-    a->is_counted = xcalloc(trace->function_count, sizeof *a->is_counted);
-    for (size_t i = 0; a->divides && i < trace->mute_count; i++)
-        a->has_counted = a->is_counted[trace->mutes[i].function] = true;
+                 (sampling->period && !a->measured->tree.nodes.count);
+    a->has_counted = trace->demotion_count || trace->count_count;
     a->is_filtered = trace->losses.skipped_functions || trace->losses.filtered_calls;
     a->restores_between = a->has_counted || (inlined && a->divides);
     a->restores_above = a->restores_between || (sampling->attached && a->divides);
 }
 
-bool attribute_samples(struct gathering *measured, const struct gather_job *job,
-                       const struct attribution_options *options, struct error *err)
+bool attribute_samples(struct gathering *measured, const struct gather_job *job, bool inlined,
+                       struct profile *profile, struct error *err)
 {
-    SCOPED(attribution_free) struct attribution a = {.trace = job->trace, .measured = measured};
-    choose_rules(&a, options->inlined);
-    if (!sample_tree_read(&a.samples, job, options->inlined, err))
+    SCOPED(attribution_free)
+    struct attribution a = {
+        .trace = job->trace, .measured = measured, .is_counted = profile->counted};
+    choose_rules(&a, inlined);
+    if (!sample_tree_read(&a.samples, job, inlined, err))
         return false;
     groups_build(&a);
     stacks_match(&a);
     // Count mode reads no clock, so its times are the samples' alone.
     for (size_t i = 0; a.trace->mode == MODE_COUNT && i < a.paths->nodes.count; i++)
         a.groups[i].measured = saturating_add(a.groups[i].sampled, a.groups[i].probed);
-    if (!trace_has_events(a.trace) || !a.paths->nodes.count)
+    if (a.trace->sampling.has_waits && (!trace_has_events(a.trace) || !a.paths->nodes.count))
         waits_locate(&a);
     cut_stacks_adopt(&a);
     measured_nodes_place(&a);
     groups_divide(&a);
+    result_nodes_mark(&a);
     if (a.result != &measured->tree) {
         call_tree_free(&measured->tree);
         measured->tree = a.restored;
     }
-    *options->outside_waiting = a.outside_waiting;
+    profile->outside_waiting = a.outside_waiting;
+    profile->counted_in_callers = a.has_counted && !a.divides;
     return true;
 }

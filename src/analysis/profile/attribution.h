@@ -9,7 +9,8 @@
 //   placement.c  builds the tree that results
 //
 // A function that was ever counted has only some of its calls in the measured tree. Its nodes join
-// their caller's group, and all its time comes from samples.
+// their caller's group, and all its time comes from samples. Where there are none, it stays with
+// that caller.
 #pragma once
 
 #include "analysis/profile/sample_tree.h"
@@ -17,6 +18,7 @@
 
 // Times are nanoseconds, and leave out the timed callees.
 struct group {
+    uint64_t calls;
     uint64_t measured;
     uint64_t waiting, preempted; // parts of `measured`, and of `waiting`
     uint64_t cost;               // of the probes within it, by the calibration
@@ -52,9 +54,9 @@ struct attribution {
     // paths stay exactly as measured.
     bool restores_between, restores_above;
     bool has_counted;
-    bool is_filtered; // functions or calls were left out on purpose, and stay out
-    bool *is_counted; // by function: it was counted at some time
-    bool *is_timed;   // by function: it has groups
+    bool is_filtered;       // functions or calls were left out on purpose, and stay out
+    const bool *is_counted; // by function: it was counted at some time
+    bool *is_timed;         // by function: it has groups
 
     struct gathering *measured;
     struct sample_tree samples;
@@ -73,15 +75,11 @@ struct attribution {
     uint64_t outside_waiting;
 };
 
-struct attribution_options {
-    bool inlined;
-    uint64_t *outside_waiting; // receives the waiting that lay in no timed call
-};
-
 // Replaces the measured tree, whose raw times must add up, by the result, in which `self` and
-// `raw_self` are set and the totals are not.
-bool attribute_samples(struct gathering *measured, const struct gather_job *job,
-                       const struct attribution_options *options, struct error *err);
+// `raw_self` are set and the totals are not. Sets the profile's `outside_waiting` and
+// `counted_in_callers`.
+bool attribute_samples(struct gathering *measured, const struct gather_job *job, bool inlined,
+                       struct profile *profile, struct error *err);
 
 static inline uint64_t group_running(const struct group *group)
 {
@@ -116,6 +114,8 @@ void groups_divide(struct attribution *a);
 
 // placement.c: gives each measured node its place in the result, with its calls but no time.
 void measured_nodes_place(struct attribution *a);
+// Once the result has all its nodes: sets their `most_calls` and `holds_counted`.
+void result_nodes_mark(struct attribution *a);
 // The result's node for a sampled stack.
 uint32_t stack_place(struct attribution *a, uint32_t stack);
 // The same for the part of a stack beneath its timed call, put beneath another call.

@@ -49,7 +49,7 @@ struct bottom_up bottom_up_build(const struct profile *profile, uint32_t levels)
             vector_reserve(&counted_until, (size_t)place + 1);
             struct profile_node numbers = nodes[i];
             if (i < counted_until.items[place])
-                numbers.total = numbers.raw_total = 0;
+                numbers.total = numbers.raw_total = numbers.total_waiting = 0;
             else
                 counted_until.items[place] = i + sizes[i];
             node_add(&tree.nodes.items[place], &numbers);

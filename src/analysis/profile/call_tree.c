@@ -68,6 +68,7 @@ void node_add(struct profile_node *sum, const struct profile_node *other)
 {
     NODE_METRICS(METRIC_ADD);
     sum->calls_unknown |= other->calls_unknown;
+    sum->holds_counted |= other->holds_counted;
 }
 
 void node_add_wait(struct profile_node *node, const struct trace_wait *wait)

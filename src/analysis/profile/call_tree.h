@@ -8,18 +8,21 @@
 
 // The columns of a node and of a function's row, with the way in which two values combine. Times
 // are nanoseconds.
-#define NODE_METRICS(X)                                                             \
-    X(calls, saturating_add)                                                        \
-    X(unfinished, saturating_add) /* calls that the end of the recording closed */  \
-    X(total, saturating_add)      /* with callees */                                \
-    X(self, saturating_add)                                                         \
-    X(max, MAX)                  /* the longest call */                             \
-    X(raw_total, saturating_add) /* these three are as measured, probes included */ \
-    X(raw_self, saturating_add)                                                     \
-    X(raw_max, MAX)                                                                 \
-    X(samples, saturating_add)   /* those taken in its own code */                  \
-    X(waiting, saturating_add)   /* the part of `self` spent off the processor */   \
-    X(preempted, saturating_add) /* the part of `waiting` in which it could have run */
+#define NODE_METRICS(X)                                                                     \
+    X(calls, saturating_add)                                                                \
+    X(unfinished, saturating_add) /* calls that the end of the recording closed */          \
+    X(total, saturating_add)      /* with callees */                                        \
+    X(self, saturating_add)                                                                 \
+    X(max, MAX)                  /* the longest call */                                     \
+    X(raw_total, saturating_add) /* these three are as measured, probes included */         \
+    X(raw_self, saturating_add)                                                             \
+    X(raw_max, MAX)                                                                         \
+    X(samples, saturating_add)       /* those taken in its own code */                      \
+    X(waiting, saturating_add)       /* the part of `self` spent off the processor */       \
+    X(preempted, saturating_add)     /* the part of `waiting` in which it could have run */ \
+    X(total_waiting, saturating_add) /* the part of `total` spent off the processor */      \
+    X(most_calls, saturating_add)    /* with `calls_unknown`: a bound on them, or NO_BOUND */
+#define NO_BOUND UINT64_MAX
 #define METRIC_FIELD(name, combine) uint64_t name;
 // For NODE_METRICS: adds the columns of `*other` to those of `*sum`.
 #define METRIC_ADD(name, combine) sum->name = combine(sum->name, other->name);
@@ -42,6 +45,7 @@ struct profile_node {
     // Only samples show this path, or some of its calls. `calls` then serves only to add up the
     // function's, and is not to be shown.
     bool calls_unknown;
+    bool holds_counted; // for want of samples, `self` has the time of counted callees too
     NODE_METRICS(METRIC_FIELD)
 };
 

@@ -27,9 +27,23 @@ static void row_add(struct profile_function *sum, const struct profile_node *oth
     NODE_METRICS(METRIC_ADD);
 }
 
-static void add_nodes(struct rows *rows, const struct profile *profile)
+// Whether the selection depends on frames that only samples show. It then takes an unknown part of
+// the calls on a restored path.
+static bool selects_by_samples(const struct profile *profile, const struct filter *filter)
+{
+    bool found = filter->max_depth != UINT32_MAX;
+    for (size_t i = 0; filter->functions && i < profile->node_count; i++) {
+        const struct profile_node *node = &profile->nodes[i];
+        found |= node->parent == TRACE_NONE &&
+                 (node->kind != FRAME_CALL || profile->counted[node->function]);
+    }
+    return found;
+}
+
+static void add_nodes(struct rows *rows, const struct profile *profile, const struct filter *filter)
 {
     size_t count = profile->node_count;
+    bool by_samples = selects_by_samples(profile, filter);
     SCOPED(free_pointer) uint32_t *sizes = nodes_subtree_sizes(profile->nodes, count);
     // By row: where the subtree of its last outermost call ends. Calls before that are recursive.
     SCOPED(free_pointer) size_t *counted_until = xcalloc(count, sizeof *counted_until);
@@ -38,15 +52,49 @@ static void add_nodes(struct rows *rows, const struct profile *profile)
         size_t number = row_for(rows, node->thread, node->function);
         struct profile_function *row = &rows->list.items[number];
         row->kind = node->kind;
+        row->holds_counted |= node->holds_counted;
+        row->calls_unknown |= node->kind != FRAME_CALL || (by_samples && node->calls_unknown);
+        accumulate(&row->timed_calls, node->calls);
         struct profile_node numbers = *node;
         numbers.preempted = MIN(node->preempted, node->waiting);
         if (i < counted_until[number])
-            numbers.total = numbers.raw_total = 0;
+            numbers.total = numbers.raw_total = numbers.total_waiting = 0;
         else
             counted_until[number] = i + sizes[i];
         row_add(row, &numbers);
         accumulate(&row->sum, node->total);
         accumulate(&row->raw_sum, node->raw_total);
+    }
+}
+
+// A counter knows only its thread: not the time of a call, its length or its callers.
+static bool selects_all_calls(const struct gather_job *job, uint32_t function)
+{
+    const struct filter *filter = job->filter;
+    return !filter->from && filter->to == UINT64_MAX && !filter->min_time &&
+           filter->max_depth == UINT32_MAX && (!filter->functions || filter->functions[function]) &&
+           !job->trace->losses.overwritten_events;
+}
+
+static void add_counts(struct rows *rows, struct profile *profile, const struct gather_job *job)
+{
+    const struct trace *trace = job->trace;
+    for (size_t i = 0; i < trace->count_count; i++) {
+        const struct trace_count *count = &trace->counts[i];
+        if ((job->filter->threads && !job->filter->threads[count->thread]) || !count->calls ||
+            !selects_all_calls(job, count->function))
+            continue;
+        size_t row = row_for(rows, job->per_thread ? count->thread : TRACE_NONE, count->function);
+        accumulate(&rows->list.items[row].calls, count->calls);
+        accumulate(&profile->calls, count->calls);
+    }
+    for (size_t i = 0; i < rows->list.count; i++) {
+        struct profile_function *row = &rows->list.items[i];
+        if (!profile->counted[row->function])
+            continue;
+        row->tier = TIER_COUNTED;
+        row->calls_unknown = !selects_all_calls(job, row->function);
+        row->time_in_caller = profile->counted_in_callers;
     }
 }
 
@@ -118,19 +166,23 @@ static uint64_t calls_in(const struct trace_bucket *buckets, size_t bucket_count
 void function_table_build(struct profile *profile, const struct function_table_options *options)
 {
     struct rows rows = {0};
-    add_nodes(&rows, profile);
+    add_nodes(&rows, profile, options->job->filter);
+    if (options->add_counts)
+        add_counts(&rows, profile, options->job);
     mark_muted(&rows, profile->trace, options->add_muted);
     profile->buckets = add_buckets(&rows, options->histograms);
     for (size_t i = 0; i < rows.list.count; i++) {
         struct profile_function *row = &rows.list.items[i];
         qsort(row->buckets, row->bucket_count, sizeof *row->buckets, by_bucket);
         if (options->histograms_unselected &&
-            calls_in(row->buckets, row->bucket_count) > row->calls)
+            calls_in(row->buckets, row->bucket_count) > row->timed_calls)
             row->bucket_count = 0;
-        row->has_max = profile->has_times && (row->raw_max || !row->raw_total);
-        row->uncertain =
-            profile->has_times && is_uncertain(row->raw_max || (!row->raw_total && !row->samples),
-                                               row->samples, row->raw_self, row->self);
+        row->tier = row->kind == FRAME_CALL ? row->tier : TIER_SAMPLED;
+        bool is_timed = row->tier == TIER_TIMED;
+        row->has_max = profile->has_times && profile->trace->mode != MODE_COUNT &&
+                       (row->raw_max || (is_timed && !row->raw_total));
+        row->uncertain = profile->has_times && (row->raw_self || row->tier == TIER_COUNTED) &&
+                         is_uncertain(is_timed, row->samples, row->raw_self, row->self);
     }
     profile->functions = rows.list.items;
     profile->function_count = rows.list.count;

@@ -64,6 +64,7 @@ void groups_build(struct attribution *a)
         if (!group)
             continue;
         accumulate(&group->cost, saturating_round((double)node->calls * cost.inside_ns));
+        accumulate(&group->calls, a->is_counted[node->function] ? 0 : node->calls);
         accumulate(&group->measured, node->raw_self);
         accumulate(&group->waiting, node->waiting);
         accumulate(&group->preempted, MIN(node->preempted, node->waiting));

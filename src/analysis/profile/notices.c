@@ -44,6 +44,18 @@ static void add_mutes(struct notices *notices, const struct trace *trace)
     map_free(&seen);
 }
 
+static void add_counted(struct notices *notices, const struct profile *profile)
+{
+    uint64_t count = 0;
+    for (size_t i = 0; profile->counted && i < profile->trace->function_count; i++)
+        count += profile->counted[i];
+    add_loss(notices, count, "short function",
+             profile->counted_in_callers
+                 ? "counted and not timed. With no samples, their time stays with their timed "
+                   "callers, and is in no row where they have none. --budget off times every call."
+                 : "counted, with times from samples. --budget off times every call.");
+}
+
 static void add_sampling(struct notices *notices, const struct profile *profile)
 {
     const struct trace_sampling *sampling = &profile->trace->sampling;
@@ -82,8 +94,10 @@ struct notices notices_collect(const struct trace *trace, const struct profile *
     add_loss(&notices, losses->skipped_functions, "function",
              "skipped by --only or --skip while recording.");
     add_mutes(&notices, trace);
-    if (profile)
+    if (profile) {
+        add_counted(&notices, profile);
         add_sampling(&notices, profile);
+    }
     if (profile && profile->min_time_by_path)
         vector_push(&notices, xstrdup("--min-time left out the paths on which every call was "
                                       "shorter. Only --mode trace and flight keep single calls."));

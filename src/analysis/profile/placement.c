@@ -156,3 +156,27 @@ void measured_nodes_place(struct attribution *a)
         node->self = node->raw_self = node->waiting = node->preempted = 0;
     }
 }
+
+// However a timed call was reached, it is one of its group's.
+void result_nodes_mark(struct attribution *a)
+{
+    struct profile_node *nodes = a->result->nodes.items;
+    size_t count = a->result->nodes.count;
+    SCOPED(free_pointer) uint32_t *groups = xcalloc(count, sizeof *groups); // or a thread's top
+    for (size_t i = 0; i < count; i++) {
+        struct profile_node *node = &nodes[i];
+        groups[i] = place_of(node, groups);
+        bool is_counted = a->is_counted[node->function];
+        uint32_t own = node->kind == FRAME_CALL && !is_counted
+                           ? call_tree_find(a->paths, groups[i], node->function, FRAME_CALL)
+                           : TRACE_NONE;
+        node->most_calls = !node->calls_unknown ? node->calls
+                           : own != TRACE_NONE && !a->trace->sampling.attached
+                               ? a->groups[own].calls
+                               : NO_BOUND;
+        if (own != TRACE_NONE)
+            groups[i] = own;
+        if (is_counted && !a->divides && !(groups[i] & PLACE_TOP))
+            nodes[a->groups[groups[i]].home].holds_counted = true;
+    }
+}

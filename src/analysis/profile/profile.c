@@ -98,6 +98,12 @@ static void select_paths(struct gathering *all, const struct filter *filter, boo
 
 static void add_totals(struct profile *profile)
 {
+    for (size_t i = profile->node_count; i--;) {
+        struct profile_node *node = &profile->nodes[i];
+        accumulate(&node->total_waiting, node->waiting);
+        if (node->parent != TRACE_NONE)
+            accumulate(&profile->nodes[node->parent].total_waiting, node->total_waiting);
+    }
     for (size_t i = 0; i < profile->node_count; i++) {
         const struct profile_node *node = &profile->nodes[i];
         accumulate(&profile->calls, node->calls);
@@ -134,11 +140,10 @@ static bool correct(struct profile *profile, struct gathering *all, const struct
     struct call_tree *tree = &all->tree;
     settle(tree->nodes.items, tree->nodes.count);
     profile->probes_per_call = overhead_per_call(trace, tree->nodes.items, tree->nodes.count);
-    if (trace->sampling.period && !options->measured) {
-        profile->has_times = true;
+    if ((trace->sampling.period || trace->demotion_count) && !options->measured) {
+        profile->has_times |= trace->sampling.period != 0;
         profile->has_waits |= trace->sampling.has_waits;
-        struct attribution_options wanted = {options->inlined, &profile->outside_waiting};
-        if (!attribute_samples(all, job, &wanted, err))
+        if (!attribute_samples(all, job, options->inlined, profile, err))
             return false;
     } else {
         overhead_subtract(trace, tree->nodes.items, tree->nodes.count);
@@ -172,6 +177,7 @@ struct profile *profile_build(struct trace *trace, const struct profile_options 
     profile->trace = trace;
     profile->has_times = trace->mode != MODE_COUNT;
     profile->has_waits = events && trace->has_waits;
+    profile->counted = trace_counted_functions(trace);
     profile->min_time_by_path = !events && filter.min_time;
 
     if (!correct(profile, &all, &job, options, err)) {
@@ -193,6 +199,8 @@ struct profile *profile_build(struct trace *trace, const struct profile_options 
         .histograms = &histograms,
         .histograms_unselected = cut && !events,
         .add_muted = !cut && !selection->thread_count && !options->per_thread,
+        .job = &job,
+        .add_counts = !options->measured,
     };
     function_table_build(profile, &table);
     return profile;
@@ -213,6 +221,7 @@ void profile_free(struct profile **profile)
     free((*profile)->nodes);
     free((*profile)->functions);
     free((*profile)->buckets);
+    free((*profile)->counted);
     free((*profile)->probes_per_call);
     free(*profile);
     *profile = NULL;

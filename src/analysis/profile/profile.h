@@ -10,15 +10,31 @@
 // A time that comes from fewer samples than this may be off by a third or more.
 enum { FEW_SAMPLES = 10 };
 
+enum function_tier {
+    TIER_TIMED,   // every call was timed
+    TIER_COUNTED, // some calls were only counted, so its time comes from samples
+    TIER_SAMPLED, // it had no probes
+};
+
+static inline const char *tier_name(enum function_tier tier)
+{
+    return (const char *const[]){"timed", "counted", "sampled"}[tier];
+}
+
 struct profile_function {
     enum frame_kind kind;
+    enum function_tier tier;
     uint32_t function;
     uint32_t thread; // TRACE_NONE unless the profile is per thread
     NODE_METRICS(METRIC_FIELD)
     uint64_t sum, raw_sum; // of every call's duration: as `total`, but with recursive calls too
     struct trace_bucket *buckets; // durations as measured: the buckets in use, in rising order
     size_t bucket_count;
-    uint64_t muted_at; // when it was first muted
+    uint64_t muted_at;    // when it was first muted
+    uint64_t timed_calls; // those that the buckets and `max` describe
+    bool calls_unknown;   // it had no probes, or the selection cannot be told from its count
+    bool time_in_caller;  // it was counted and there are no samples, so it has no time
+    bool holds_counted;   // as a node's
     bool muted;
     bool has_max;   // false in count mode, and in XRay's profiles
     bool uncertain; // see is_uncertain()
@@ -28,10 +44,12 @@ struct profile {
     struct trace *trace;
     bool has_times; // false in count mode, unless that was sampled
     bool has_waits;
+    bool *counted;                      // by function: it was counted at some time
+    bool counted_in_callers;            // some were, and no samples give their time
     struct profile_node *nodes;         // in preorder, with siblings as nodes_by_total orders them
-    struct profile_function *functions; // those in the tree, and the muted ones
+    struct profile_function *functions; // those in the tree, and the counted and muted ones
     size_t node_count, function_count;
-    uint64_t calls;
+    uint64_t calls;           // the counted ones too, where the selection allows
     uint64_t total;           // of all roots
     uint64_t waiting;         // the part of `total` spent off the processor
     uint64_t preempted;       // the part of that in which a thread could have run
@@ -63,6 +81,10 @@ static inline bool is_uncertain(bool is_timed, uint64_t samples, uint64_t raw_se
 {
     return samples < FEW_SAMPLES && (!is_timed || (self < raw_self && raw_self - self > self));
 }
+
+// The running time in a node or a row, and with its callees.
+#define SELF_RUNNING(numbers) ((numbers)->self - MIN((numbers)->waiting, (numbers)->self))
+#define TOTAL_RUNNING(numbers) ((numbers)->total - MIN((numbers)->total_waiting, (numbers)->total))
 
 // Whether there are samples, and no probe saw any call.
 bool profile_is_sampled_only(const struct profile *profile);

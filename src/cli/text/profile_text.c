@@ -35,10 +35,14 @@ void print_headline(FILE *out, const struct profile *profile)
 
 void print_marks_key(FILE *out, const struct marks *marks)
 {
-    if (marks->uncertain || marks->unfinished)
+    if (marks->uncertain || marks->unfinished || marks->holds_counted || marks->bounded)
         fputc('\n', out);
     if (marks->uncertain)
-        fputs("~ uncertain: it rests on few samples, or most of what was measured was probes\n",
+        fputs("~ uncertain: it rests on few samples, or on only the calls that were timed\n", out);
+    if (marks->holds_counted)
+        fputs("+ includes the time of counted callees\n", out);
+    if (marks->bounded)
+        fputs("<= some of these calls may have come through other counted or inlined functions\n",
               out);
     if (marks->unfinished)
         fputs("* some calls were unfinished when the recording ended\n", out);
@@ -81,6 +85,16 @@ void table_self_time(struct table *table, uint64_t ns, bool uncertain, struct ma
         table_format(table, "~%s", format_duration(ns).text);
     else
         table_duration(table, ns);
+}
+
+void table_running(struct table *table, uint64_t ns, bool uncertain, bool holds_counted,
+                   struct marks *marks)
+{
+    marks->holds_counted |= holds_counted;
+    if (holds_counted)
+        table_format(table, "+%s", format_duration(ns).text);
+    else
+        table_self_time(table, ns, uncertain, marks);
 }
 
 struct wait_columns wait_columns_of(const struct profile *profile, bool forced)
@@ -130,7 +144,8 @@ void table_function(struct table *table, const struct trace *trace,
         table_format(table, "%s [muted at %s]", name, format_duration(row->muted_at).text);
         table_style(table, STYLE_YELLOW);
     } else {
-        table_format(table, "%s%s", name, kind_suffix(row->kind));
+        table_format(table, "%s%s", name,
+                     row->time_in_caller ? " [time in callers]" : kind_suffix(row->kind));
     }
 }
 

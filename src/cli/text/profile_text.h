@@ -6,7 +6,7 @@
 
 // Remembers which marks a table has used, for the key below it.
 struct marks {
-    bool uncertain, unfinished;
+    bool uncertain, unfinished, holds_counted, bounded;
 };
 
 // "./app -v: profile mode, 1.23 s, 4,567 calls, 2 threads", with no newline.
@@ -20,8 +20,11 @@ void print_no_calls(const struct trace *trace);
 // The columns that names may take on `out` beside `taken` others; SIZE_MAX if `full`.
 size_t name_width(FILE *out, size_t taken, bool full);
 
-// A self time, with ~ if it is uncertain.
+// A time, with ~ if it is uncertain.
 void table_self_time(struct table *table, uint64_t ns, bool uncertain, struct marks *marks);
+// A running self time, with + if it `holds_counted` callees' too.
+void table_running(struct table *table, uint64_t ns, bool uncertain, bool holds_counted,
+                   struct marks *marks);
 // Which kinds of waiting a table shows: those that come to a hundredth of all time, or with
 // `forced` any. Where it shows one, it shows running time in place of self time.
 struct wait_columns {
