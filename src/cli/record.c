@@ -27,7 +27,7 @@ struct settings {
     const char *output, *budget, *sample_rate;
     int mode;
     uint64_t pid, duration, memory, depth, min_time, keep;
-    struct text_list rules[RULE_TRIGGER + 1];
+    struct text_list rules[RULE_PATCH + 1];
     bool quiet, no_preload, no_switches;
 };
 
@@ -44,6 +44,8 @@ static const struct option options[] = {
      .help = "stop recording after this long; the program runs on"},
     {"memory", 0, OPTION_SIZE, AT(memory), "SIZE",
      .help = "one process's buffers (default 256M, and 64M in flight mode)"},
+    {"patch", 0, OPTION_LIST, AT(rules[RULE_PATCH]), "GLOB",
+     .help = "trace these functions though they were not rebuilt, given as for --only"},
     {"only", 0, OPTION_LIST, AT(rules[RULE_ONLY]), "GLOB",
      .help = "trace only these functions; also file:GLOB, lib:GLOB or @FILE"},
     {"skip", 0, OPTION_LIST, AT(rules[RULE_SKIP]), "GLOB",
@@ -139,7 +141,7 @@ static bool parse_sample_rate(const char *text, enum trace_mode mode, uint32_t *
 // The options that decide what is missing from the recording, for its readers to show.
 static char *describe(const struct settings *settings)
 {
-    static const char *const rule_names[] = {"only", "skip", "arg", "trigger"};
+    static const char *const rule_names[] = {"only", "skip", "arg", "trigger", "patch"};
     char *text = NULL;
     size_t size = 0;
     FILE *out = open_memstream(&text, &size);
@@ -293,7 +295,8 @@ const struct command record_command = {
     .summary = "run a program, or attach to one, and record its calls",
     .usage = "[OPTIONS] [--] PROGRAM ARGS...\n[OPTIONS] -p PID [--for DURATION]",
     .description =
-        "Records every call of the functions that `fluoro cc` gave sleds, in the program and in "
+        "Records every call of the functions that --patch names or `fluoro cc` gave sleds, "
+        "in the program and in "
         "the processes that it starts. "
         "The program's streams are left alone, and its exit status becomes ours: 128 + N after "
         "signal N, and 125 if Fluoro itself failed.\n\n"
@@ -305,6 +308,8 @@ const struct command record_command = {
         "trace keeps every call. flight keeps each thread's latest calls, within --memory.",
     .examples =
         "fluoro record ./app input.txt\n"
+        "# A library that was never rebuilt\n"
+        "fluoro record --patch 'lib:libsqlite3*' python3 app.py\n"
         "# Every call, of the parser alone\n"
         "fluoro record --mode trace --only 'parse_*' ./app\n"
         "# Ten seconds of a live server\n"

@@ -63,9 +63,14 @@ static bool read_notices(struct recorder *recorder)
         if (tracee && state == SLOT_ASKED) {
             if (buffer->kind == BUFFER_QUESTION)
                 answer(recorder, tracee, buffer);
+            else if (buffer->kind == BUFFER_STUBS)
+                patcher_answer(&recorder->patcher, tracee->pid, (void *)(buffer + 1),
+                               view->layout.buffer_size - sizeof *buffer -
+                                   sizeof(struct stubs_question));
             atomic_store(&arena_slot(view, index)->owner, slot_owner(tracee->row, SLOT_ANSWERED));
             any = true;
-        } else if (tracee && (buffer->kind == BUFFER_OBJECTS || buffer->kind == BUFFER_QUESTION)) {
+        } else if (tracee && (buffer->kind == BUFFER_OBJECTS || buffer->kind == BUFFER_QUESTION ||
+                              buffer->kind == BUFFER_STUBS)) {
             if (buffer->kind == BUFFER_OBJECTS)
                 tracee_place_all(&recorder->collector, tracee, buffer);
             arena_give_back(view, tracee->row, index);

@@ -73,7 +73,8 @@ static void report_faults(struct recorder *recorder)
 static void report_limits(struct recorder *recorder)
 {
     struct trace_writer *writer = recorder->collector.writer;
-    if (recorder->collector.catalog.tokens.count)
+    patcher_report(&recorder->patcher, writer);
+    if (recorder->collector.catalog.tokens.count || recorder->patcher.asked)
         choice_report_unmatched(&recorder->request->choice, &recorder->collector.catalog, note,
                                 writer);
     if (recorder->budget.failure.kind)

@@ -35,7 +35,8 @@ void recorder_observe(struct recorder *recorder, pid_t pid, bool running)
     if (options.switches && recorder->request->mode >= MODE_TRACE)
         waits_listen(&recorder->waits, rings, &recorder->collector, &recorder->timebase);
     if (options.sample_rate)
-        recorder->sampler = sampler_new(rings, &options, &recorder->collector, &recorder->timebase);
+        recorder->sampler = sampler_new(rings, &options, &recorder->collector, &recorder->timebase,
+                                        (struct stub_lookup){patcher_original, &recorder->patcher});
 }
 
 void recorder_drain_kernel(struct recorder *recorder, bool final)

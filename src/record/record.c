@@ -223,6 +223,9 @@ static const char *why_empty(const struct recorder *recorder)
     if (collector->buffers_read || collector->losses.lost_events ||
         collector->losses.filtered_calls)
         return NULL;
+    if (recorder->patcher.wanted && !recorder->refusal)
+        return "none of the functions that were asked for was traced and ran. `fluoro list FILE` "
+               "shows those of a program or a library";
     if (recorder->account.told || recorder->refusal)
         return "the code that has sleds was not traced, for the reasons above";
     if (!collector->catalog.tokens.count && recorder->child_has_runtime)
@@ -230,7 +233,7 @@ static const char *why_empty(const struct recorder *recorder)
                "objects through `fluoro cc` too; `fluoro doctor PROGRAM` checks one";
     if (!collector->catalog.tokens.count)
         return "nothing that ran has sleds. Build the program with `fluoro cc`, as in `fluoro cc "
-               "gcc -O2 -g app.c -o app`; `fluoro doctor PROGRAM` checks one";
+               "gcc -O2 -g app.c -o app`, or trace it as it is with --patch '*'";
     if (recorder->request->choice.skipped_functions)
         return "none of the chosen functions ran. Widen --only or --skip; `fluoro list PROGRAM` "
                "shows the names";
@@ -277,7 +280,8 @@ static bool conclude(struct recorder *recorder, struct error *err)
     recorder->result->written = written;
     recorder->result->empty = why_empty(recorder);
     recorder->result->no_sleds = !recorder->collector.catalog.tokens.count &&
-                                 !recorder->child_has_runtime && !recorder->account.told;
+                                 !recorder->child_has_runtime && !recorder->account.told &&
+                                 !recorder->patcher.wanted;
     if (written && recorder->failure.kind)
         *err = recorder->failure;
     return !err->kind;
@@ -357,6 +361,8 @@ static bool record_new(struct recorder *recorder, struct error *err)
     if (!foreign_recognise(foreign, request->command, &recorder->collector.catalog, err))
         return false;
     bool traced = open_arena(recorder, err);
+    SCOPED(free_pointer) char *program = launch_find(request->command[0]);
+    patcher_expect(&recorder->patcher, program);
     struct launch launch;
     signals_hold();
     if (!launch_prepare(&launch, foreign->command ? foreign->command : request->command,
@@ -391,6 +397,8 @@ bool record_run(struct record_request *request, struct record_result *result, st
                                 .listeners = {-1, -1},
                                 .handover = -1,
                                 .pid_namespace = proc_stat(getpid(), "ns/pid").st_ino};
+    recorder.patcher =
+        (struct patcher){.choice = &request->choice, .catalog = &recorder.collector.catalog};
     bool recorded = request->pid ? record_running(&recorder, err) : record_new(&recorder, err);
     signals_restore_defaults();
     close_fd(&recorder.listeners[0]);
@@ -401,6 +409,7 @@ bool record_run(struct record_request *request, struct record_result *result, st
     sampler_free(&recorder.sampler);
     rings_close(&recorder.rings);
     waits_free(&recorder.waits);
+    patcher_free(&recorder.patcher);
     collector_free(&recorder.collector);
     host_destroy(&recorder.host);
     return recorded;

@@ -5,6 +5,7 @@
 #include "record/account.h"
 #include "record/control/budget.h"
 #include "record/control/foreign.h"
+#include "record/control/patcher.h"
 #include "record/kernel/sampler.h"
 #include "record/record.h"
 #include "record/triggers.h"
@@ -24,6 +25,7 @@ struct recorder {
     struct account account;
     struct triggers triggers;
     struct budget budget;
+    struct patcher patcher;
     int output;
     int listeners[2];
     int handover; // the socket of format/handover.h, or -1

@@ -60,6 +60,21 @@ static void plan_file(struct patcher *patcher, struct patched_file *patched)
     stubs_build(&patched->layout, &request);
 }
 
+void patcher_expect(struct patcher *patcher, const char *path)
+{
+    // A pattern that names one of the program's functions with sleds asks for no patch.
+    struct catalog_file *program = path && choice_wants_patches(patcher->choice)
+                                       ? catalog_open(patcher->catalog, path, path)
+                                       : NULL;
+    if (program)
+        choice_flags(patcher->choice, program);
+    patcher->wanted = choice_wants_patches(patcher->choice);
+    if (patcher->wanted)
+        setenv(STUBS_VARIABLE, "1", 1);
+    else
+        unsetenv(STUBS_VARIABLE);
+}
+
 struct patched_file *patcher_prepare(struct patcher *patcher, struct catalog_file *file)
 {
     struct patched_file *patched = pointer_get(&patcher->files, (uintptr_t)file);
@@ -155,8 +170,9 @@ void patcher_answer(struct patcher *patcher, pid_t pid, struct stubs_question *q
 }
 
 // A forked child has its parent's areas, so those of other processes count if its own have none.
-bool patcher_original(const struct patcher *patcher, pid_t pid, uint64_t *address)
+bool patcher_original(const void *context, pid_t pid, uint64_t *address)
 {
+    const struct patcher *patcher = context;
     const struct patched_area *found = NULL;
     for (size_t i = patcher->areas.count; i-- && !(found && found->pid == pid);) {
         const struct patched_area *area = &patcher->areas.items[i];
@@ -252,7 +268,7 @@ void patcher_report(const struct patcher *patcher, struct trace_writer *writer)
     }
     for (size_t i = 0; i < patcher->unpatchable.count; i++)
         trace_writer_missing(writer, "the calls of a file", "%s", patcher->unpatchable.items[i]);
-    if (!patcher->asked && choice_wants_patches(patcher->choice))
+    if (!patcher->asked && patcher->wanted)
         trace_writer_missing(writer, "the calls of functions that have no sleds",
                              "no process loaded the runtime that patches them, which a static, "
                              "set-uid or emulated program does not; build it with `fluoro cc`");

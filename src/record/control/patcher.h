@@ -30,9 +30,13 @@ struct patcher {
     struct pointer_map files; // by catalog_file; with no plan if there is nothing to do
     VECTOR(struct patched_area) areas;
     VECTOR(char *) unpatchable; // a sentence for each file that was asked for and has no plan
+    bool wanted;                // functions with no sleds may have to be patched
     bool asked;                 // by any process
 };
 
+// Before the program at `path`, which may be NULL, is launched. Tells it and its children, through
+// our environment, whether to offer their objects.
+void patcher_expect(struct patcher *patcher, const char *path);
 // NULL if nothing of the file is to be patched.
 struct patched_file *patcher_prepare(struct patcher *patcher, struct catalog_file *file);
 // Builds the stubs for one process, and remembers where they are. NULL if they would not reach.
@@ -43,8 +47,9 @@ void patcher_answer(struct patcher *patcher, pid_t pid, struct stubs_question *q
                     size_t room);
 
 // If `*address` is in a stub, changes it to the instruction that it stands for, at which the
-// registers and the stack would be the same. Returns whether it was in a sled.
-bool patcher_original(const struct patcher *patcher, pid_t pid, uint64_t *address);
+// registers and the stack would be the same. Returns whether it was in a sled. `context` is the
+// patcher.
+bool patcher_original(const void *context, pid_t pid, uint64_t *address);
 
 // Says in the recording what was asked for and not patched.
 void patcher_report(const struct patcher *patcher, struct trace_writer *writer);

@@ -12,6 +12,7 @@ struct walk {
     uint32_t pid;
     const struct kernel_sample *sample;
     bool left_copy; // something has been read from the running process
+    bool in_sled;   // the latest point stands for a sled in a stub
 };
 
 void live_pages_expire(struct live_pages *live)
@@ -51,10 +52,18 @@ static bool read_stack(void *context, uint64_t address, uint64_t *word)
 }
 
 // The only place where an address of the process becomes a point. A return address stands for the
-// call before it, which may be its function's last instruction.
-static struct code_point *point_at(const struct walk *walk, uint64_t pc, bool is_return)
+// call before it, which may be its function's last instruction. A stub stands for the instruction
+// that moved to it.
+static struct code_point *point_at(struct walk *walk, uint64_t pc, bool is_return)
 {
-    return space_point(walk->spaces, walk->space, pc - is_return);
+    uint64_t address = pc - is_return;
+    struct code_point *point = space_point(walk->spaces, walk->space, address);
+    walk->in_sled = false;
+    if (!point || point->file->entry)
+        return point;
+    const struct stub_lookup *stubs = &walk->spaces->stubs;
+    walk->in_sled = stubs->original(stubs->context, (pid_t)walk->pid, &address);
+    return space_point(walk->spaces, walk->space, address);
 }
 
 // A landing block that the runtime has mapped has no rules. It is known by its caller, a sled.
@@ -64,9 +73,10 @@ static bool leave_landing(struct walk *walk, struct machine_state *state,
     struct machine_state caller = *state;
     const struct code_point *point =
         unwind_leaf(&caller, memory) == UNWIND_CALLER ? point_at(walk, caller.pc, true) : NULL;
-    if (point && point->is_probe)
+    bool landed = point && (point->is_probe || walk->in_sled);
+    if (landed)
         *state = caller;
-    return point && point->is_probe;
+    return landed;
 }
 
 static bool could_call(const struct code_point *caller, const struct code_point *callee)
@@ -92,8 +102,10 @@ static size_t unwind(struct backtrace *trace, struct walk *walk)
         trace->frames[trace->count++] = point;
         copied = walk->left_copy ? copied : trace->count;
         probe_frames = point->is_probe && !in_handler ? trace->count : probe_frames;
+        trace->in_probe |= walk->in_sled && !in_handler;
         bool landed = !point->rule && trace->count == 1 && leave_landing(walk, &state, &memory);
         result = landed ? UNWIND_CALLER : unwind_step(point->rule, &state, &memory);
+        probe_frames = landed ? trace->count : probe_frames;
         if (result == UNWIND_OUTERMOST || result == UNWIND_STUCK)
             break;
         // The kernel's trampoline, to which a handler returns, is no caller.
@@ -117,9 +129,10 @@ void backtrace_take(struct backtrace *trace, struct spaces *spaces, struct live_
 {
     trace->count = 0;
     trace->cut = true;
-    struct walk walk = {spaces, spaces_find(spaces, pid), live, pid, sample, false};
+    trace->in_probe = false;
+    struct walk walk = {spaces, spaces_find(spaces, pid), live, pid, sample, false, false};
     size_t probe_frames = sample->state ? unwind(trace, &walk) : 0;
-    trace->in_probe = probe_frames > 0;
+    trace->in_probe |= probe_frames > 0;
     trace->count -= probe_frames;
     if (probe_frames)
         memmove(trace->frames, trace->frames + probe_frames,

@@ -59,7 +59,7 @@ static struct catalog_file *file_behind(struct lives *lives, pid_t pid,
 {
     uint64_t key = XXH3_64bits_withSeed(from->path, strlen(from->path), from->inode);
     struct catalog_file *file = pointer_get(&lives->known_files, key);
-    if (file && !file->id_count)
+    if (file && !file->sled_count)
         return file;
     // A file with sleds may have been rebuilt under the same inode, and is then another.
     struct mapping mapping = {.start = from->start, .end = from->end, .inode = from->inode};
@@ -74,10 +74,10 @@ void life_add_file(struct life *life, struct catalog_file *file, uint64_t time)
     if (!life->runtime && binary_section(file->binary, CONTROL_SECTION, NULL))
         life->runtime = file;
     // Patching maps a file's code again.
-    for (size_t i = life->files.count; file->id_count && i-- > 0;)
+    for (size_t i = life->files.count; file->sled_count && i-- > 0;)
         if (life->files.items[i].file == file)
             return;
-    if (file->id_count)
+    if (file->sled_count)
         vector_push(&life->files, (struct loaded_file){file, time});
 }
 

@@ -207,7 +207,8 @@ static void take_numbering(void *context, uint32_t tid, const struct tracee_thre
 }
 
 struct sampler *sampler_new(struct rings *rings, const struct rings_options *options,
-                            struct collector *collector, const struct timebase *timebase)
+                            struct collector *collector, const struct timebase *timebase,
+                            struct stub_lookup stubs)
 {
     struct sampler *sampler = xcalloc(1, sizeof *sampler);
     sampler->rings = rings;
@@ -216,6 +217,7 @@ struct sampler *sampler_new(struct rings *rings, const struct rings_options *opt
     sampler->timebase = timebase;
     sampler->started = sampler->drained = monotonic_ns();
     sampler->spaces.catalog = &collector->catalog;
+    sampler->spaces.stubs = stubs;
     collector->thread_numbered = take_numbering;
     collector->thread_listener = sampler;
     rings_listen(rings, take, sampler);

@@ -9,14 +9,15 @@
 
 #include "collect/collector.h"
 #include "collect/timebase.h"
-#include "record/kernel/rings.h"
+#include "record/kernel/spaces.h"
 
 struct sampler;
 
 // Becomes a consumer of `rings`, which must have samples, and hears of the collector's threads.
-// `options` are those of the rings. All four must outlive it.
+// `options` are those of the rings. What the pointers lead to must outlive it.
 struct sampler *sampler_new(struct rings *rings, const struct rings_options *options,
-                            struct collector *collector, const struct timebase *timebase);
+                            struct collector *collector, const struct timebase *timebase,
+                            struct stub_lookup stubs);
 // Writes what has been gathered since the last call, up to the last drain. It comes after the
 // tracees have been written, and the next call may be for another epoch. NULL is fine, here and
 // below.

@@ -27,9 +27,17 @@ struct code_point {
     const struct code_point *callee; // where a call from here was last seen to lead
 };
 
-// Set `catalog`, and zero the rest.
+// Changes an address in a stub to the instruction that it stands for, and returns whether it lay in
+// a sled. Any other address stays as it is.
+struct stub_lookup {
+    bool (*original)(const void *context, pid_t pid, uint64_t *address);
+    const void *context;
+};
+
+// Set `catalog` and `stubs`, and zero the rest.
 struct spaces {
     struct catalog *catalog;
+    struct stub_lookup stubs;
     struct pointer_map by_pid; // to struct space
     VECTOR(struct code_file *) files;
     VECTOR(struct code_point *) points;
