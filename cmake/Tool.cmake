@@ -5,6 +5,7 @@ pkg_check_modules(TRACE_LIBS REQUIRED IMPORTED_TARGET libelf libdw libzstd libxx
 pkg_check_modules(ZLIB REQUIRED IMPORTED_TARGET zlib)
 find_library(IBERTY_LIBRARY iberty REQUIRED)
 find_library(ZYDIS_LIBRARY Zydis REQUIRED)
+include(cmake/Demangler.cmake)
 
 add_library(fluoro_tool_flags INTERFACE)
 target_link_libraries(fluoro_tool_flags INTERFACE fluoro_flags Threads::Threads m)
@@ -30,7 +31,7 @@ fluoro_library(fluoro_cc cc)
 target_link_libraries(fluoro_cc PUBLIC fluoro_base)
 fluoro_library(fluoro_tool symbols capture patch trace collect record analysis export xray cli)
 target_link_libraries(fluoro_tool PUBLIC fluoro_cc PkgConfig::TRACE_LIBS PkgConfig::ZLIB
-  ${IBERTY_LIBRARY} ${ZYDIS_LIBRARY} ${CMAKE_DL_LIBS})
+  ${IBERTY_LIBRARY} ${ZYDIS_LIBRARY} ${CMAKE_DL_LIBS} fluoro_itanium)
 
 add_executable(fluoro src/cli/main.c)
 target_link_libraries(fluoro PRIVATE -Wl,--whole-archive fluoro_tool -Wl,--no-whole-archive)

@@ -22,21 +22,30 @@ static size_t skip_operator(const char *name, size_t at)
 {
     static const char *const symbols[] = {"()", "[]",  "<=>", "<<=", "<< ", "<<",  "<=", "< ",
                                           "<",  ">>=", ">>",  ">=",  ">",   "->*", "->", "\"\" "};
+    // LLVM leaves no space between `operator<` and its template arguments.
+    if (starts_with(name + at, "<<") && is_word_character(name[at + 2]))
+        return at + 1;
     for (size_t i = 0; i < COUNT_OF(symbols); i++)
         if (starts_with(name + at, symbols[i]))
             return at + strlen(symbols[i]);
     return at + strspn(name + at, "+-*/%^&|~!=,");
 }
 
-// The end of the word, operator name or character at `at`.
+// The end of the word, operator name, comparison, module or character at `at`.
 static size_t skip_atom(const char *name, size_t at)
 {
     if (starts_with(name + at, ANONYMOUS))
         return at + strlen(ANONYMOUS);
     if (starts_with(name + at, "->") || starts_with(name + at, "::"))
         return at + 2;
-    size_t end = at;
-    while (is_word_character(name[end]))
+    static const char *const whole[] = {" < ", " <= ", " << ", " >= ", " <=> ", "friend "};
+    for (size_t i = 0; i < COUNT_OF(whole); i++)
+        if (name[at] == whole[i][0] && starts_with(name + at, whole[i]))
+            return at + strlen(whole[i]);
+    size_t end = at + (name[at] == '@');
+    // A module's name has dots, and a colon before its partition.
+    while (is_word_character(name[end]) ||
+           (name[at] == '@' && (name[end] == '.' || (name[end] == ':' && name[end + 1] != ':'))))
         end++;
     if (end - at == strlen("operator") && starts_with(name + at, "operator"))
         return skip_operator(name, end);
@@ -91,6 +100,18 @@ static bool is_declarator(const char *name, size_t at)
     return (name[at + 1] == '*' || name[at + 1] == '&') && at && strchr(" *&", name[at - 1]);
 }
 
+// The end of the `requires` clause at `at`, if there is one. It runs to `end`, unless a lambda that
+// is local to the constrained function follows.
+static size_t skip_constraint(const char *name, size_t at, size_t end)
+{
+    if (!starts_with(name + at, " requires "))
+        return at;
+    while (at < end && !starts_with(name + at, "::'") && !starts_with(name + at, "::$_") &&
+           !starts_with(name + at, "::operator()"))
+        at = skip_token(name, at, end);
+    return at;
+}
+
 struct name_parts name_split(const char *name)
 {
     const char *clone = strstr(name, " [clone ");
@@ -104,10 +125,12 @@ struct name_parts name_split(const char *name)
             next = at + 1 + strspn(name + at + 1, "*&");
             parts.base = parts.last = next;
         } else if (name[at] == '(' && opens_group(name, at) && at > parts.base) {
-            size_t after = skip_qualifiers(name, next);
+            size_t constraint = skip_qualifiers(name, next);
+            size_t after = skip_constraint(name, constraint, end);
             if (after >= end || name[after] == ')') {
                 parts.parameters = at;
                 parts.qualifiers = next;
+                parts.constraint = after > constraint ? constraint : end;
                 return parts;
             }
             in_operator &= !starts_with(name + after, "::");
@@ -117,6 +140,8 @@ struct name_parts name_split(const char *name)
         } else if (starts_with(name + at, "thunk to ")) {
             parts.base = 0; // a thunk is not the function that it leads to
             next = at + strlen("thunk to ");
+        } else if (starts_with(name + at, " requires ")) {
+            next = skip_constraint(name, at, end); // that of a lambda
         } else if (name[at] == ' ' && !in_operator) {
             parts.base = parts.last = next;
         } else if (starts_with(name + at, "::") && !in_operator && name[next] != '<') {
@@ -125,7 +150,7 @@ struct name_parts name_split(const char *name)
     }
     // With no parameter list there is no return type.
     parts.base = 0;
-    parts.parameters = parts.qualifiers = end;
+    parts.parameters = parts.qualifiers = parts.constraint = end;
     return parts;
 }
 
@@ -149,7 +174,7 @@ char *name_copy(char *out, const char *name, size_t from, size_t to, unsigned om
         bool arguments = at && opens_angle(name, at);
         bool inner = arguments && at < outer_end;
         bool omit = (arguments && omissions & OMIT_TEMPLATE_ARGUMENTS) ||
-                    (omissions & OMIT_ABI_TAGS && starts_with(name + at, "[abi:"));
+                    (omissions & OMIT_TAGS && (starts_with(name + at, "[abi:") || name[at] == '@'));
         bool elide = (arguments && omissions & ELIDE_TEMPLATE_ARGUMENTS) ||
                      (inner && omissions & ELIDE_INNER_TEMPLATE_ARGUMENTS) ||
                      (name[at] == '(' && omissions & ELIDE_PARAMETERS && opens_group(name, at));

@@ -1,7 +1,7 @@
-// Takes a demangled name apart. Private to src/trace.
+// Takes a demangled name apart, in the spelling of LLVM or of libiberty.
 //
-//     std::string ns::Box<int>::get[abi:cxx11]<char>(int) const [clone .isra.0]
-//                 ^base                             ^parameters ^clone
+//     std::string ns::Box<int>::get[abi:cxx11]<char>(int) const requires C<T> [clone .isra.0]
+//                 ^base         ^last               ^parameters^constraint   ^clone
 #pragma once
 
 #include <stdbool.h>
@@ -13,13 +13,14 @@ struct name_parts {
     size_t last;       // the base's last component
     size_t parameters; // the end of the base
     size_t qualifiers; // after the parameter list
+    size_t constraint; // after the qualifiers
     size_t clone;
 };
 
 struct name_parts name_split(const char *name);
 
 enum name_omissions {
-    OMIT_ABI_TAGS = 1,
+    OMIT_TAGS = 1,               // `[abi:cxx11]`, and the `@module` that a name is attached to
     OMIT_TEMPLATE_ARGUMENTS = 2, // with their brackets
     ELIDE_TEMPLATE_ARGUMENTS = 4,
     ELIDE_INNER_TEMPLATE_ARGUMENTS = 8,

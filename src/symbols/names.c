@@ -32,20 +32,21 @@ static bool some_ending_matches(const char *pattern, const char *name, struct na
                                 size_t start, unsigned omissions, char *form)
 {
     char *end = name_copy(form, name, start, parts.parameters, omissions);
-    const size_t stops[] = {parts.parameters, parts.qualifiers, parts.clone, strlen(name)};
+    const size_t stops[] = {parts.parameters, parts.qualifiers, parts.constraint, parts.clone,
+                            strlen(name)};
     if (form_matches(pattern, form))
         return true;
     for (size_t i = 1; i < COUNT_OF(stops); i++) {
         if (stops[i] == stops[i - 1])
             continue;
-        end = name_copy(end, name, stops[i - 1], stops[i], omissions & OMIT_ABI_TAGS);
+        end = name_copy(end, name, stops[i - 1], stops[i], omissions & OMIT_TAGS);
         if (form_matches(pattern, form))
             return true;
     }
     return false;
 }
 
-bool name_matches(const char *pattern, const char *name)
+static bool some_form_matches(const char *pattern, const char *name)
 {
     if (!may_match(pattern, name))
         return false;
@@ -55,7 +56,7 @@ bool name_matches(const char *pattern, const char *name)
     SCOPED(free_pointer) char *form = xmalloc(strlen(name) + 1);
     // `std::*` is not meant for every template that returns a std::string.
     bool with_return_type = parts.base && (pattern[0] == '*' || strchr(pattern, ' '));
-    unsigned omissible = (strstr(name, "[abi:") ? OMIT_ABI_TAGS : 0) |
+    unsigned omissible = (strstr(name, "[abi:") || strchr(name, '@') ? OMIT_TAGS : 0) |
                          (memchr(name, '<', parts.parameters) ? OMIT_TEMPLATE_ARGUMENTS : 0);
     for (unsigned omissions = 0; omissions <= omissible; omissions++) {
         if (omissions & ~omissible)
@@ -65,6 +66,24 @@ bool name_matches(const char *pattern, const char *name)
             return true;
     }
     return false;
+}
+
+// GNU's tools close nested templates with `> >`, and LLVM's with `>>`.
+static char *with_joined_angles(const char *text)
+{
+    char *copy = xstrdup(text);
+    for (char *at = copy; (at = strstr(at, "> >")); at++)
+        memmove(at + 1, at + 2, strlen(at + 2) + 1);
+    return copy;
+}
+
+bool name_matches(const char *pattern, const char *name)
+{
+    if (!strstr(pattern, "> >") && !strstr(name, "> >"))
+        return some_form_matches(pattern, name);
+    SCOPED(free_pointer) char *joined_pattern = with_joined_angles(pattern);
+    SCOPED(free_pointer) char *joined_name = with_joined_angles(name);
+    return some_form_matches(joined_pattern, joined_name);
 }
 
 static bool is_pointer_star(const char *pattern, const char *star)
@@ -127,8 +146,32 @@ char *name_bare(const char *name)
 {
     struct name_parts parts = name_split(name);
     char *bare = xmalloc(parts.parameters - parts.base + 1);
-    name_copy(bare, name, parts.base, parts.parameters, OMIT_ABI_TAGS);
+    name_copy(bare, name, parts.base, parts.parameters, OMIT_TAGS);
     return bare;
+}
+
+// Cuts the middle out of the scope before the method, and then gives up what follows the method,
+// until `shown` fits. Only a method that is too wide by itself is cut.
+static void elide_scope(char *shown, size_t width)
+{
+    struct name_parts parts = name_split(shown);
+    const size_t ends[] = {strlen(shown), parts.qualifiers, parts.parameters};
+    for (size_t i = 0; i < COUNT_OF(ends); i++) {
+        shown[ends[i]] = '\0';
+        size_t method = text_width(shown + parts.last);
+        if (text_width(shown) <= width)
+            return;
+        if (parts.last > parts.base + strlen("::") && method + NARROWEST + strlen("::") <= width) {
+            SCOPED(free_pointer) char *rest = xstrdup(shown + parts.last - strlen("::"));
+            shown[parts.last - strlen("::")] = '\0';
+            text_elide(shown, width - method - strlen("::"));
+            memcpy(shown + strlen(shown), rest, strlen(rest) + 1);
+            return;
+        }
+    }
+    SCOPED(free_pointer) char *whole = xstrdup(shown);
+    name_copy(shown, whole, parts.last, parts.parameters, OMIT_TEMPLATE_ARGUMENTS);
+    text_elide(shown, MAX(width, (size_t)NARROWEST));
 }
 
 char *name_shorten(const char *name, size_t width)
@@ -149,13 +192,29 @@ char *name_shorten(const char *name, size_t width)
     struct name_parts parts = name_split(whole);
     for (size_t i = 0; i < COUNT_OF(steps); i++) {
         char *end =
-            name_copy(shown, whole, parts.base, parts.parameters, steps[i].base | OMIT_ABI_TAGS);
+            name_copy(shown, whole, parts.base, parts.parameters, steps[i].base | OMIT_TAGS);
         end = name_copy(end, whole, parts.parameters, parts.qualifiers,
-                        steps[i].parameters | OMIT_ABI_TAGS);
-        name_copy(end, whole, parts.qualifiers, strlen(whole), 0);
+                        steps[i].parameters | OMIT_TAGS);
+        end = name_copy(end, whole, parts.qualifiers, parts.constraint, 0);
+        name_copy(end, whole, parts.clone, strlen(whole), 0);
         if (text_width(shown) <= width)
             return shown;
     }
-    text_elide(shown, MAX(width, (size_t)NARROWEST));
+    elide_scope(shown, width);
     return shown;
+}
+
+const char *source_short_path(const char *path)
+{
+    const char *name = path_base(path);
+    size_t length = strlen(name);
+    if (length < strlen(".rs") || strcmp(name + length - strlen(".rs"), ".rs") != 0)
+        return name;
+    // The folder is the module, or else `src`, whose parent is the crate.
+    do {
+        name -= name > path;
+        while (name > path && name[-1] != '/')
+            name--;
+    } while (name > path && strncmp(name, "src/", strlen("src/")) == 0);
+    return name;
 }

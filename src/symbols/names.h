@@ -12,14 +12,18 @@ size_t symbol_stable_size(const char *symbol);
 bool symbol_is_rust(const char *symbol);
 
 // A name escaped as by text_escape, in at most `width` columns. It gives up the return type,
-// template arguments and parameters before any of the name itself. The caller frees it.
+// template arguments and parameters, and then the middle of the scope, before any of the method.
+// The caller frees it.
 char *name_shorten(const char *name, size_t width);
 // A name without its return type, parameter list, ABI tags and clone suffix. The caller frees it.
 char *name_bare(const char *name);
+// The end of a source file's path that tables show: the base name, and for Rust, where every crate
+// has a lib.rs and many a module a mod.rs, the folder too.
+const char *source_short_path(const char *path);
 
 // Whether a glob matches a demangled name: whole, or without its parameter list, return type, ABI
-// tags, template arguments and clone suffix. A pattern that equals one of those forms matches,
-// whatever characters it holds, so `operator[]` works.
+// tags, module, template arguments, constraint and clone suffix. A pattern that equals one of those
+// forms matches, whatever characters it holds, so `operator[]` works.
 bool name_matches(const char *pattern, const char *name);
 // Whether a pattern has no wildcard. The `*` of `f(char*)` is none.
 bool pattern_is_exact(const char *pattern);

@@ -17,7 +17,7 @@ struct word {
 static struct word word_from(const char *name, size_t from, size_t to)
 {
     SCOPED(free_pointer) char *plain = xmalloc(to - from + 1);
-    name_copy(plain, name, from, to, OMIT_ABI_TAGS | OMIT_TEMPLATE_ARGUMENTS);
+    name_copy(plain, name, from, to, OMIT_TAGS | OMIT_TEMPLATE_ARGUMENTS);
     struct word word = {0};
     for (const char *at = plain; *at && word.size < LONGEST_WORD; at++)
         if (*at != '*')

@@ -2,6 +2,7 @@
 #include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <string.h>
 
 #include <cmocka.h>
@@ -23,6 +24,13 @@ static void symbols_are_demangled(void **state)
         {"_ZL1fv.__uniq.99.llvm.12", "f()"},
         {"nested.0", "nested"},
         {"_Z4taskv.resume", "task() [clone .resume]"},
+        {"_ZN3net5serveEPNS_21_ZN3net5serveEi.FrameE.actor", "net::serve(int) [clone .actor]"},
+        {"_Z2stP13_ZL2stv.Frame.destroy.cold", "st() [clone .destroy] [clone .cold]"},
+        {"_ZN3geoW6shapes4areaEi", "geo::area@shapes(int)"},
+        {"_ZN3app7by_autoITnDaLi5EEEvv", "void app::by_auto<5>()"},
+        {"_ZN3app4tailIiEEvT_QltstS1_Li9E", "void app::tail<int>(int) requires sizeof (int) < 9"},
+        {"_ZZ4mainENK3$_0clIiEEDaRT_", "auto main::$_0::operator()<int>(int&) const"},
+        {"i", "i"},
         {"_GLOBAL__sub_I_main.cc", "_GLOBAL__sub_I_main.cc"},
         {".omp_outlined.", ".omp_outlined."},
         {"api@@V_1.2", "api"},
@@ -48,6 +56,17 @@ static void long_symbols_are_demangled(void **state)
     symbol[2996] = 'i';
     SCOPED(free_pointer) char *name = name_demangle(symbol);
     assert_string_equal(name + 2989, "f(int)");
+}
+
+// Each parameter holds the one before it twice, so the name would have 2^30 parts.
+static void a_symbol_that_explodes_stays_mangled(void **state)
+{
+    (void)state;
+    char symbol[1000] = "_Z1f1AIiiE";
+    for (const char *last = "0123456789ABCDEFGHIJKLMNOPQRST"; *last; last++)
+        snprintf(symbol + strlen(symbol), 16, "S_IS%c_S%c_E", *last, *last);
+    SCOPED(free_pointer) char *name = name_demangle(symbol);
+    assert_string_equal(name, symbol);
 }
 
 static void nasty_names_come_apart(void **state)
@@ -82,6 +101,16 @@ static void nasty_names_come_apart(void **state)
         {"<demo::A as core::ops::Drop>::drop", "<demo::A as core::ops::Drop>::drop"},
         {"core::ptr::drop_in_place<fn() -> i32>", "core::ptr::drop_in_place<fn() -> i32>"},
         {"parse [clone .isra.0]", "parse"},
+        {"bool A::operator<<int>(int)", "A::operator<<int>"},
+        {"A& A::operator<<<int>(int)", "A::operator<<<int>"},
+        {"std::enable_if<2 <= 4 && 1 << 1 < 4, int>::type le<2>()", "le<2>"},
+        {"void tail<int>(int) requires sizeof (int) < 9", "tail<int>"},
+        {"Box<int>::m() const & requires std::integral<T> [clone .cold]", "Box<int>::m"},
+        {"Box<int>::friend f(Box<int>) requires true", "Box<int>::friend f"},
+        {"f() requires C<T>::'lambda'(int)::operator()(int) const",
+         "f() requires C<T>::'lambda'(int)::operator()"},
+        {"main::$_1::operator()(int) const", "main::$_1::operator()"},
+        {"geo::Shape@shapes.flat:part::area(int)", "geo::Shape::area"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         SCOPED(free_pointer) char *bare = name_bare(cases[i][0]);
@@ -114,6 +143,10 @@ static void patterns_match_each_form_and_no_other(void **state)
     for (size_t i = 0; i < COUNT_OF(misses); i++)
         if (name_matches(misses[i], name))
             fail_msg("%s should not match", misses[i]);
+    assert_true(name_matches("geo::area", "geo::area@shapes(int)"));
+    assert_true(name_matches("geo::area@shapes", "geo::area@shapes(int)"));
+    assert_true(name_matches("f(A<B<int> >)", "f(A<B<int>>)"));
+    assert_true(name_matches("f(A<B<int>>)", "f(A<B<int> >)"));
     assert_true(name_matches("demo::sum", "demo::sum::<i32>"));
     assert_true(name_matches("id&(*H(a[&", "id&(*H(a[&"));
     assert_false(name_matches("main", "main::{lambda()#1}::operator()() const"));
@@ -160,10 +193,26 @@ static void names_shorten_by_steps(void **state)
         SCOPED(free_pointer) char *shown = name_shorten(name, cases[i].width);
         assert_string_equal(shown, cases[i].shown);
     }
-    SCOPED(free_pointer) char *tiny = name_shorten(name, 12);
+    static const char method[] = "outer::inner::deeper::Parser<int>::read_whole_token(int) const";
+    for (size_t width = strlen("read_whole_token"); width < sizeof method; width++) {
+        SCOPED(free_pointer) char *shown = name_shorten(method, width);
+        assert_true(strlen(shown) <= width);
+        assert_non_null(strstr(shown, "read_whole_token"));
+    }
+    SCOPED(free_pointer) char *tiny = name_shorten(method, 12);
     assert_int_equal(strlen(tiny), 12);
     SCOPED(free_pointer) char *escaped = name_shorten("a\033b", 12);
     assert_string_equal(escaped, "a\\x1bb");
+}
+
+static void rust_files_keep_their_folder(void **state)
+{
+    (void)state;
+    assert_string_equal(source_short_path("/app/net/io.c"), "io.c");
+    assert_string_equal(source_short_path("/app/src/parser/mod.rs"), "parser/mod.rs");
+    assert_string_equal(source_short_path("/crates/serde/src/lib.rs"), "serde/src/lib.rs");
+    assert_string_equal(source_short_path("src/main.rs"), "src/main.rs");
+    assert_string_equal(source_short_path("a.rs"), "a.rs");
 }
 
 static void near_names_are_offered(void **state)
@@ -191,6 +240,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(symbols_are_demangled),
         cmocka_unit_test(long_symbols_are_demangled),
+        cmocka_unit_test(a_symbol_that_explodes_stays_mangled),
+        cmocka_unit_test(rust_files_keep_their_folder),
         cmocka_unit_test(nasty_names_come_apart),
         cmocka_unit_test(patterns_match_each_form_and_no_other),
         cmocka_unit_test(exact_patterns_are_known),

@@ -87,8 +87,11 @@ static uint64_t key_of(const struct side *side, size_t index, const struct rule 
     const struct trace_function *function = &side->catalog->functions[index];
     const struct trace_object *object = object_of(side, function);
     const char *clone = rule->flags & ANY_CLONE ? strstr(function->name, " [clone ") : NULL;
-    uint64_t key = XXH3_64bits(function->name,
-                               clone ? (size_t)(clone - function->name) : strlen(function->name));
+    // Releases may spell one symbol's name differently, so the name stays out where there is a
+    // symbol.
+    bool by_name = !(rule->flags & (BY_SYMBOL | BY_ADDRESS)) || !*function->symbol;
+    size_t length = clone ? (size_t)(clone - function->name) : strlen(function->name);
+    uint64_t key = XXH3_64bits(function->name, by_name ? length : 0);
     if (rule->flags & BY_ADDRESS)
         return *object->build_id ? hash_text(key + function->address, object->build_id) : 0;
     if (rule->flags & BY_OBJECT)

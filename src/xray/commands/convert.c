@@ -5,7 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "xray/commands/spelling.h"
+#include "xray/commands/yaml_scalar.h"
 
 enum { FORMAT_RAW, FORMAT_YAML, FORMAT_TRACE_EVENT };
 static const char *const formats[] = {"raw", "yaml", "trace_event", NULL};

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "xray/commands/input.h"
-#include "xray/commands/spelling.h"
+#include "xray/commands/yaml_scalar.h"
 
 enum { SLED_KINDS = XRAY_TYPED_EVENT + 1 };
 

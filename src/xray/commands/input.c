@@ -7,8 +7,9 @@
 
 #include "analysis/profile/notices.h"
 #include "base/text.h"
+#include "symbols/itanium.h"
+#include "symbols/names.h"
 #include "trace/source.h"
-#include "xray/commands/spelling.h"
 #include "xray/convert/convert.h"
 
 enum { MAX_FRAMES_SHOWN = 64 };
@@ -160,9 +161,10 @@ static char *make_name(struct xray_input *input, int32_t id)
         return function.address || !recorded(input, id)
                    ? xasprintf("@(%" PRIx64 ")", function.address)
                    : xstrdup(function.name);
-    if (!input->demangle || function.symbol[0] != '_')
-        return xstrdup(function.symbol);
-    return xray_llvm_spelling(function.name, function.symbol);
+    if (input->demangle && symbol_is_rust(function.symbol))
+        return xstrdup(function.name);
+    char *name = input->demangle ? itanium_demangle(function.symbol) : NULL;
+    return name ? name : xstrdup(function.symbol);
 }
 
 const char *xray_name(struct xray_input *input, int32_t id)

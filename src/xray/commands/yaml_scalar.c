@@ -1,96 +1,12 @@
-#include "xray/commands/spelling.h"
+#include "xray/commands/yaml_scalar.h"
 
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/base64.h"
-#include "base/memory.h"
 #include "base/text.h"
-#include "symbols/names.h"
-
-struct respelling {
-    const char *rest;
-    VECTOR(char) text;
-    VECTOR(size_t) closures; // for each that is open, where its number goes
-};
-
-static bool skip(struct respelling *name, const char *prefix)
-{
-    bool found = strncmp(name->rest, prefix, strlen(prefix)) == 0;
-    name->rest += found ? strlen(prefix) : 0;
-    return found;
-}
-
-static void insert(struct respelling *name, size_t at, const char *text)
-{
-    size_t size = strlen(text);
-    vector_reserve(&name->text, name->text.count + size + 1);
-    memmove(name->text.items + at + size, name->text.items + at, name->text.count - at);
-    memcpy(name->text.items + at, text, size); // NOLINT(bugprone-not-null-terminated-result)
-    name->text.count += size;
-}
-
-// {lambda(int)#1} is 'lambda'(int), and {lambda(int)#2} is 'lambda0'(int).
-static bool respell_closure(struct respelling *name)
-{
-    bool lambda = skip(name, "{lambda");
-    if (lambda || skip(name, "{unnamed type")) {
-        insert(name, name->text.count, lambda ? "'lambda'" : "'unnamed'");
-        vector_push(&name->closures, name->text.count - 1);
-        return true;
-    }
-    if (name->rest[0] != '#' || name->closures.count == 0)
-        return false;
-    char *end;
-    unsigned long number = strtoul(name->rest + 1, &end, 10);
-    if (*end != '}')
-        return false;
-    SCOPED(free_pointer) char *digits = number > 1 ? xasprintf("%lu", number - 2) : xstrdup("");
-    insert(name, name->closures.items[--name->closures.count], digits);
-    name->rest = end + 1;
-    return true;
-}
-
-static bool respell_word(struct respelling *name)
-{
-    static const char *const words[][2] = {
-        {"decltype(nullptr)", "std::nullptr_t"},
-        {"operator< <", "operator<<"},
-        {"operator<< <", "operator<<<"},
-    };
-    for (size_t i = 0; i < COUNT_OF(words); i++) {
-        if (skip(name, words[i][0])) {
-            insert(name, name->text.count, words[i][1]);
-            return true;
-        }
-    }
-    if (strncmp(name->rest, "auto:", 5) == 0 && isdigit((unsigned char)name->rest[5])) {
-        insert(name, name->text.count, "auto");
-        name->rest += 5 + strspn(name->rest + 5, "0123456789");
-        return true;
-    }
-    bool closes = name->text.count && name->text.items[name->text.count - 1] == '>';
-    return closes && strncmp(name->rest, " >", 2) == 0 && skip(name, " ");
-}
-
-char *xray_llvm_spelling(const char *name, const char *symbol)
-{
-    if (symbol[1] != 'Z' && symbol[1] != 'R')
-        return xstrdup(symbol);
-    struct respelling respelling = {.rest = name};
-    const char *clone = strstr(name, " [clone .");
-    while (*respelling.rest && respelling.rest != clone)
-        if (!respell_closure(&respelling) && !respell_word(&respelling))
-            vector_push(&respelling.text, *respelling.rest++);
-    vector_push(&respelling.text, '\0');
-    free(respelling.closures.items);
-    const char *suffix = strchr(symbol, '.');
-    if (!suffix || symbol_is_rust(symbol) || strncmp(name, "_Z", 2) == 0)
-        return respelling.text.items;
-    SCOPED(free_pointer) char *bare = respelling.text.items;
-    return xasprintf("%s (%s)", bare, suffix);
-}
+#include "format/compiler.h"
 
 // Whether a YAML reader would take bare text for a number, a truth value or nothing.
 static bool looks_typed(const char *bytes, size_t size)
