@@ -218,7 +218,7 @@ static void add_line(struct table *table, const struct entry *entry, size_t widt
 {
     struct trace_function function = binary_function(entry->binary, entry->id);
     if (function.file && function.line)
-        table_format(table, "%s:%u", path_base(function.file), function.line);
+        table_format(table, "%s:%u", source_short_path(function.file), function.line);
     else
         table_text(table, function.unit ? function.unit : "");
     table_style(table, STYLE_DIM);

@@ -3,7 +3,9 @@
 #include <dwarf.h>
 #include <stdlib.h>
 
+#include "base/index.h"
 #include "symbols/binary.h"
+#include "symbols/debug_info.h"
 
 // Code that belongs to a unit or a function.
 struct range {
@@ -23,11 +25,10 @@ struct unit {
 };
 
 struct line_index {
-    Dwarf *dwarf; // NULL: there are no lines
+    struct debug_info info;
     VECTOR(struct unit) units;
-    struct ranges ranges; // of the units
-    VECTOR(const char *) path_list;
-    struct map paths; // from libdw's string for a file to its whole path's place there, from 1
+    struct ranges ranges;     // of the units
+    struct pointer_map paths; // from libdw's string for a file to its whole path
 };
 
 static int by_start(const void *left, const void *right)
@@ -75,7 +76,7 @@ static void list_units(struct line_index *index)
     struct unit unit = {0};
     uint8_t type;
     Dwarf_CU *cu = NULL;
-    while (dwarf_get_units(index->dwarf, cu, &cu, NULL, &type, &unit.die, NULL) == 0) {
+    while (dwarf_get_units(index->info.dwarf, cu, &cu, NULL, &type, &unit.die, NULL) == 0) {
         if (type != DW_UT_compile && type != DW_UT_skeleton)
             continue;
         ranges_add(&index->ranges, &unit.die, index->units.count);
@@ -84,39 +85,17 @@ static void list_units(struct line_index *index)
     ranges_sort(&index->ranges);
 }
 
-// Some releases of libdw read past a table of strings whose last has no end.
-static bool strings_end(const struct elf_file *file, const char *name)
-{
-    GElf_Shdr header;
-    Elf_Scn *section = section_named(file, NULL, name, &header);
-    const Elf_Data *data = section ? elf_getdata(section, NULL) : NULL;
-    return !data || !data->d_buf || !data->d_size || !((const char *)data->d_buf)[data->d_size - 1];
-}
-
-// libdw reads all of the debug sections here, so later changes to the file do not matter.
-static Dwarf *open_dwarf(const struct elf_file *file)
-{
-    if (!file->elf || file->header.e_type == ET_REL || elf_file_changed(file))
-        return NULL;
-    Dwarf *dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
-    if (dwarf && !elf_file_changed(file) && strings_end(file, ".debug_str") &&
-        strings_end(file, ".debug_line_str"))
-        return dwarf;
-    dwarf_end(dwarf);
-    return NULL;
-}
-
 Dwarf *binary_dwarf(struct binary *binary)
 {
     if (!binary->lines) {
         binary->lines = xcalloc(1, sizeof *binary->lines);
-        binary->lines->dwarf = open_dwarf(binary->debug_file.elf && !has_debug_info(&binary->file)
-                                              ? &binary->debug_file
-                                              : &binary->file);
-        if (binary->lines->dwarf)
+        bool apart = binary->debug_file.elf && !has_debug_info(&binary->file);
+        debug_info_open(&binary->lines->info, apart ? &binary->debug_file : &binary->file,
+                        binary->object.path);
+        if (binary->lines->info.dwarf)
             list_units(binary->lines);
     }
-    return binary->lines->dwarf;
+    return binary->lines->info.dwarf;
 }
 
 static struct unit *unit_at(struct binary *binary, uint64_t address)
@@ -144,17 +123,16 @@ static const char *whole_path(struct binary *binary, Dwarf_Die *unit, const char
 {
     if (!file)
         return NULL;
-    uint64_t known = map_get(&binary->lines->paths, (uintptr_t)file);
+    const char *known = pointer_get(&binary->lines->paths, (uintptr_t)file);
     if (known)
-        return binary->lines->path_list.items[known - 1];
+        return known;
     Dwarf_Attribute attribute;
     const char *folder = dwarf_formstring(dwarf_attr_integrate(unit, DW_AT_comp_dir, &attribute));
     bool join = file[0] != '/' && folder && folder[0] == '/';
     SCOPED(free_pointer) char *path = join ? xasprintf("%s/%s", folder, file) : xstrdup(file);
     tidy_path(path);
     const char *kept = pool_string(&binary->strings, path);
-    vector_push(&binary->lines->path_list, kept);
-    map_put(&binary->lines->paths, (uintptr_t)file, binary->lines->path_list.count);
+    pointer_put(&binary->lines->paths, (uintptr_t)file, kept);
     return kept;
 }
 
@@ -210,10 +188,9 @@ static bool may_hold_functions(int tag)
 static void walk_unit(struct binary *binary, struct unit *unit)
 {
     unit->walked = true;
-    Dwarf_Die die, split = {0};
-    dwarf_cu_info(unit->die.cu, NULL, NULL, NULL, &split, NULL, NULL, NULL);
+    Dwarf_Die die;
     VECTOR(Dwarf_Die) parents = {0};
-    vector_push(&parents, split.addr ? split : unit->die);
+    vector_push(&parents, debug_info_unit(&binary->lines->info, &unit->die));
     while (parents.count) {
         int status = dwarf_child(&parents.items[--parents.count], &die);
         for (; status == 0; status = dwarf_siblingof(&die, &die)) {
@@ -285,14 +262,13 @@ void line_index_free(struct line_index *index)
 {
     if (!index)
         return;
-    dwarf_end(index->dwarf);
+    debug_info_close(&index->info);
     for (size_t i = 0; i < index->units.count; i++) {
         free(index->units.items[i].subprograms.items);
         free(index->units.items[i].ranges.all.items);
     }
     free(index->units.items);
     free(index->ranges.all.items);
-    free(index->path_list.items);
-    map_free(&index->paths);
+    pointer_map_free(&index->paths);
     free(index);
 }
