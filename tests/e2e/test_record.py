@@ -249,6 +249,7 @@ def test_the_runtime_asks_little_of_libc(project):
         "__xray_default_options",
         "dl_iterate_phdr",
         "getauxval",
+        "gnu_get_libc_version",
         "makecontext",
         "pthread_atfork",
         "pthread_key_create",

@@ -6,7 +6,6 @@
 #include <link.h>
 #include <pthread.h>
 #include <sys/auxv.h>
-#include <unistd.h>
 
 #include "format/registration.h"
 #include "runtime/link/start.h"
@@ -83,11 +82,7 @@ static void start(int count, char **arguments, char **environment)
     const char *volatile owner = (const char *)(uintptr_t)__fluoro_register;
     if (owner < __ehdr_start || owner >= _etext)
         return;
-    // Only glibc passes arguments to a constructor.
-    if (__register_atfork)
-        runtime_start(arguments, environment);
-    else
-        runtime_start(NULL, __environ);
+    runtime_start_in_constructor(arguments, environment);
 }
 
 __attribute__((section(".init_array.00000"), used)) static void (*const at_start)(int, char **,

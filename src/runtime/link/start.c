@@ -6,6 +6,7 @@
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include "format/registration.h"
 #include "runtime/api/api.h"
@@ -84,6 +85,16 @@ void runtime_start(char **arguments, char **environment)
     errno = saved_errno;
 }
 
+__attribute__((weak)) const char *gnu_get_libc_version(void);
+
+void runtime_start_in_constructor(char **arguments, char **environment)
+{
+    if (gnu_get_libc_version)
+        runtime_start(arguments, environment);
+    else
+        runtime_start(NULL, __environ);
+}
+
 static void runtime_end(void)
 {
     if (!process.started)
@@ -99,7 +110,7 @@ __attribute__((section(".fini_array.00000"), used)) static void (*const at_end)(
 
 EXPORT void __fluoro_register(const struct registration *registration)
 {
-    runtime_start(registration->arguments, registration->environment);
+    runtime_start_in_constructor(registration->arguments, registration->environment);
     runtime_add_object(registration->map, registration->map_end);
 }
 

@@ -1,11 +1,15 @@
-// Start-up. The static runtime starts from .preinit_array, and the shared one from its constructor
-// or from the first library that registers, whichever comes first.
+// Start-up. The static runtime starts from .preinit_array where the C library runs that, which musl
+// does not. Otherwise a runtime starts from its constructor or from the first library that
+// registers, whichever comes first.
 #pragma once
 
 #include <stdbool.h>
 
 // Repeatable. Runs before the program has threads, or under the loader's lock.
 void runtime_start(char **arguments, char **environment);
+
+// The same from a constructor, with what that was passed. Only glibc passes anything.
+void runtime_start_in_constructor(char **arguments, char **environment);
 
 // An object with sleds has been loaded, or is about to go. Returns NULL if it has none after all.
 struct object *runtime_add_object(const void *map, const void *map_end);

@@ -23,5 +23,12 @@ static void start(int count, char **arguments, char **environment)
     runtime_start(arguments, environment);
 }
 
-__attribute__((section(".preinit_array"), used)) static void (*const at_start)(int, char **,
-                                                                               char **) = start;
+static void start_late(int count, char **arguments, char **environment)
+{
+    (void)count;
+    runtime_start_in_constructor(arguments, environment);
+}
+
+typedef void constructor(int, char **, char **);
+__attribute__((section(".preinit_array"), used)) static constructor *const at_start = start;
+__attribute__((section(".init_array.00000"), used)) static constructor *const later = start_late;
