@@ -39,6 +39,9 @@ enum {
 
 enum { BLOCK_SIZE = 64 << 10, GZIP_WINDOW = MAX_WBITS + 16, MEMORY_LEVEL = 8 };
 
+enum { LABEL_KEY = 1, LABEL_NUMBER = 3 };
+
+// A sample's labels: a name and a number for its thread, and the same for its process.
 static const char *const label_keys[] = {"thread", "tid", "process", "pid"};
 
 struct pprof {
@@ -46,7 +49,8 @@ struct pprof {
     struct protobuf block;
     z_stream gzip;
     uint64_t string_count;
-    uint64_t keys, values; // the first of as many strings as there are label_keys
+    uint64_t keys;                         // the string of the first label's key; the others follow
+    uint64_t values[COUNT_OF(label_keys)]; // the current thread's
 };
 
 static void compress_block(struct pprof *p, int flush)
@@ -138,10 +142,10 @@ static void add_thread_labels(struct pprof *p, uint32_t index)
     const struct trace_process *process = &p->job->trace->processes[thread->process];
     SCOPED(free_pointer) char *tid = xasprintf("%u", thread->tid);
     SCOPED(free_pointer) char *pid = xasprintf("%u", process->pid);
-    p->values = add_string(p, *thread->name ? thread->name : tid);
-    add_string(p, tid);
-    add_string(p, *process->name ? process->name : pid);
-    add_string(p, pid);
+    p->values[0] = add_string(p, *thread->name ? thread->name : tid);
+    p->values[1] = thread->tid;
+    p->values[2] = add_string(p, *process->name ? process->name : pid);
+    p->values[3] = process->pid;
 }
 
 static void put_sample(struct pprof *p, const struct profile_node *stack, const uint32_t *path)
@@ -157,8 +161,13 @@ static void put_sample(struct pprof *p, const struct profile_node *stack, const 
     if (p->job->profile->has_times)
         protobuf_varint(b, stack->self);
     protobuf_end(b, list);
-    for (size_t i = 0; stack->thread != TRACE_NONE && i < COUNT_OF(label_keys); i++)
-        put_pair(b, SAMPLE_LABEL, p->keys + i, p->values + i);
+    for (size_t i = 0; stack->thread != TRACE_NONE && i < COUNT_OF(label_keys); i += 2) {
+        put_pair(b, SAMPLE_LABEL, p->keys + i, p->values[i]);
+        size_t label = protobuf_begin(b, SAMPLE_LABEL);
+        protobuf_number(b, LABEL_KEY, p->keys + i + 1);
+        protobuf_number(b, LABEL_NUMBER, p->values[i + 1]);
+        protobuf_end(b, label);
+    }
     protobuf_end(b, sample);
 }
 

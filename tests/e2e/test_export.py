@@ -203,9 +203,9 @@ def test_pprof(story):
     assert sample["stack"] == [{"name": "parse", "file": "src/program.c", "line": 20}]
     assert sample["labels"] == {
         "thread": 'work"er',
-        "tid": "101",
+        "tid": 101,
         "process": "program",
-        "pid": "100",
+        "pid": 100,
     }
     assert profile["comments"][0].startswith(LOST)
 

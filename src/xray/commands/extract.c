@@ -15,7 +15,9 @@ static void write_sled(FILE *out, const struct binary_sled *sled, const char *na
             (int32_t)sled->id, sled->address, sled->function, xray_sled_names[sled->kind],
             sled->always_instrument ? "true" : "false");
     xray_yaml_write(out, name, strlen(name));
-    fprintf(out, ", version: %u }\n", sled->version);
+    if (sled->version)
+        fprintf(out, ", version: %u", sled->version);
+    fputs(" }\n", out);
 }
 
 static bool run(const struct xray_settings *settings, struct xray_input *input, FILE *out,

@@ -26,7 +26,7 @@ const decoded = {
   samples: profile.sample.map(({ locationId, value, label }) => ({
     stack: locationId.map(frame).reverse(),
     values: value.map(Number),
-    labels: Object.fromEntries(label.map(({ key, str }) => [text(key), text(str)])),
+    labels: Object.fromEntries(label.map(({ key, str, num }) => [text(key), text(str) || num])),
   })),
 };
 stdout.write(JSON.stringify(decoded));
