@@ -54,7 +54,7 @@ static void expand(struct words *words, char *const *arguments, size_t count, un
             continue;
         }
         SCOPED(words_free) struct words inner = {0};
-        split_quoted(&inner, text);
+        split_quoted(&inner, skip_bom(text));
         free(text);
         ++*files;
         expand(words, inner.items, inner.count, files);
@@ -110,6 +110,11 @@ static void scan_input(struct scan *scan, const char *path)
     bool header = scan->language
                       ? has_suffix(scan->language, "-header")
                       : suffix && listed(suffix, ".h .hh .H .hp .hxx .hpp .HPP .h++ .tcc");
+    scan->request->has_module_interface |=
+        scan->language ? strcmp(scan->language, "c++-module") == 0
+                       : suffix && listed(suffix, ".cppm .ccm .cxxm .c++m .iim");
+    scan->request->has_precompiled_module |=
+        scan->language ? strcmp(scan->language, "pcm") == 0 : has_suffix(path, ".pcm");
     if (!header)
         scan_linker_input(scan, path);
 }

@@ -20,11 +20,12 @@ struct request {
     bool lacks_libc;     // -nostdlib and the like, with no -lc
     bool names_runtime;  // the link already holds our runtime or our library object
     bool wants_gprof;
-    bool dry_run;        // -###
-    char *output;        // or NULL
-    struct words inputs; // files
-    struct words target; // the options that choose the machine
-    struct words xray;   // the -fxray options
+    bool has_module_interface, has_precompiled_module; // among the inputs
+    bool dry_run;                                      // -###
+    char *output;                                      // or NULL
+    struct words inputs;                               // files
+    struct words target;                               // the options that choose the machine
+    struct words xray;                                 // the -fxray options
     // The command line without `xray`. Response files stay, unless one holds such an option.
     struct words others;
 };

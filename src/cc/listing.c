@@ -9,6 +9,9 @@
 // The large code model with -fPIC takes this many instructions to reach a hook.
 enum { LONGEST_HOOK = 6 };
 
+// What -mnop-mcount puts in place of the call.
+#define NOP_HOOK "0x0f, 0x1f, 0x44, 0x00, 0x00"
+
 static const struct hook {
     const char *name;
     enum demand demand;
@@ -20,11 +23,18 @@ static const struct hook {
     {"mcount", DEMAND_NONE, true},
 };
 
+static bool is_symbol_character(char c)
+{
+    return isalnum((unsigned char)c) || c == '_' || c == '.';
+}
+
 static const struct hook *hook_named_in(const char *text)
 {
-    for (size_t i = 0; i < COUNT_OF(hooks); i++) {
-        if (strstr(text, hooks[i].name))
-            return &hooks[i];
+    for (const struct hook *hook = hooks; hook < hooks + COUNT_OF(hooks); hook++) {
+        for (const char *at = text; (at = strstr(at, hook->name)); at++)
+            if (at > text && !is_symbol_character(at[-1]) &&
+                !is_symbol_character(at[strlen(hook->name)]))
+                return hook;
     }
     return NULL;
 }
@@ -53,7 +63,7 @@ uint64_t name_hash(const char *text)
 static bool is_cold_part(const char *name)
 {
     const char *suffix = strstr(name, ".cold");
-    return suffix && (suffix[5] == ',' || suffix[5] == '.');
+    return suffix && suffix[5] && strchr(",.\"", suffix[5]);
 }
 
 static bool is_instruction_on(const struct line *line, const char *mnemonic, const char *operand)
@@ -74,7 +84,7 @@ static enum line_kind classify(struct listing *listing, const char *text, uint64
             return LINE_INSTRUCTION;
         return name_hash(text) == *announced ? LINE_FUNCTION : LINE_LABEL;
     }
-    if (*start != '.')
+    if (*start != '.' || ((rest = operands_of(start, ".byte")) && strcmp(rest, NOP_HOOK) == 0))
         return LINE_INSTRUCTION;
     if (operands_of(start, ".text") || operands_of(start, ".section"))
         return LINE_SECTION;
@@ -87,32 +97,98 @@ static enum line_kind classify(struct listing *listing, const char *text, uint64
     return LINE_OTHER;
 }
 
-// GCC opens an entry hook with the label `1:`, and ends it with a call.
-static void mark_entry(struct listing *listing, size_t first)
+bool is_filler(const char *text)
 {
-    struct line *lines = listing->items;
+    return operands_of(text, "endbr64") || operands_of(text, "nop") || operands_of(text, "ud2");
+}
+
+// The hook whose instructions start at line `first`, or NULL. Sets `last` to the line of its call.
+static const struct hook *hook_at(const struct listing *listing, size_t first, size_t *last)
+{
     const struct hook *hook = NULL;
-    size_t last = first;
-    for (;; last++) {
-        if (last == listing->count || last - first == LONGEST_HOOK ||
-            lines[last].kind != LINE_INSTRUCTION)
-            return;
-        const char *text = lines[last].text + (last == first ? strlen("1:") : 0);
-        hook = hook ? hook : hook_named_in(text);
-        if (operands_of(text, "call"))
+    for (*last = first; *last < MIN(listing->count, first + LONGEST_HOOK); ++*last) {
+        const struct line *line = &listing->items[*last];
+        const char *text = after_prefix(line->text, "1:") ?: line->text;
+        if (line->kind != LINE_INSTRUCTION)
             break;
+        if (*last == first && strstr(text, NOP_HOOK))
+            return &hooks[0];
+        hook = hook ? hook : hook_named_in(text);
+        // Only a labelled hook works out an address before it names its target.
+        if (!hook && !after_prefix(listing->items[first].text, "1:"))
+            break;
+        if (operands_of(text, "call"))
+            return hook;
     }
-    if (!hook)
-        return;
-    bool saves_chain = first > 0 && last + 1 < listing->count &&
-                       (is_instruction_on(&lines[first - 1], "pushq", "r10") ||
-                        is_instruction_on(&lines[first - 1], "push", "r10"));
-    first -= saves_chain;
-    last += saves_chain;
-    lines[first] = (struct line){lines[first].text, LINE_ENTRY, (uint8_t)hook->demand, saves_chain,
-                                 hook->is_late};
+    return NULL;
+}
+
+// The next line, from `at` on, with an instruction that does something.
+static size_t skip_filler(const struct listing *listing, size_t at)
+{
+    const struct line *lines = listing->items;
+    while (at < listing->count && lines[at].kind != LINE_FUNCTION &&
+           (lines[at].kind != LINE_INSTRUCTION || is_filler(lines[at].text)))
+        at++;
+    return at;
+}
+
+static bool moves_chain(const struct listing *listing, size_t at, const char *short_form,
+                        const char *long_form)
+{
+    return at < listing->count && (is_instruction_on(&listing->items[at], short_form, "r10") ||
+                                   is_instruction_on(&listing->items[at], long_form, "r10"));
+}
+
+static void mark_hook(struct line *lines, size_t first, size_t last, const struct hook *hook)
+{
+    lines[first] = (struct line){lines[first].text, LINE_ENTRY, (uint8_t)hook->demand,
+                                 .is_late = hook->is_late};
     while (first < last)
         lines[++first].kind = LINE_ENTRY_REST;
+}
+
+// An entry hook is the first thing that a function does, but a nested function pushes its static
+// chain before the hook and pops it after.
+static bool mark_entry(struct listing *listing, size_t label)
+{
+    struct line *lines = listing->items;
+    size_t push = skip_filler(listing, label + 1), last;
+    bool saves_chain = moves_chain(listing, push, "push", "pushq");
+    size_t first = saves_chain ? skip_filler(listing, push + 1) : push;
+    const struct hook *hook = hook_at(listing, first, &last);
+    if (!hook || hook->is_late)
+        return false;
+    size_t pop = skip_filler(listing, last + 1);
+    if (saves_chain && !moves_chain(listing, pop, "pop", "popq"))
+        return false;
+    mark_hook(lines, first, last, hook);
+    if (saves_chain) {
+        lines[first].kind = lines[pop].kind = LINE_ENTRY_REST;
+        mark_hook(lines, push, push, hook);
+        lines[push].saves_chain = true;
+    }
+    return true;
+}
+
+// A link with LTO gives calls to mcount to the functions of files that were compiled without us.
+// Before GCC 16 the label `1:` tells these from a program's own calls to something of that name.
+static void mark_late_entry(struct listing *listing, size_t label)
+{
+    bool from_link = listing->file && strcmp(listing->file, "\"<artificial>\"") == 0;
+    struct line *lines = listing->items;
+    for (size_t at = label + 1, last; at < listing->count && lines[at].kind != LINE_FUNCTION;
+         at++) {
+        bool may_be_hook = from_link || after_prefix(lines[at].text, "1:");
+        const struct hook *hook = may_be_hook ? hook_at(listing, at, &last) : NULL;
+        if (!hook || !hook->is_late)
+            continue;
+        mark_hook(lines, at, last, hook);
+        if (moves_chain(listing, at - 1, "push", "pushq") &&
+            moves_chain(listing, last + 1, "pop", "popq"))
+            lines[at - 1].kind = lines[last + 1].kind = LINE_ENTRY_REST;
+        return;
+    }
 }
 
 void listing_parse(struct listing *listing, char *text)
@@ -132,9 +208,8 @@ void listing_parse(struct listing *listing, char *text)
         vector_push(listing, line);
     }
     for (size_t i = 0; i < listing->count; i++) {
-        if (listing->items[i].kind == LINE_INSTRUCTION &&
-            after_prefix(listing->items[i].text, "1:"))
-            mark_entry(listing, i);
+        if (listing->items[i].kind == LINE_FUNCTION && !mark_entry(listing, i))
+            mark_late_entry(listing, i);
     }
 }
 

@@ -14,7 +14,7 @@ enum line_kind {
     LINE_INSTRUCTION, // one that the compiler chose
     LINE_USER,        // inline assembly
     LINE_ENTRY,       // the first line of an entry hook
-    LINE_ENTRY_REST,  // its other lines
+    LINE_ENTRY_REST,  // its other lines, with a push and a pop of the static chain around it
     LINE_RETURN,      // a return hook
 };
 
@@ -42,5 +42,7 @@ void listing_free(struct listing *listing);
 
 // What follows the mnemonic if `text` is that instruction or directive, or else NULL.
 const char *operands_of(const char *text, const char *mnemonic);
+// Whether an instruction only marks, pads or traps.
+bool is_filler(const char *text);
 // A hash of the symbol or section name that `text` starts with.
 uint64_t name_hash(const char *text);

@@ -56,14 +56,13 @@ static bool feed(char *text, size_t size, bool has_hooks, const struct policy *p
     FILE *out = fd < 0 ? NULL : fdopen(dup(fd), "w");
     if (!out)
         return error_errno(err, "cannot make a file in memory");
-    if (has_hooks)
-        sleds_rewrite(text, policy, getenv(SHIM_SOURCES), out);
-    else
+    bool placed = !has_hooks || sleds_rewrite(text, policy, getenv(SHIM_SOURCES), out, err);
+    if (!has_hooks)
         fwrite(text, 1, size, out);
     bool failed = ferror(out);
     if (fclose(out) != 0 || failed || lseek(fd, 0, SEEK_SET) != 0 || dup2(fd, STDIN_FILENO) < 0)
         return error_errno(err, "cannot pass the assembly on");
-    return true;
+    return placed;
 }
 
 // GCC ends the line with `-o OBJECT`, and then the input unless that comes through a pipe.

@@ -48,7 +48,7 @@ static bool add_list(struct policy *policy, const char *path, enum demand demand
     if (!text)
         return error_errno(err, "cannot read the attribute list %s", path);
     policy->digest = checksum(policy->digest, text);
-    char *rest = text;
+    char *rest = (char *)skip_bom(text);
     for (unsigned number = 1; rest; number++) {
         char *line = trim(strsep(&rest, "\n"));
         if (strcmp(line, "[always]") == 0)
@@ -103,6 +103,11 @@ static bool has_no_effect(const char *option)
                                  "xray-always-emit-customevents xray-always-emit-typedevents"));
 }
 
+const char *policy_list_path(const char *option)
+{
+    return after_prefix(option, "-fxray-attr-list=") ?: after_prefix(option, "-fxray-always-instrument=") ?: after_prefix(option, "-fxray-never-instrument=");
+}
+
 bool policy_add_option(struct policy *policy, const char *option, struct error *err)
 {
     const char *value;
@@ -112,12 +117,9 @@ bool policy_add_option(struct policy *policy, const char *option, struct error *
         return set_number(&policy->groups, option, err);
     if (after_prefix(option, "-fxray-selected-function-group="))
         return set_number(&policy->selected_group, option, err);
-    if ((value = after_prefix(option, "-fxray-attr-list=")))
-        return add_list(policy, value, DEMAND_ALWAYS, err);
-    if ((value = after_prefix(option, "-fxray-always-instrument=")))
-        return add_list(policy, value, DEMAND_ALWAYS, err);
-    if ((value = after_prefix(option, "-fxray-never-instrument=")))
-        return add_list(policy, value, DEMAND_NEVER, err);
+    if ((value = policy_list_path(option)))
+        return add_list(policy, value,
+                        after_prefix(option, "-fxray-never-") ? DEMAND_NEVER : DEMAND_ALWAYS, err);
     if ((value = after_prefix(option, "-fxray-instrumentation-bundle=")))
         return add_bundle(policy, value, err);
 

@@ -46,6 +46,8 @@ struct verdict {
     bool always, logs_argument;
 };
 
+// The file that an option names as a list of functions, or NULL for any other option.
+const char *policy_list_path(const char *option);
 bool policy_add_option(struct policy *policy, const char *option, struct error *err);
 struct verdict policy_judge(const struct policy *policy, const struct candidate *function);
 void policy_free(struct policy *policy);

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/map.h"
+#include "base/index.h"
 #include "base/memory.h"
 #include "cc/listing.h"
 
@@ -22,8 +22,8 @@ struct rewriter {
     const struct policy *policy;
     const char *source;
     FILE *out;
-    uint64_t section;   // a hash of the current one
-    struct map anchors; // section -> 1 + the line of its first function with sleds
+    uint64_t section;     // a hash of the current one
+    struct index anchors; // by section: the line of its first function with sleds
 };
 
 // The lines from a function's label up to the next function's.
@@ -69,9 +69,31 @@ static bool has_loop(const struct line *lines, const struct function *f)
     return false;
 }
 
-static bool is_filler(const char *text)
+// The function's symbol, which GCC 16 quotes in Intel's syntax. The caller frees it.
+static char *symbol_of(const struct rewriter *r, const struct function *f)
 {
-    return operands_of(text, "endbr64") || operands_of(text, "nop") || operands_of(text, "ud2");
+    const char *label = r->listing->items[f->first].text;
+    label += *label == '"';
+    return xasprintf("%.*s", (int)strcspn(label, ":\""), label);
+}
+
+// GCC gives a function both kinds of hook or neither, but for a thunk that is only a jump. Return
+// hooks alone therefore mean an entry hook that we do not know.
+static bool check_hooks(const struct rewriter *r, const struct function *f, struct error *err)
+{
+    bool enters = false, returns = false;
+    for (size_t at = f->first; at < f->end; at++) {
+        enters |= r->listing->items[at].kind == LINE_ENTRY;
+        returns |= r->listing->items[at].kind == LINE_RETURN;
+    }
+    SCOPED(free_pointer) char *name = symbol_of(r, f);
+    if (enters || !returns || r->policy->disabled || after_prefix(name, "_ZT"))
+        return true;
+    return error_set(err, ERR_DATA,
+                     "cannot place sleds in %s of %s: GCC's assembly for it does not begin with a "
+                     "call to __fentry__; remove any -mfentry-name or fentry_name attribute, "
+                     "compile this file with -fno-xray-instrument, or use clang",
+                     name, r->source);
 }
 
 static struct verdict judge(const struct rewriter *r, const struct function *f)
@@ -92,8 +114,7 @@ static struct verdict judge(const struct rewriter *r, const struct function *f)
     // A naked function returns where we cannot see it, so it gets no entry either.
     if (!entry || entry->is_late || (has_user_text && !has_own_code))
         return (struct verdict){0};
-    SCOPED(free_pointer) char *name = xstrdup(lines[f->first].text);
-    name[strcspn(name, ":")] = '\0';
+    SCOPED(free_pointer) char *name = symbol_of(r, f);
     candidate.name = name;
     candidate.demand = entry->demand;
     candidate.has_loop = r->policy->threshold > 1 && has_loop(lines, f);
@@ -105,10 +126,8 @@ static struct verdict judge(const struct rewriter *r, const struct function *f)
 // of one name by linear search.
 static void write_map(struct rewriter *r, const struct function *f)
 {
-    if (!map_get(&r->anchors, r->section))
-        map_put(&r->anchors, r->section, f->first + 1);
     fprintf(r->out, ".Lfluoro%zu:\n\t.pushsection xray_instr_map,\"ao?\",@progbits,.Lfluoro%zu\n",
-            f->first, (size_t)map_get(&r->anchors, r->section) - 1);
+            f->first, (size_t)index_intern(&r->anchors, r->section, f->first));
     for (size_t at = f->first; at < f->end; at++) {
         int kind = sled_at(r, f, at);
         if (kind >= 0)
@@ -176,9 +195,11 @@ static uint64_t section_hash(const char *text)
 
 static void write_function(struct rewriter *r, const struct function *f)
 {
-    bool keep_hook = false, mapped = false;
-    for (size_t at = f->first; at < f->end && !mapped; at++)
-        mapped = sled_at(r, f, at) >= 0;
+    bool keep_hook = r->policy->keep_hooks, mapped = false;
+    for (size_t at = f->first; at < f->end; at++) {
+        mapped |= sled_at(r, f, at) >= 0;
+        keep_hook &= r->listing->items[at].demand == DEMAND_NONE;
+    }
     for (size_t at = f->first; at < f->end; at++) {
         const struct line *line = &r->listing->items[at];
         int kind = sled_at(r, f, at);
@@ -189,11 +210,8 @@ static void write_function(struct rewriter *r, const struct function *f)
         else if (kind >= 0)
             write_entry(r, at);
 
-        if (line->kind == LINE_ENTRY) {
-            keep_hook = r->policy->keep_hooks && line->demand == DEMAND_NONE;
-            if (!keep_hook)
-                fputs("1:\n", r->out); // -mrecord-mcount refers to it
-        }
+        if (line->kind == LINE_ENTRY && !keep_hook)
+            fputs("1:\n", r->out); // -mrecord-mcount refers to it
         bool is_hook = line->kind == LINE_ENTRY || line->kind == LINE_ENTRY_REST;
         if (is_hook ? keep_hook : line->kind != LINE_RETURN) {
             fputs(line->text, r->out);
@@ -222,19 +240,24 @@ static char *source_path(const struct listing *listing, const char *sources)
     return name;
 }
 
-void sleds_rewrite(char *text, const struct policy *policy, const char *sources, FILE *out)
+bool sleds_rewrite(char *text, const struct policy *policy, const char *sources, FILE *out,
+                   struct error *err)
 {
     SCOPED(listing_free) struct listing listing = {0};
     listing_parse(&listing, text);
     SCOPED(free_pointer) char *source = source_path(&listing, sources);
-    struct rewriter r = {&listing, policy, source, out, name_hash(".text"), {0}};
-    for (struct function f = {0}; f.end < listing.count;) {
+    struct rewriter r = {&listing, policy, source, out, .section = name_hash(".text")};
+    bool placed = true;
+    for (struct function f = {0}; placed && f.end < listing.count;) {
         f = (struct function){.first = f.end, .end = f.end + 1};
         while (f.end < listing.count && listing.items[f.end].kind != LINE_FUNCTION)
             f.end++;
-        if (listing.items[f.first].kind == LINE_FUNCTION)
+        if (listing.items[f.first].kind == LINE_FUNCTION) {
+            placed = check_hooks(&r, &f, err);
             f.verdict = judge(&r, &f);
+        }
         write_function(&r, &f);
     }
-    map_free(&r.anchors);
+    index_free(&r.anchors);
+    return placed;
 }

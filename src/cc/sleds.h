@@ -10,5 +10,6 @@
 #include "cc/policy.h"
 
 // Cuts up `text`. `sources` holds the paths of the files being compiled, one a line, or is NULL.
-// The caller checks `out` for errors.
-void sleds_rewrite(char *text, const struct policy *policy, const char *sources, FILE *out);
+// Fails on a function whose entry hook it cannot find. The caller checks `out` for errors.
+bool sleds_rewrite(char *text, const struct policy *policy, const char *sources, FILE *out,
+                   struct error *err);

@@ -43,6 +43,11 @@ bool has_suffix(const char *text, const char *suffix)
     return length >= wanted && strcmp(text + length - wanted, suffix) == 0;
 }
 
+const char *skip_bom(const char *text)
+{
+    return after_prefix(text, "\xef\xbb\xbf") ?: text;
+}
+
 bool listed(const char *word, const char *list)
 {
     size_t wanted = strlen(word);

@@ -21,6 +21,8 @@ void words_free(struct words *words);
 // What follows `prefix` in `text`, or NULL if `text` starts otherwise.
 const char *after_prefix(const char *text, const char *prefix);
 bool has_suffix(const char *text, const char *suffix);
+// What follows a UTF-8 byte-order mark, or else all of `text`.
+const char *skip_bom(const char *text);
 // Whether `word` is in `list`, whose words are separated by single spaces.
 bool listed(const char *word, const char *list);
 

@@ -1,11 +1,14 @@
 #include "cc/wrapper.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+#include <xxhash.h>
 
 #include "base/memory.h"
+#include "base/output.h"
 #include "base/paths.h"
 #include "base/text.h"
 #include "cc/listing.h"
@@ -13,14 +16,14 @@
 #include "cc/sleds.h"
 #include "cc/toolchain.h"
 
-// The release that renamed -fnoxray-link-deps.
-enum { CLANG_RENAMED_LINK_DEPS = 17 };
+// The release that renamed -fnoxray-link-deps, and the first to compile a module in one step.
+enum { CLANG_RENAMED_LINK_DEPS = 17, CLANG_ONE_STEP_MODULES = 22 };
 
 // Our arguments go around the user's: defaults before them, and what must hold after them.
 struct plan {
     struct request request;
     struct toolchain toolchain;
-    struct policy policy; // GCC only
+    struct policy policy; // only where the compiler does not apply the -fxray options itself
     struct words before, after;
 };
 
@@ -58,12 +61,89 @@ static bool plan_link(struct plan *plan, struct error *err)
     return true;
 }
 
+// The path of a file in the user's cache that holds `text`, and is named by it.
+static char *cached_copy(const char *text, struct error *err)
+{
+    const char *cache = getenv("XDG_CACHE_HOME") ?: "", *home = getenv("HOME") ?: "";
+    char *path = xasprintf("%s%s/fluoro/lists/%016" PRIx64, *cache ? cache : home,
+                           *cache ? "" : "/.cache", (uint64_t)XXH3_64bits(text, strlen(text)));
+    if (access(path, R_OK) == 0)
+        return path;
+    for (char *slash = path; (slash = strchr(slash + 1, '/')); *slash = '/') {
+        *slash = '\0';
+        mkdir(path, 0700);
+    }
+    SCOPED(output_discard) struct output out = {0};
+    if (output_open(&out, path, NULL, 0, err) && (fputs(text, out.file), output_commit(&out, err)))
+        return path;
+    free(path);
+    return NULL;
+}
+
+// Clang reads a byte-order mark as part of a list's first rule, so it is given a copy without one.
+// The copy is named by its text, and is kept, since clang lists it among an object's dependencies.
+static bool plan_clang_option(struct plan *plan, const char *option, struct error *err)
+{
+    const char *path = policy_list_path(option);
+    SCOPED(free_pointer) char *text = path ? slurp_regular_file(path) : NULL;
+    if (!text || skip_bom(text) == text) {
+        words_add(&plan->before, option);
+        return true;
+    }
+    SCOPED(free_pointer) char *copy = cached_copy(skip_bom(text), err);
+    if (!copy)
+        return false;
+    SCOPED(free_pointer) char *renamed = xasprintf("%.*s%s", (int)(path - option), option, copy);
+    SCOPED(free_pointer) char *dependency = xasprintf("-fdepfile-entry=%s", path);
+    WORDS_ADD(&plan->before, renamed, "-Xclang", dependency);
+    return true;
+}
+
+static void add_function_attribute(struct plan *plan, const char *attribute)
+{
+    WORDS_ADD(&plan->before, "-Xclang", "-default-function-attr", "-Xclang", attribute);
+}
+
+// Clang forgets every -fxray option when it generates code from a precompiled module, which before
+// release 22 it does for any module interface. So we set the attributes that they stand for.
+static bool plan_clang_module(struct plan *plan, struct error *err)
+{
+    const struct policy *policy = &plan->policy;
+    for (size_t i = 0; i < plan->request.xray.count; i++)
+        if (!policy_add_option(&plan->policy, plan->request.xray.items[i], err))
+            return false;
+    if (policy->disabled ||
+        (policy->has_bundle && !policy->bundle_entries && !policy->bundle_exits))
+        return true;
+    if (policy->rules.count || policy->groups > 1)
+        return error_set(err, ERR_USAGE,
+                         "cannot place sleds by a list or a group in a precompiled module, where "
+                         "clang ignores them; leave the option out for this file, and choose with "
+                         "`fluoro record --only`");
+    SCOPED(free_pointer)
+    char *threshold = xasprintf("xray-instruction-threshold=%lu", MAX(policy->threshold, 1UL));
+    add_function_attribute(plan, threshold);
+    if (policy->ignore_loops)
+        add_function_attribute(plan, "xray-ignore-loops");
+    if (policy->has_bundle && policy->bundle_entries != policy->bundle_exits)
+        add_function_attribute(plan, policy->bundle_exits ? "xray-skip-entry" : "xray-skip-exit");
+    return true;
+}
+
 static bool plan_clang(struct plan *plan, struct error *err)
 {
+    const struct request *request = &plan->request;
     // Not every step uses every option, and -Werror would make that fatal.
     WORDS_ADD(&plan->before, "--start-no-unused-arguments", "-fxray-instrument",
               "-fxray-instruction-threshold=1");
-    words_add_all(&plan->before, plan->request.xray.items, plan->request.xray.count);
+    for (size_t i = 0; i < request->xray.count; i++)
+        if (!plan_clang_option(plan, request->xray.items[i], err))
+            return false;
+    bool precompiles =
+        request->has_module_interface && plan->toolchain.major < CLANG_ONE_STEP_MODULES;
+    if (request->product > PRODUCT_TEXT && (request->has_precompiled_module || precompiles) &&
+        !plan_clang_module(plan, err))
+        return false;
     WORDS_ADD(&plan->before,
               plan->toolchain.major < CLANG_RENAMED_LINK_DEPS ? "-fnoxray-link-deps"
                                                               : "-fno-xray-link-deps",
@@ -96,16 +176,34 @@ static void export_sources(const struct words *inputs)
     setenv(SHIM_SOURCES, list, true);
 }
 
-static bool plan_gcc(struct plan *plan, struct error *err)
+// A GCC that was configured --with-as runs that assembler, whatever -B says.
+static bool check_shim_is_used(const char *compiler, const char *folder, struct error *err)
+{
+    SCOPED(free_pointer) char *assembler = NULL;
+    char *query[] = {(char *)compiler, "-B", (char *)folder, "-print-prog-name=as", NULL};
+    if (run_command(query, &assembler, ERRORS_DROPPED) != 0 || strstr(assembler, "/fluoro/gcc/as"))
+        return true;
+    return error_set(err, ERR_USAGE,
+                     "cannot place sleds with %s: it runs the assembler %.*s in place of the one "
+                     "that -B names; use a GCC that was configured without --with-as, or clang",
+                     compiler, (int)strcspn(assembler, "\n"), assembler);
+}
+
+static bool plan_gcc(struct plan *plan, const char *compiler, struct error *err)
 {
     const struct request *request = &plan->request;
     SCOPED(free_pointer) char *shim = support_path("lib/fluoro/gcc/as", err);
     if (!shim)
         return false;
     shim[strlen(shim) - strlen("as")] = '\0';
+    if (request->product >= PRODUCT_OBJECT && !check_shim_is_used(compiler, shim, err))
+        return false;
     WORDS_ADD(&plan->before, "-B", shim);
     // -fprofile is -pg without gprof's start files. A link needs these too, in case of LTO.
     WORDS_ADD(&plan->after, "-fprofile", "-mfentry", "-minstrument-return=call");
+    // A hook that is a no-op has no name by which to ask for its function's argument.
+    if (!request->wants_gprof)
+        words_add(&plan->after, "-mno-nop-mcount");
 
     for (size_t i = 0; i < request->xray.count; i++) {
         if (!tell_shim(plan, request->xray.items[i], err))
@@ -131,9 +229,12 @@ static bool rewrite_file(const char *path, const struct policy *policy, struct e
     FILE *out = fopen(path, "we");
     if (!out)
         return error_errno(err, "cannot write %s", path);
-    sleds_rewrite(text, policy, getenv(SHIM_SOURCES), out);
+    bool placed = sleds_rewrite(text, policy, getenv(SHIM_SOURCES), out, err);
     bool failed = ferror(out);
-    return (fclose(out) == 0 && !failed) || error_errno(err, "cannot write %s", path);
+    bool written = (fclose(out) == 0 && !failed) || error_errno(err, "cannot write %s", path);
+    if (!placed)
+        unlink(path); // make would take the half that was written for a result
+    return placed && written;
 }
 
 // With -S no assembler runs, so the shim's work is done here. Any assembler then takes the result.
@@ -147,8 +248,8 @@ static int compile_to_assembly(const struct plan *plan, char **command, struct e
     if (status < 0)
         return error_errno(err, "cannot run %s", command[0]);
     if (to_stdout) {
-        sleds_rewrite(text, &plan->policy, getenv(SHIM_SOURCES), stdout);
-        if (fflush(stdout) != 0)
+        if (sleds_rewrite(text, &plan->policy, getenv(SHIM_SOURCES), stdout, err) &&
+            fflush(stdout) != 0)
             error_errno(err, "cannot write the assembly");
     } else if (status == 0 && request->output) {
         rewrite_file(request->output, &plan->policy, err);
@@ -188,7 +289,7 @@ static bool make_plan(struct plan *plan, const char *compiler, struct error *err
     if (!toolchain_identify(&plan->toolchain, compiler, &plan->request.target, err))
         return false;
     bool gcc = plan->toolchain.family == FAMILY_GCC;
-    return (gcc ? plan_gcc(plan, err) : plan_clang(plan, err)) && plan_link(plan, err);
+    return (gcc ? plan_gcc(plan, compiler, err) : plan_clang(plan, err)) && plan_link(plan, err);
 }
 
 static int run_c_compiler(char **command, size_t head, size_t count, struct error *err)

@@ -65,6 +65,8 @@ def test_trampolines_are_valid_targets_of_indirect_jumps(project):
     code = project.run("objdump", "-d", "--no-show-raw-insn", runtime).stdout
     openings = dict(re.findall(r"<([\w.]+)>:\n.*:\t(\S+)", code))
     relocations = project.run("readelf", "-rW", runtime).stdout
+    # Debug information names functions too, but nothing jumps through it.
+    relocations = re.sub(r"(?s)Relocation section '\.rela\.debug.*?(\n\n|$)", "", relocations)
     taken = set(re.findall(r"R_X86_64_(?!PLT32)\w+ +\w+ (\w+) [+-]", relocations))
     targets = taken & openings.keys() - {"landing_block"}  # which sleds call directly
     assert len(targets) > 5

@@ -90,6 +90,11 @@ def conda(name: str, *packages: str, dependencies: bool = True) -> Path:
     return cached(name, " ".join([*options, *packages]), fill)
 
 
+def newest_gcc() -> str:
+    """Not pinned, so that a release that changes its assembly fails the tests of a new machine."""
+    return str(conda("gnu", "gxx_impl_linux-64") / "bin" / "x86_64-conda-linux-gnu-gcc")
+
+
 def ruff() -> Path:
     return conda("ruff", "ruff=0.16.9", dependencies=False) / "bin" / "ruff"
 

@@ -10,7 +10,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         SCOPED(free_pointer) char *output = NULL;
         size_t output_size;
         FILE *out = open_memstream(&output, &output_size);
-        sleds_rewrite(text, &policies[i], i ? "src/sample.c\nother.c" : NULL, out);
+        sleds_rewrite(text, &policies[i], i ? "src/sample.c\nother.c" : NULL, out,
+                      &(struct error){0});
         REQUIRE(fclose(out) == 0);
     }
     return 0;
