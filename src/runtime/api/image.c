@@ -2,8 +2,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <time.h>
 
 #include "format/buffer.h"
 #include "runtime/os/clock.h"
@@ -11,6 +13,7 @@
 #include "runtime/xray/buffers.h"
 
 enum { OPEN_FLAGS = O_WRONLY | O_APPEND | O_CLOEXEC | O_NOCTTY | O_NONBLOCK };
+enum { PIPE_SIZE = 1 << 20 }; // the most that an ordinary user gets
 
 bool path_anchor(char *to, size_t size, const char *path)
 {
@@ -75,11 +78,41 @@ static long create(struct image_file *image)
     return fd == -EEXIST ? -EBUSY : fd;
 }
 
+static bool await_room(const struct image_file *image)
+{
+    struct pollfd pipe = {(int)image->file.fd, POLLOUT, 0};
+    struct timespec left = {.tv_sec = 1}; // the kernel counts it down
+    long ready;
+    do
+        ready = sys(SYS_ppoll, &pipe, 1, &left, image->wait_mask, sizeof *image->wait_mask);
+    while (ready == -EINTR);
+    return ready > 0;
+}
+
+// Returns whether all has been written, so that the scratch memory is free.
+static bool flush(struct image_file *image)
+{
+    while (image->unsent_size && image->error != -EAGAIN) {
+        size_t written;
+        long error = log_file_write(&image->file, image->unsent, image->unsent_size, &written);
+        image->unsent += written;
+        image->unsent_size = error == -EAGAIN ? image->unsent_size - written : 0;
+        if (error == -EAGAIN && !image->wait_mask)
+            return false;
+        if (error == -EAGAIN && await_room(image))
+            continue;
+        image->error = image->error && error != -EAGAIN ? image->error : error;
+        return !error;
+    }
+    return !image->unsent_size;
+}
+
+// After a flush that succeeded. The bytes must last until the next one does.
 static bool append(struct image_file *image, const void *bytes, size_t size)
 {
-    long error = log_file_write(&image->file, bytes, size);
-    image->error = image->error ? image->error : error;
-    return !error;
+    image->unsent = bytes;
+    image->unsent_size = size;
+    return flush(image) || !image->error;
 }
 
 // The content is in the scratch memory.
@@ -99,27 +132,28 @@ bool image_open(struct image_file *image, const char *pattern, bool own_name,
 {
     expand(image->file.path, sizeof image->file.path, pattern, own_name);
     long fd = create(image);
-    image->notes_written = 0;
+    image->notes_written = image->unsent_size = 0;
     image->error = MIN(fd, 0L);
     image->open = fd >= 0;
     if (!image->open)
         return false;
-    sys(SYS_fcntl, fd, F_SETFL, O_APPEND);
+    sys(SYS_fcntl, fd, F_SETPIPE_SZ, PIPE_SIZE);
     sys(SYS_flock, fd, LOCK_SH);
     log_file_adopt(&image->file, fd);
     struct image_start start = image_start_of(&session->view, &session->config);
     memcpy(image->scratch.content, &start, sizeof start);
-    if (append(image, &(struct image_header){IMAGE_MAGIC, IMAGE_VERSION, 0},
-               sizeof(struct image_header)) &&
+    static const struct image_header header = {IMAGE_MAGIC, IMAGE_VERSION, 0};
+    if (append(image, &header, sizeof header) && flush(image) &&
         add_chunk(image, IMAGE_START, sizeof start, 0))
         return true;
+    image->error = image->error ? image->error : -EAGAIN;
     log_file_close(&image->file);
     return image->open = false;
 }
 
 bool image_add_buffer(struct image_file *image, const struct session *session, uint32_t index)
 {
-    if (!image->open || image->error)
+    if (!image->open || image->error || !flush(image))
         return false;
     const struct arena_buffer *buffer = arena_buffer(&session->view, index);
     uint64_t thread = buffer->thread;
@@ -140,14 +174,16 @@ static enum buffer_kind kind_at(const struct session *session, uint32_t index)
     return __atomic_load_n(&arena_buffer(&session->view, index)->kind, __ATOMIC_ACQUIRE);
 }
 
-void image_add_notes(struct image_file *image, const struct session *session, uint64_t size)
+bool image_add_notes(struct image_file *image, const struct session *session, uint64_t size)
 {
     uint64_t each = session->view.layout.buffer_size - sizeof(struct arena_buffer);
     for (uint32_t index = 0; size > image->notes_written && index < buffers_used(session); index++)
         if (kind_at(session, index) == BUFFER_NOTES &&
-            arena_buffer(&session->view, index)->sequence >= image->notes_written / each)
-            image_add_buffer(image, session, index);
+            arena_buffer(&session->view, index)->sequence >= image->notes_written / each &&
+            !image_add_buffer(image, session, index) && (image->unsent_size || image->error))
+            return false;
     image->notes_written = size;
+    return true;
 }
 
 void image_add_calls(struct image_file *image, const struct session *session)
@@ -188,8 +224,10 @@ bool image_close(struct image_file *image, const struct session *session)
     end.ticks = now.ticks;
     end.monotonic_ns = now.ns;
     end.write_error = (uint32_t)-image->error;
-    memcpy(image->scratch.content, &end, sizeof end);
-    add_chunk(image, IMAGE_END, sizeof end, 0);
+    if (flush(image)) {
+        memcpy(image->scratch.content, &end, sizeof end);
+        add_chunk(image, IMAGE_END, sizeof end, 0);
+    }
     log_file_close(&image->file);
     image->open = false;
     return !image->error;

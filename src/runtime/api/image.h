@@ -1,5 +1,8 @@
 // Writes an arena image (format/arena_image.h). It reads the arena as a recorder would, with no
 // lock and without disturbing the threads that fill it. One thread at a time, with signals blocked.
+//
+// While the program runs, a full pipe is not waited for: the rest of the chunk stays in the scratch
+// memory, and later buffers stay in the arena, until it has room.
 #pragma once
 
 #include "format/arena_image.h"
@@ -12,6 +15,11 @@ struct image_file {
     bool open;
     long error;             // the first -errno. No buffer is written after it.
     uint64_t notes_written; // bytes of the stream
+    const char *unsent;     // what the pipe has yet to take
+    size_t unsent_size;
+    // Set by a caller that holds no lock and asked for the whole file. A full pipe is then waited
+    // for under this signal mask, until it has taken nothing for a second.
+    const uint64_t *wait_mask;
     char aside[sizeof(((struct log_file *)0)->path) + 8];
     struct {
         struct image_chunk chunk;
@@ -28,8 +36,8 @@ bool image_open(struct image_file *image, const char *pattern, bool own_name,
                 const struct session *session);
 // Returns false if the buffer was not written.
 bool image_add_buffer(struct image_file *image, const struct session *session, uint32_t index);
-// `size` is what notes_size gave.
-void image_add_notes(struct image_file *image, const struct session *session, uint64_t size);
+// `size` is what notes_size gave. Returns false if some were not written.
+bool image_add_notes(struct image_file *image, const struct session *session, uint64_t size);
 // All the buffers of calls that are in use.
 void image_add_calls(struct image_file *image, const struct session *session);
 // The chunks in the first `size` bytes of another image of the session.

@@ -49,8 +49,8 @@ void run_drain(struct run *run)
     if (!session->row->queued)
         return;
     open_output(run);
-    image_add_notes(&run->output, session, notes_size(session));
-    for (uint32_t index = 0; index < buffers_used(session) && session->row->queued; index++) {
+    uint32_t used = image_add_notes(&run->output, session, notes_size(session)) ? buffers_used(session) : 0;
+    for (uint32_t index = 0; index < used && session->row->queued; index++) {
         if (buffer_state(session, index) != SLOT_FULL)
             continue;
         if (!image_add_buffer(&run->output, session, index))
@@ -278,9 +278,11 @@ static bool write_snapshot(struct run *run, struct image_file *image, const char
     return image_close(image, run->session);
 }
 
-int run_snapshot(struct run *run, const char *path)
+int run_snapshot(struct run *run, const char *path, const uint64_t *mask)
 {
     struct image_file *image = sys_map(sizeof *image);
+    if (image)
+        image->wait_mask = mask;
     bool written = image && write_snapshot(run, image, path);
     HOLD_LOCK();
     let_go(run);
@@ -296,7 +298,7 @@ void run_stop(struct run *run, bool exiting)
 {
     HOLD_PATCHING();
     open_output(run);
-    image_add_notes(&run->output, run->session, notes_size(run->session));
+    run->final_notes_size = notes_size(run->session);
     session_stop(run->session);
     current_run = NULL;
     control.owner = OWNER_NONE;
@@ -304,8 +306,10 @@ void run_stop(struct run *run, bool exiting)
         recording_withdraw();
 }
 
-int run_finish(struct run *run)
+int run_finish(struct run *run, const uint64_t *mask)
 {
+    run->output.wait_mask = mask;
+    image_add_notes(&run->output, run->session, run->final_notes_size);
     image_add_calls(&run->output, run->session);
     bool written = image_close(&run->output, run->session);
     HOLD_LOCK();

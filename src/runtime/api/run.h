@@ -15,6 +15,7 @@ struct run {
     bool forked;
     bool complained; // of the output's error
     uint32_t users;  // callers that work on it outside the lock
+    uint64_t final_notes_size;
     struct image_file output;
 };
 
@@ -27,8 +28,9 @@ int run_start(const char *options, const char *source, bool strict);
 void run_add_object(struct run *run, struct object *object);
 // Moves what threads have handed in from the arena to the output.
 void run_drain(struct run *run);
-// Lock free. Each returns an enum fluoro_status, and gives up one of `users`.
-int run_snapshot(struct run *run, const char *path);
-int run_finish(struct run *run);
+// Lock free. Each returns an enum fluoro_status, and gives up one of `users`. `mask` is the
+// program's own signal mask, under which they wait for a pipe.
+int run_snapshot(struct run *run, const char *path, const uint64_t *mask);
+int run_finish(struct run *run, const uint64_t *mask);
 // Stops the session, for run_finish to write out. An exiting process can leave its sleds on.
 void run_stop(struct run *run, bool exiting);

@@ -110,7 +110,7 @@ static int use_run(struct run **run)
 static int stop(bool exiting)
 {
     struct run *run;
-    HOLD_SIGNALS();
+    SCOPED(signals_restore) uint64_t mask = signals_block();
     probe_settle();
     if (current_run)
         recording_process_ends();
@@ -121,7 +121,7 @@ static int stop(bool exiting)
             return status;
         run_stop(run, exiting);
     }
-    return run_finish(run);
+    return run_finish(run, &mask);
 }
 
 int __fluoro_start(const char *options)
@@ -142,7 +142,7 @@ int __fluoro_snapshot(const char *path)
     struct run *run;
     if (enter() != FLUORO_OK)
         return FLUORO_BUSY;
-    HOLD_SIGNALS();
+    SCOPED(signals_restore) uint64_t mask = signals_block();
     probe_settle();
     {
         HOLD_LOCK();
@@ -150,7 +150,7 @@ int __fluoro_snapshot(const char *path)
         if (status != FLUORO_OK)
             return status;
     }
-    return run_snapshot(run, path ? path : "fluoro-snapshot.data");
+    return run_snapshot(run, path ? path : "fluoro-snapshot.data", &mask);
 }
 
 static void stop_at_exit(void *unused)

@@ -93,20 +93,20 @@ static long reopen(struct log_file *file)
     return 0;
 }
 
-long log_file_write(struct log_file *file, const void *bytes, size_t size)
+long log_file_write(struct log_file *file, const void *bytes, size_t size, size_t *written)
 {
-    size_t written = 0;
+    *written = 0;
     long error = log_file_is(file, file->fd) ? 0 : reopen(file);
     if (!error)
-        error = write_quietly(file->fd, bytes, size, &written);
-    if (error && written)
-        sys(SYS_ftruncate, file->fd, sys(SYS_lseek, file->fd, 0, SEEK_CUR) - (long)written);
+        error = write_quietly(file->fd, bytes, size, written);
+    if (error && error != -EAGAIN && *written)
+        sys(SYS_ftruncate, file->fd, sys(SYS_lseek, file->fd, 0, SEEK_CUR) - (long)*written);
     return error;
 }
 
 bool log_file_append(struct log_file *file, const void *bytes, size_t size)
 {
-    long error = log_file_write(file, bytes, size);
+    long error = log_file_write(file, bytes, size, &size);
     if (error)
         say_once("cannot write %s: %s; the log is incomplete", file->path, say_error(error));
     return !error;

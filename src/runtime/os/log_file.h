@@ -17,8 +17,8 @@ struct log_file {
 bool log_file_create(struct log_file *file);
 // Adds all of the bytes or none, so a file that was valid stays so. Says why it fails.
 bool log_file_append(struct log_file *file, const void *bytes, size_t size);
-// The same in silence. Returns 0 or -errno.
-long log_file_write(struct log_file *file, const void *bytes, size_t size);
+// The same in silence. Returns 0 or -errno. With -EAGAIN, a full pipe has taken `*written` bytes.
+long log_file_write(struct log_file *file, const void *bytes, size_t size, size_t *written);
 // Takes over `fd`, which is open for appending to `file->path`.
 void log_file_adopt(struct log_file *file, long fd);
 // Whether `fd` is open on the file.

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <linux/limits.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <time.h>
@@ -28,6 +29,14 @@ long write_quietly(long fd, const void *bytes, size_t size, size_t *written)
         *written += result > 0 ? (size_t)result : 0;
     }
     return 0;
+}
+
+// The lock is held, so a pipe whose reader has stalled would hold up every thread.
+static void write_line(size_t size)
+{
+    struct pollfd stream = {STDERR, POLLOUT, 0};
+    if (sys(SYS_ppoll, &stream, 1, &(struct timespec){0}) != 0)
+        write_quietly(STDERR, line, size, &size);
 }
 
 static size_t put(size_t at, const char *text, size_t size)
@@ -74,7 +83,7 @@ void say(const char *format, ...)
     va_start(arguments, format);
     size_t size = compose(put_xray_prefix(), format, arguments);
     va_end(arguments);
-    write_quietly(STDERR, line, size, &size);
+    write_line(size);
 }
 
 void say_as_fluoro(const char *format, ...)
@@ -83,7 +92,7 @@ void say_as_fluoro(const char *format, ...)
     va_start(arguments, format);
     size_t size = compose(put(0, "fluoro: ", SIZE_MAX), format, arguments);
     va_end(arguments);
-    write_quietly(STDERR, line, size, &size);
+    write_line(size);
 }
 
 static bool said_before(size_t size)
@@ -107,7 +116,7 @@ void say_once(const char *format, ...)
     size_t size = compose(put_xray_prefix(), format, arguments);
     va_end(arguments);
     if (!said_before(size))
-        write_quietly(STDERR, line, size, &size);
+        write_line(size);
 }
 
 // strerror may allocate, and takes the locale's lock.
@@ -132,6 +141,7 @@ const char *say_error(long result)
         {EBUSY, "a recording is writing it"},
         {ENXIO, "nothing is reading it"},
         {EPIPE, "its reader has gone"},
+        {EAGAIN, "its reader has stopped reading"},
     };
     static char other[32];
     for (size_t i = 0; i < COUNT_OF(known); i++)
