@@ -28,7 +28,7 @@ struct settings {
     int mode;
     uint64_t pid, duration, memory, depth, min_time, keep;
     struct text_list rules[RULE_PATCH + 1];
-    bool quiet, no_preload, no_switches;
+    bool quiet, lossless, no_preload, no_switches;
 };
 
 static const char *const modes[] = {MODE_NAMES, NULL};
@@ -64,6 +64,8 @@ static const struct option options[] = {
      .help = "keep the history around each such call (flight mode)"},
     {"keep", 0, OPTION_COUNT, AT(keep), "N",
      .help = "how many of the slowest triggers to keep (default 10)"},
+    {"lossless", 0, OPTION_FLAG, AT(lossless),
+     .help = "an attached trace makes the program wait for buffers, as a launched one does"},
     {"no-preload", 0, OPTION_FLAG, AT(no_preload), .help = "never put the runtime in LD_PRELOAD"},
     {"no-switches", 0, OPTION_FLAG, AT(no_switches),
      .help = "do not record when threads wait; they then start faster"},
@@ -105,6 +107,8 @@ static bool check_limits(const struct settings *settings, enum trace_mode mode, 
         problem = "--arg needs single calls; add --mode trace or --mode flight";
     else if (settings->rules[RULE_TRIGGER].count && mode != MODE_FLIGHT)
         problem = "--trigger needs --mode flight";
+    else if (settings->lossless && mode != MODE_TRACE)
+        problem = "--lossless is for a trace; add --mode trace";
     else if (settings->keep != UNSET && !settings->rules[RULE_TRIGGER].count)
         problem = "--keep counts triggers; add one, as in --trigger 'handle_request>10ms'";
     return !problem || error_set(err, ERR_USAGE, "%s", problem);
@@ -158,6 +162,8 @@ static char *describe(const struct settings *settings)
         fprintf(out, " --budget %s", settings->budget);
     if (settings->sample_rate)
         fprintf(out, " --sample-rate %s", settings->sample_rate);
+    if (settings->lossless)
+        fputs(" --lossless", out);
     if (settings->no_switches)
         fputs(" --no-switches", out);
     if (settings->memory != UNSET)
@@ -271,6 +277,7 @@ static int run(void *argument, int count, char **operands, struct error *err)
         .options = description,
         .command = count ? operands : NULL,
         .preload = !settings->no_preload,
+        .lossless = settings->lossless,
         .no_switches = settings->no_switches,
         .sample_rate = sample_rate,
         .pid = (pid_t)or_else(settings->pid, 0),

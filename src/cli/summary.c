@@ -59,22 +59,49 @@ static bool was_mostly_overhead(const struct profile *profile)
            profile->subtracted > NOTICEABLE_OVERHEAD_NS;
 }
 
-// A path as it would be typed after a command, with its leading space. The caller frees it.
-static char *as_operand(const char *path)
+// A text as it would be typed after a command, with its leading space. The caller frees it.
+static char *as_word(const char *text)
 {
     static const char plain[] =
         "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+./,:@%=";
-    if (strcmp(path, DEFAULT_RECORDING) == 0)
-        return xstrdup("");
-    const char *dashes = *path == '-' ? " --" : "";
-    if (!path[strspn(path, plain)])
-        return xasprintf("%s %s", dashes, path);
-    char *operand = xcalloc(strlen(path) + 2, strlen("'\\''"));
-    char *end = stpcpy(stpcpy(operand, dashes), " '");
-    for (; *path; path++)
-        end = *path == '\'' ? stpcpy(end, "'\\''") : mempcpy(end, path, 1);
+    const char *dashes = *text == '-' ? " --" : "";
+    if (!text[strspn(text, plain)])
+        return xasprintf("%s %s", dashes, text);
+    char *word = xcalloc(strlen(text) + 2, strlen("'\\''"));
+    char *end = stpcpy(stpcpy(word, dashes), " '");
+    for (; *text; text++)
+        end = *text == '\'' ? stpcpy(end, "'\\''") : mempcpy(end, text, 1);
     *end = '\'';
-    return operand;
+    return word;
+}
+
+static char *as_operand(const char *path)
+{
+    return strcmp(path, DEFAULT_RECORDING) == 0 ? xstrdup("") : as_word(path);
+}
+
+static void print_triggers(const struct trace *trace, const char *operand)
+{
+    const struct trace_trigger *slowest = NULL;
+    for (size_t i = 0; i < trace->trigger_count; i++) {
+        const struct trace_trigger *next = &trace->triggers[i];
+        if (!slowest || next->end - next->start > slowest->end - slowest->start)
+            slowest = next;
+    }
+    uint64_t fired = MAX(trace->losses.triggers_fired, (uint64_t)trace->trigger_count);
+    if (!slowest) {
+        if (!fired && strstr(trace->options, "--trigger"))
+            print_message("No trigger fired.");
+        return;
+    }
+    SCOPED(free_pointer) char *name = as_word(trace->functions[slowest->function].name);
+    SCOPED(free_pointer)
+    char *kept = fired > trace->trigger_count ? xasprintf("; %s kept, as --keep allows",
+                                                          format_count(trace->trigger_count).text)
+                                              : xstrdup("");
+    print_message("%s trigger%s fired%s. The slowest call took %s: fluoro slowest%s%s",
+                  format_count(fired).text, plural(fired), kept,
+                  format_duration(slowest->end - slowest->start).text, name, operand);
 }
 
 static char *describe_losses(const struct trace *trace)
@@ -102,6 +129,7 @@ void summary_print(struct trace *trace)
         print_message("Most of this run was tracing overhead. --budget 5%% counts the short, "
                       "frequent functions that cause it, and does not time them.");
     SCOPED(free_pointer) char *operand = as_operand(trace->path);
+    print_triggers(trace, operand);
     SCOPED(free_pointer) char *verdict = describe_losses(trace);
     print_message("Wrote %s (%s), %s.%s%s", trace->path, format_size(trace->file_size).text,
                   verdict, profile->node_count ? " Next: fluoro report" : "",

@@ -9,6 +9,7 @@
 #include "collect/read_events.h"
 #include "collect/read_notes.h"
 #include "collect/read_trie.h"
+#include "format/counter.h"
 
 void collector_free(struct collector *collector)
 {
@@ -73,8 +74,16 @@ void collector_refresh(const struct collector *collector, struct tracee *tracee)
     tracee->facts.filtered_calls = row->filtered_calls;
 }
 
-static void add_losses(struct trace_losses *losses, const struct tracee *tracee)
+static void add_losses(const struct collector *collector, struct trace_losses *losses,
+                       const struct tracee *tracee)
 {
+    const struct arena_stalls *stalls = &tracee->facts.stalls;
+    uint64_t frequency = MAX(collector->config.ticks_per_second, UINT64_C(1));
+    losses->triggers_fired += tracee->facts.triggers_fired;
+    losses->stalls += stalls->count;
+    losses->stall_ns += scale(stalls->ticks, NS_PER_SECOND, frequency);
+    losses->longest_stall_ns =
+        MAX(losses->longest_stall_ns, scale(stalls->longest, NS_PER_SECOND, frequency));
     uint64_t overwritten = tracee->facts.overwritten_events;
     losses->lost_events += tracee->facts.lost_events + tracee->facts.deferred;
     losses->overwritten_events += overwritten - MIN(overwritten, tracee->rescued_events);
@@ -87,7 +96,7 @@ static struct trace_losses all_losses(const struct collector *collector)
     const struct trace_losses *earlier = &collector->earlier_losses;
     struct trace_losses losses = collector->losses;
     EACH_TRACEE (tracee, collector)
-        add_losses(&losses, tracee);
+        add_losses(collector, &losses, tracee);
     losses.lost_events = MAX(losses.lost_events, earlier->lost_events);
     losses.overwritten_events = MAX(losses.overwritten_events, earlier->overwritten_events);
     losses.filtered_calls = MAX(losses.filtered_calls, earlier->filtered_calls);
@@ -100,6 +109,10 @@ void collector_write_losses(const struct collector *collector)
     losses.lost_events -= collector->earlier_losses.lost_events;
     losses.overwritten_events -= collector->earlier_losses.overwritten_events;
     losses.filtered_calls -= collector->earlier_losses.filtered_calls;
+    losses.triggers_fired -= collector->earlier_losses.triggers_fired;
+    losses.stalls -= collector->earlier_losses.stalls;
+    losses.stall_ns -= collector->earlier_losses.stall_ns;
+    losses.longest_stall_ns = MIN(losses.longest_stall_ns, losses.stall_ns);
     trace_writer_losses(collector->writer, &losses);
 }
 
@@ -450,7 +463,7 @@ void collector_next_epoch(struct collector *collector, struct trace_writer *succ
 
 void collector_forget(struct collector *collector, struct tracee *tracee)
 {
-    add_losses(&collector->losses, tracee);
+    add_losses(collector, &collector->losses, tracee);
     EACH_TRACEE_THREAD (thread, tracee)
         forget_thread(collector, thread);
     collector->tracees.items[tracee->row] = NULL;

@@ -212,9 +212,11 @@ struct arena_object {
 
 // A process announces an object, and waits while the recorder opens its file. A selective recorder
 // answers with the flags (format/control.h) of `flag_count` functions after the first `flags_from`.
+// In a BUFFER_LOADED, a `flag_count` that is not 0 asks the recorder to patch the object itself.
 struct arena_question {
     struct arena_object object;
     uint64_t address; // in its code
+    uint64_t inode;   // of its file, or 0
     uint32_t flags_from, flag_count;
     char path[2048];
     uint16_t flags[];

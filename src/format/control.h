@@ -24,6 +24,8 @@ enum function_flags {
     FUNCTION_ARGUMENT = 4, // the recording keeps its first argument
     FUNCTION_TRIGGER = 8,  // the upper byte indexes arena_config.trigger_ticks
     FUNCTION_COUNTED = 16, // the recording counts its entries, and does not time it
+    // In flags[0], which is no function's: the object has loaded, and the recorder is to patch it.
+    OBJECT_AWAITS_RECORDER = 128,
     FUNCTION_INDEX_SHIFT = 8,
 };
 

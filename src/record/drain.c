@@ -75,6 +75,10 @@ static bool read_notices(struct recorder *recorder)
                 tracee_place_all(&recorder->collector, tracee, buffer);
             arena_give_back(view, tracee->row, index);
             any = true;
+        } else if (tracee && buffer->kind == BUFFER_LOADED) {
+            late_objects_take(recorder, tracee, buffer);
+            arena_give_back(view, tracee->row, index);
+            any = true;
         }
     }
     return any;

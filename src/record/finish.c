@@ -120,6 +120,7 @@ bool recorder_finish(struct recorder *recorder, struct buffer_list *buffers, uin
     collector->losses.skipped_functions = recorder->request->choice.skipped_functions;
     collector_write_losses(collector);
     report_faults(recorder);
+    late_objects_write(&recorder->late, collector);
     report_limits(recorder);
     calibrate(recorder);
     timebase_update(&recorder->timebase);

@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/epoll.h>
 #include <sys/resource.h>
 #include <sys/utsname.h>
 #include <sys/wait.h>
@@ -21,8 +22,10 @@ enum {
     MS = 1000000,
     SHORTEST_SLEEP = MS / 2,
     LONGEST_SLEEP = 8 * MS,
+    UNOBSERVED_SLEEP = 2 * MS,
+    LEAVING_TIME = 100 * MS, // for which the sites stay on, so that a probe can unmap the arena
     CENSUS_INTERVAL = 100 * MS,
-    CENSUS_SHARE = 100, // the census takes at most this fraction of the time
+    CENSUS_SHARE = 400, // the census takes at most this fraction of the time
     FLUSH_INTERVAL = 1000 * MS,
     // A process is between arenas while it execs, so a program's remaining children get this long
     // to show up. It is also how long they can linger without being called daemons.
@@ -207,9 +210,10 @@ static void follow(struct recorder *recorder)
         }
         if (!goes_on(recorder, &schedule, now))
             return;
-        // A child's end is a signal, but another process's has to be looked for.
-        bool eager = busy || recorder->collector.live_tracees > 1;
-        sleep = eager ? SHORTEST_SLEEP : MIN(2 * sleep, (uint64_t)LONGEST_SLEEP);
+        // Without the kernel's records, another process's end has the time at which we notice it.
+        bool unobserved = !recorder->rings && recorder->collector.live_tracees > 1;
+        uint64_t longest = unobserved ? UNOBSERVED_SLEEP : LONGEST_SLEEP;
+        sleep = busy ? SHORTEST_SLEEP : MIN(2 * sleep, longest);
         uint64_t until_budget = schedule.budget - MIN(schedule.budget, monotonic_ns());
         if (!recorder->backlog)
             host_sleep(&recorder->host, bell,
@@ -249,6 +253,28 @@ static void stop_handing_over(struct recorder *recorder)
     recorder->handover = -1;
 }
 
+typedef void leaving_step(const struct host *host, pid_t pid, uint64_t control_at);
+
+static void for_each_process(struct recorder *recorder, leaving_step *step)
+{
+    if (recorder->control_at)
+        step(&recorder->host, recorder->request->pid, recorder->control_at);
+    EACH_TRACEE (tracee, &recorder->collector)
+        if (tracee->pid && tracee->pid != recorder->request->pid)
+            step(&recorder->host, tracee->pid, tracee->facts.control);
+}
+
+// Only a process can unmap its share of the arena, and only a probe makes it do so.
+static void detach(struct recorder *recorder)
+{
+    for_each_process(recorder, attach_dismiss);
+    uint64_t deadline = monotonic_ns() + LEAVING_TIME;
+    while (recorder->collector.live_tracees && host_in_use(&recorder->host) &&
+           monotonic_ns() < deadline)
+        usleep(SHORTEST_SLEEP / 1000);
+    for_each_process(recorder, attach_leave);
+}
+
 static bool conclude(struct recorder *recorder, struct error *err)
 {
     const struct record_request *request = recorder->request;
@@ -266,11 +292,7 @@ static bool conclude(struct recorder *recorder, struct error *err)
         trace_writer_missing(recorder->collector.writer, "all calls", "%s", why);
         error_set(&recorder->failure, ERR_IO, "process %d was not recorded: %s", request->pid, why);
     }
-    if (recorder->control_at)
-        attach_leave(&recorder->host, request->pid, recorder->control_at);
-    EACH_TRACEE (tracee, &recorder->collector)
-        if (tracee->pid)
-            attach_leave(&recorder->host, tracee->pid, tracee->facts.control);
+    detach(recorder);
     host_close(&recorder->host);
 
     bool written = recorder_finish(recorder, &buffers, now, err);
@@ -396,6 +418,7 @@ bool record_run(struct record_request *request, struct record_result *result, st
                                 .output = -1,
                                 .listeners = {-1, -1},
                                 .handover = -1,
+                                .ends = epoll_create1(EPOLL_CLOEXEC),
                                 .pid_namespace = proc_stat(getpid(), "ns/pid").st_ino};
     recorder.patcher =
         (struct patcher){.choice = &request->choice, .catalog = &recorder.collector.catalog};
@@ -406,6 +429,8 @@ bool record_run(struct record_request *request, struct record_result *result, st
     foreign_free(&recorder.foreign);
     account_free(&recorder.account);
     triggers_free(&recorder.triggers);
+    late_objects_free(&recorder.late);
+    close_fd(&recorder.ends);
     sampler_free(&recorder.sampler);
     rings_close(&recorder.rings);
     waits_free(&recorder.waits);

@@ -7,6 +7,7 @@
 #include "record/control/foreign.h"
 #include "record/control/patcher.h"
 #include "record/kernel/sampler.h"
+#include "record/late_objects.h"
 #include "record/record.h"
 #include "record/triggers.h"
 
@@ -25,6 +26,8 @@ struct recorder {
     struct account account;
     struct triggers triggers;
     struct budget budget;
+    struct late_objects late;
+    int ends; // an epoll set of the tracees' pidfds
     struct patcher patcher;
     int output;
     int listeners[2];

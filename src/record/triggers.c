@@ -141,7 +141,6 @@ bool triggers_take(struct triggers *triggers, struct collector *collector, struc
 void triggers_surrender(struct triggers *triggers, const struct tracee *tracee,
                         struct buffer_list *buffers, struct wait_list *waits)
 {
-    triggers->fired += tracee->facts.triggers_fired;
     EACH_CAPTURE(capture, triggers)
     {
         if (capture->tracee != tracee)

@@ -21,7 +21,6 @@ struct incident {
 
 struct triggers {
     size_t keep;
-    uint64_t fired;                    // in tracees that have been written
     VECTOR(struct incident) incidents; // slowest first
 };
 

@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/epoll.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -30,6 +31,11 @@ static void identify(const struct recorder *recorder, struct tracee *tracee)
     }
     if (tracee->pid)
         tracee->pidfd = (int)syscall(SYS_pidfd_open, tracee->pid, 0);
+    struct epoll_event end = {EPOLLIN | EPOLLONESHOT, {.u32 = tracee->row}};
+    if (tracee->pidfd >= 0 && epoll_ctl(recorder->ends, EPOLL_CTL_ADD, tracee->pidfd, &end) != 0) {
+        close(tracee->pidfd);
+        tracee->pidfd = -1;
+    }
 }
 
 static void find_life(struct recorder *recorder, struct tracee *tracee)
@@ -115,7 +121,9 @@ static void reap_children(struct recorder *recorder)
     }
 }
 
-static bool has_gone(const struct recorder *recorder, const struct tracee *tracee)
+// `suspected` if its pidfd has fired. That of an earlier tracee in its row may have, if a snapshot
+// still holds it open.
+static bool has_gone(const struct recorder *recorder, const struct tracee *tracee, bool suspected)
 {
     if (tracee->wait_status != -1 || (tracee->in_container && !tracee->pid) ||
         replaced_at(recorder, tracee))
@@ -126,7 +134,7 @@ static bool has_gone(const struct recorder *recorder, const struct tracee *trace
     if (tracee->pidfd < 0)
         return kill(tracee->pid, 0) != 0 && errno == ESRCH;
     struct pollfd watch = {tracee->pidfd, POLLIN, 0};
-    return poll(&watch, 1, 0) > 0;
+    return suspected && poll(&watch, 1, 0) > 0;
 }
 
 // The kernel's records have the moment, which we may have noticed much later.
@@ -152,8 +160,13 @@ static void end_gone(struct recorder *recorder, struct tracee *tracee)
 void recorder_notice_ends(struct recorder *recorder)
 {
     reap_children(recorder);
+    for (struct epoll_event end; epoll_wait(recorder->ends, &end, 1, 0) > 0;) {
+        struct tracee *tracee = collector_tracee(&recorder->collector, end.data.u32);
+        if (tracee && has_gone(recorder, tracee, true))
+            end_gone(recorder, tracee);
+    }
     EACH_TRACEE (tracee, &recorder->collector)
-        if (has_gone(recorder, tracee))
+        if (has_gone(recorder, tracee, false))
             end_gone(recorder, tracee);
 }
 

@@ -38,6 +38,9 @@ struct trace_losses {
     uint64_t overwritten_events; // aged out of the flight recorder
     uint64_t filtered_calls;     // left out by --depth or --min-time
     uint64_t skipped_functions;  // left unpatched by --only or --skip
+    uint64_t triggers_fired;     // --keep chose among these
+    // The times that the program's threads waited for the recorder.
+    uint64_t stalls, stall_ns, longest_stall_ns;
 };
 
 // Something that should be in a recording and is not, although no option left it out. Together

@@ -23,7 +23,7 @@ static void every_field_survives(void **state)
     trace_writer_mute(writer, &(struct trace_mute){1, 0, 1400});
     trace_writer_trigger(writer, &(struct trace_trigger){1, 0, 1400, 1600});
     trace_writer_note(writer, "100% noted");
-    const struct trace_losses losses = {1, 2, 3, UINT64_MAX};
+    const struct trace_losses losses = {1, 2, 3, UINT64_MAX, 4, 5, 7, 6};
     trace_writer_losses(writer, &losses);
     const struct trace_calibration calibration = {2, {{1.5, 2.5, 3.5}, {60, 0.25, -1}}};
     trace_writer_calibration(writer, &calibration);

@@ -28,7 +28,7 @@ static void write_tables(struct trace_writer *writer)
     trace_writer_add_thread(writer, &(struct trace_thread){0, 101, "worker", START, START + 900});
     trace_writer_mute(writer, &(struct trace_mute){LEAF, 0, START + 30000});
     trace_writer_trigger(writer, &(struct trace_trigger){WORK, 0, START + 100, START + 1100});
-    trace_writer_losses(writer, &(struct trace_losses){2, 4, 6, 8});
+    trace_writer_losses(writer, &(struct trace_losses){2, 4, 6, .skipped_functions = 8});
     trace_writer_calibration(writer, &(struct trace_calibration){2, {{10, 4, 6}, {80, 1, 2}}});
 }
 

@@ -113,6 +113,10 @@ static void add_header(struct merge *merge, const struct trace *trace)
     accumulate(&merge->losses.lost_events, trace->losses.lost_events);
     accumulate(&merge->losses.overwritten_events, trace->losses.overwritten_events);
     accumulate(&merge->losses.filtered_calls, trace->losses.filtered_calls);
+    accumulate(&merge->losses.stalls, trace->losses.stalls);
+    accumulate(&merge->losses.stall_ns, trace->losses.stall_ns);
+    merge->losses.longest_stall_ns =
+        MAX(merge->losses.longest_stall_ns, trace->losses.longest_stall_ns);
     merge->losses.skipped_functions =
         MAX(merge->losses.skipped_functions, trace->losses.skipped_functions);
     for (size_t i = 0; i < trace->warning_count; i++)

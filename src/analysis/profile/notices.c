@@ -1,6 +1,7 @@
 #include "analysis/profile/notices.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "analysis/walk/lookup.h"
 #include "base/map.h"
@@ -81,12 +82,31 @@ static void add_sampling(struct notices *notices, const struct profile *profile)
                                        format_duration(profile->outside_waiting).text));
 }
 
+static void add_stalls(struct notices *notices, const struct trace_losses *losses)
+{
+    if (losses->stalls == 1)
+        vector_push(notices, xasprintf("The program waited for the recorder once, for %s.",
+                                       format_duration(losses->stall_ns).text));
+    else if (losses->stalls)
+        vector_push(notices,
+                    xasprintf("The program waited for the recorder %s times, for %s in all and %s "
+                              "at most.",
+                              format_count(losses->stalls).text,
+                              format_duration(losses->stall_ns).text,
+                              format_duration(losses->longest_stall_ns).text));
+}
+
 struct notices notices_collect(const struct trace *trace, const struct profile *profile)
 {
     struct notices notices = {0};
     const struct trace_losses *losses = &trace->losses;
     add_loss(&notices, losses->lost_events, "event",
-             "lost, so counts are too low. A larger --memory keeps more.");
+             trace->mode == MODE_TRACE && !trace->from_image &&
+                     !strstr(trace->options, "--lossless")
+                 ? "lost, so counts are too low. A larger --memory keeps more, and with -p, "
+                   "--lossless makes the program wait instead."
+                 : "lost, so counts are too low. A larger --memory keeps more.");
+    add_stalls(&notices, losses);
     add_loss(&notices, losses->overwritten_events, "event",
              "overwritten: the flight recorder keeps the latest calls.");
     add_loss(&notices, losses->filtered_calls, "call",
@@ -161,6 +181,10 @@ void notices_json(struct json *json, const struct trace *trace, const struct pro
     json_uint(json, "overwritten_events", trace->losses.overwritten_events);
     json_uint(json, "filtered_calls", trace->losses.filtered_calls);
     json_uint(json, "skipped_functions", trace->losses.skipped_functions);
+    json_uint(json, "triggers_fired", trace->losses.triggers_fired);
+    json_uint(json, "recorder_waits", trace->losses.stalls);
+    json_uint(json, "recorder_wait_ns", trace->losses.stall_ns);
+    json_uint(json, "longest_recorder_wait_ns", trace->losses.longest_stall_ns);
     json_string(json, "record_options", trace->options);
     json_begin_array(json, "muted_functions");
     for (size_t i = 0; i < trace->mute_count; i++) {

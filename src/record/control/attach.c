@@ -58,7 +58,7 @@ static bool switch_off(void *unused, struct control_object *object, uint16_t *fl
     if (!object->token)
         return false;
     object->token = 0;
-    for (size_t id = 1; id <= object->site_count; id++)
+    for (size_t id = 0; id <= object->site_count; id++)
         flags[id] &= FUNCTION_XRAY;
     return true;
 }
@@ -106,12 +106,28 @@ int attach_refusal(pid_t pid, uint64_t control_at)
                : 0;
 }
 
+// Fails if another recorder, or the program itself, has begun a recording since ours.
+static bool lock_if_ours(struct remote *remote, const struct host *host, pid_t pid,
+                         uint64_t control_at)
+{
+    struct error ignored;
+    return remote_open(remote, pid, &ignored) && remote_peek(remote, control_at) &&
+           remote->control.nonce == host->nonce && remote_lock(remote, control_at, &ignored) &&
+           remote->control.owner != OWNER_PROGRAM;
+}
+
+void attach_dismiss(const struct host *host, pid_t pid, uint64_t control_at)
+{
+    struct error ignored;
+    SCOPED(remote_close) struct remote remote = REMOTE_CLOSED;
+    if (lock_if_ours(&remote, host, pid, control_at))
+        remote_request(&remote, "", host->nonce, NULL, NULL, &ignored);
+}
+
 void attach_leave(const struct host *host, pid_t pid, uint64_t control_at)
 {
     struct error ignored;
     SCOPED(remote_close) struct remote remote = REMOTE_CLOSED;
-    if (remote_open(&remote, pid, &ignored) && remote_peek(&remote, control_at) &&
-        remote.control.nonce == host->nonce && remote_lock(&remote, control_at, &ignored) &&
-        remote.control.owner == OWNER_RECORDER)
+    if (lock_if_ours(&remote, host, pid, control_at))
         remote_request(&remote, "", 0, switch_off, NULL, &ignored);
 }

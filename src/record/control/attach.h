@@ -14,3 +14,5 @@ int attach_refusal(pid_t pid, uint64_t control_at);
 // Leaves the sleds dormant, if the process is still ours. One that we cannot reach does the same by
 // itself, when it finds the arena closed.
 void attach_leave(const struct host *host, pid_t pid, uint64_t control_at);
+// May come before that. The process leaves the arena at its next probe, and its sites stay on.
+void attach_dismiss(const struct host *host, pid_t pid, uint64_t control_at);

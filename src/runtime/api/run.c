@@ -49,7 +49,8 @@ void run_drain(struct run *run)
     if (!session->row->queued)
         return;
     open_output(run);
-    uint32_t used = image_add_notes(&run->output, session, notes_size(session)) ? buffers_used(session) : 0;
+    uint32_t used =
+        image_add_notes(&run->output, session, notes_size(session)) ? buffers_used(session) : 0;
     for (uint32_t index = 0; index < used && session->row->queued; index++) {
         if (buffer_state(session, index) != SLOT_FULL)
             continue;

@@ -51,6 +51,9 @@ static int start(const char *options, const char *source, bool strict)
     take_stock();
     if (control.owner != OWNER_NONE)
         return control.owner == OWNER_PROGRAM ? FLUORO_ALREADY_STARTED : FLUORO_UNDER_RECORDER;
+    if (process.left_at) // a recorder may have died as it left
+        recording_withdraw();
+    process.left_at = 0;
     struct session *held = interrupted ? page.retired : NULL;
     add_users(held, 1);
     int status = run_start(options, source, strict);

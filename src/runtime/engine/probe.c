@@ -178,6 +178,8 @@ static COLD void count_threadless(void)
 void probe_submit(struct probe *probe)
 {
     struct thread *thread = current_thread;
+    if (unlikely(process.left_at))
+        recording_check_left();
     if (unlikely(!thread)) {
         if (idle())
             return;

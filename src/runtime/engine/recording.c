@@ -1,6 +1,7 @@
 #include "runtime/engine/recording.h"
 
 #include <linux/membarrier.h>
+#include <time.h>
 
 #include "runtime/api/api.h"
 #include "runtime/engine/arena/pool.h"
@@ -11,6 +12,8 @@
 #include "runtime/os/clock.h"
 #include "runtime/os/text.h"
 
+enum { PROBES_PER_CHECK = 4096 };
+
 void recording_withdraw(void)
 {
     // Sleds that stay on find no session, and return.
@@ -18,7 +21,7 @@ void recording_withdraw(void)
     control.owner = OWNER_NONE;
     EACH_OBJECT (object) {
         object->shared.token = 0;
-        for (size_t id = 1; id <= object->shared.site_count; id++)
+        for (size_t id = 0; id <= object->shared.site_count; id++)
             object_flags(object)[id] &= FUNCTION_XRAY;
         if (object->shared.loaded && safe)
             object_patch(object, NULL);
@@ -51,6 +54,40 @@ static struct arena_object describe(const struct object *object, uint64_t token)
     return (struct arena_object){token, object->shared.base, (uint32_t)object->shared.site_count};
 }
 
+// NULL if there is no buffer. `flag_count` flags fit after it.
+static struct arena_question *describe_in_full(struct session *session, const struct object *object,
+                                               uint64_t token, enum buffer_kind kind,
+                                               size_t flag_count, uint32_t *index)
+{
+    struct arena_buffer *buffer =
+        take_for_notice(session, kind, sizeof(struct arena_question) + 2 * flag_count, index);
+    if (!buffer)
+        return NULL;
+    struct arena_question *question = (struct arena_question *)(buffer + 1);
+    question->object = describe(object, token);
+    question->address = control_object_origin(&object->shared);
+    question->inode = object->inode;
+    question->path[0] = '\0';
+    text_append(question->path, sizeof question->path, object->path);
+    return question;
+}
+
+// Tells the recorder of an object, and does not wait.
+static bool announce(struct session *session, const struct object *object, uint64_t token)
+{
+    uint32_t index;
+    struct arena_question *question =
+        describe_in_full(session, object, token, BUFFER_LOADED, 0, &index);
+    if (!question) {
+        atomic_fetch_or(&session->view.header->faults, FAULT_MEMORY);
+        return false;
+    }
+    question->flag_count = object_flags(object)[0] & OBJECT_AWAITS_RECORDER;
+    arena_buffer(&session->view, index)->started = clock_read(session->config.clock);
+    pool_hand_in(session, index);
+    return true;
+}
+
 // Tells the recorder which of the objects that it knows this process has, and under which ids.
 static void list_objects(struct session *session)
 {
@@ -60,6 +97,8 @@ static void list_objects(struct session *session)
     EACH_OBJECT (object) {
         if (!object->shared.token)
             continue;
+        if (object->shared.loaded && object_flags(object)[0] & OBJECT_AWAITS_RECORDER)
+            announce(session, object, object->shared.token);
         if (!buffer) {
             buffer =
                 take_for_notice(session, BUFFER_OBJECTS, ARENA_MIN_BUFFER - sizeof *buffer, &index);
@@ -115,6 +154,14 @@ void recording_start(void)
     tried = true;
 }
 
+// By a system call, since the program may have forbidden itself to read the counter.
+static uint64_t seconds_now(void)
+{
+    struct timespec now = {0};
+    sys(SYS_clock_gettime, CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec + 1;
+}
+
 bool recording_take_request(void)
 {
     if (control.request == process.request_taken)
@@ -128,7 +175,21 @@ bool recording_take_request(void)
     control.join_error = control.path[0] ? join(control.path, control.nonce) : 0;
     if (control.join_error)
         recording_withdraw();
+    process.left_at = control.path[0] ? 0 : seconds_now();
     return true;
+}
+
+COLD void recording_check_left(void)
+{
+    static __thread __attribute__((tls_model("initial-exec"))) uint32_t probes;
+    if (probes++ % PROBES_PER_CHECK || seconds_now() <= process.left_at + 1)
+        return;
+    HOLD_LOCK();
+    sessions_notice_fork();
+    HOLD_PATCHING();
+    if (process.left_at && control.owner == OWNER_NONE)
+        recording_withdraw();
+    process.left_at = 0;
 }
 
 // A conversation with the recorder about one object.
@@ -156,16 +217,14 @@ static bool ask(struct enquiry *enquiry)
                  2;
     size_t left = object->shared.site_count - enquiry->answered;
     enquiry->count = (uint32_t)(session->config.selective ? MIN(left, fit) : left);
-    size_t size = sizeof(struct arena_question) + 2 * MIN(left, fit);
-    if (session->stopped || !take_for_notice(session, BUFFER_QUESTION, size, &enquiry->index))
+    struct arena_question *question =
+        session->stopped ? NULL
+                         : describe_in_full(session, object, enquiry->token, BUFFER_QUESTION,
+                                            MIN(left, fit), &enquiry->index);
+    if (!question)
         return false;
-    struct arena_question *question = question_of(enquiry);
-    question->object = describe(object, enquiry->token);
-    question->address = control_object_origin(&object->shared);
     question->flags_from = enquiry->answered;
     question->flag_count = session->config.selective ? enquiry->count : 0;
-    question->path[0] = '\0';
-    text_append(question->path, sizeof question->path, object->path);
     arena_slot(&session->view, enquiry->index)->owner = slot_owner(session->row_index, SLOT_ASKED);
     arena_post(session->view.header);
     return true;
@@ -202,13 +261,41 @@ static bool await_answer(struct enquiry *enquiry, struct recorder_wait *wait)
     return true;
 }
 
-// Fills in the enquiry's session if there is a recording, and keeps that mapped.
+// A process that was attached to waits for nothing. It patches the object itself if it knows what
+// to trace and may write to its code; otherwise the recorder does, a moment later.
+static void add_without_waiting(struct session *session, struct object *object)
+{
+    HOLD_PATCHING();
+    uint16_t *flags = object_flags(object);
+    uint64_t known = object->shared.token;
+    uint64_t token = known ? known : atomic_fetch_add(&session->view.header->serial, 1) + 1;
+    if ((!known && session->config.selective) || !patching_is_safe())
+        flags[0] |= OBJECT_AWAITS_RECORDER;
+    bool awaits = flags[0] & OBJECT_AWAITS_RECORDER;
+    if ((!known || awaits) && !announce(session, object, token))
+        return;
+    object->shared.token = token;
+    if (awaits) {
+        wait_ring_bell(session);
+        return;
+    }
+    for (size_t id = 1; !known && id <= object->shared.site_count; id++)
+        flags[id] |= FUNCTION_RECORDED;
+    atomic_fetch_or(&session->view.header->faults, object_patch(object, NULL));
+}
+
+// Fills in the enquiry's session if there is a recorder to wait for, and keeps that mapped.
 static bool open_enquiry(struct enquiry *enquiry)
 {
     HOLD_LOCK();
+    HOLD_PATCHING();
     recording_take_request();
     struct session *session = enquiry->session = session_find(FUNCTION_RECORDED);
-    if (!session)
+    if (session && session_orphaned(session))
+        orphaned(session);
+    else if (session && !session->config.launched)
+        add_without_waiting(session, enquiry->object);
+    if (!session || session->stopped || !session->config.launched)
         return false;
     session->users++;
     if (enquiry->object->shared.token)

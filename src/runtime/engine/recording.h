@@ -10,6 +10,9 @@ void recording_start(void);
 void recording_add_object(struct object *object);
 // Lock held. Acts on control.request, and returns whether there was a new one.
 bool recording_take_request(void);
+// For a probe that runs after the process was asked to leave. A recorder that has not switched the
+// sites off a second later is dead or stopped, so the process does. Lock free.
+void recording_check_left(void);
 // Both locks held. Switches off what was on for a recording's sake.
 void recording_withdraw(void);
 // Notes the time and the threads' names as the process exits.

@@ -36,8 +36,9 @@ struct process {
     char **arguments, **environment;
     bool secure; // set-uid or the like: the environment is not to be trusted
     uintptr_t main_stack_low, main_stack_high;
-    uint32_t generation;    // the upper half of the gate
-    uint64_t request_taken; // the last control.request that was acted on
+    uint32_t generation;      // the upper half of the gate
+    uint64_t request_taken;   // the last control.request that was acted on
+    _Atomic uint64_t left_at; // its second, if it was to leave and sites may still be on; or 0
     // A recording and an XRay log can run side by side. Each thread has a tracer for either.
     struct session *_Atomic sessions[MAX_SESSIONS];
     uint32_t clock;           // that of the latest session

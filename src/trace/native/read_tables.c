@@ -33,7 +33,7 @@ void state_decode(struct native *native, struct cursor *cursor)
     enum trace_mode mode = (enum trace_mode)cursor_bounded(cursor, MODE_FLIGHT);
     uint64_t flags = cursor_varint(cursor);
     uint64_t ticks_per_second = cursor_varint(cursor), duration = cursor_varint(cursor);
-    struct trace_losses losses;
+    struct trace_losses losses = {0};
     losses.lost_events = cursor_varint(cursor);
     losses.overwritten_events = cursor_varint(cursor);
     losses.filtered_calls = cursor_varint(cursor);
@@ -47,6 +47,12 @@ void state_decode(struct native *native, struct cursor *cursor)
         calibration.points[i].measured_ns = get_cost(cursor);
         calibration.points[i].inside_ns = get_cost(cursor);
         calibration.points[i].outside_ns = get_cost(cursor);
+    }
+    if (cursor_left(cursor)) {
+        losses.triggers_fired = cursor_varint(cursor);
+        losses.stalls = cursor_varint(cursor);
+        losses.stall_ns = cursor_varint(cursor);
+        losses.longest_stall_ns = cursor_varint(cursor);
     }
     if (cursor->failed)
         return;

@@ -246,4 +246,8 @@ void state_encode(const struct trace_writer *writer, struct bytes *out)
         put_double(out, calibration->points[i].inside_ns);
         put_double(out, calibration->points[i].outside_ns);
     }
+    bytes_varint(out, losses->triggers_fired);
+    bytes_varint(out, losses->stalls);
+    bytes_varint(out, losses->stall_ns);
+    bytes_varint(out, losses->longest_stall_ns);
 }
