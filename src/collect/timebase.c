@@ -9,11 +9,20 @@
 // Long enough to bin durations and apply thresholds. The file gets the final figure.
 enum { FIRST_ESTIMATE_NS = 250000 };
 
+static uint64_t clock_shift;
+
+__attribute__((constructor)) static void learn_clock_shift(void)
+{
+    char text[128];
+    if (proc_read(text, sizeof text, CLOCK_SHIFTS))
+        clock_shift = clock_shift_listed(text);
+}
+
 uint64_t monotonic_ns(void)
 {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec;
+    return (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec - clock_shift;
 }
 
 static bool counter_usable(void)
@@ -24,9 +33,9 @@ static bool counter_usable(void)
            proc_read(sources, sizeof sources, "%s", CLOCK_SOURCES) && counter_listed(sources);
 }
 
-void timebase_start(struct timebase *base, bool native)
+void timebase_start(struct timebase *base, bool may_use_counter)
 {
-    if (!native || !counter_usable()) {
+    if (!may_use_counter || !counter_usable()) {
         uint64_t now = monotonic_ns();
         *base = (struct timebase){ARENA_CLOCK_MONOTONIC, NS_PER_SECOND, {now, now}, {now, now}};
         return;

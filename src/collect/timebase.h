@@ -11,10 +11,11 @@ struct timebase {
     struct counter_reading first, latest;
 };
 
+// As it reads outside any time namespace.
 uint64_t monotonic_ns(void);
 
-// `native`: the program reads the same counter as we do.
-void timebase_start(struct timebase *base, bool native);
+// An emulated program has another counter than ours, and one that is only counted needs none.
+void timebase_start(struct timebase *base, bool may_use_counter);
 // Compares the clocks again, which refines the frequency.
 void timebase_update(struct timebase *base);
 const char *timebase_name(enum arena_clock clock);

@@ -45,6 +45,26 @@ static inline bool counter_listed(const char *sources)
     return false;
 }
 
+// A time namespace shifts CLOCK_MONOTONIC, but not the times in the kernel's records. Both sides
+// take the shift off, so that all of them agree. The file shows the shift of the namespace that
+// children get, which is a process's own unless it has just made a new one.
+#define CLOCK_SHIFTS "/proc/self/timens_offsets"
+
+// Reads its first line: "monotonic SECONDS NANOSECONDS", with the seconds perhaps negative.
+static inline uint64_t clock_shift_listed(const char *text)
+{
+    uint64_t parts[2] = {0, 0};
+    bool negative = false;
+    for (size_t part = 0; *text && *text != '\n' && part < 2; text++) {
+        negative |= *text == '-';
+        if (*text >= '0' && *text <= '9') {
+            parts[part] = parts[part] * 10 + (uint64_t)(*text - '0');
+            part += text[1] <= ' ';
+        }
+    }
+    return (negative ? -parts[0] : parts[0]) * NS_PER_SECOND + parts[1];
+}
+
 // The counter and a system clock at one instant.
 struct counter_reading {
     uint64_t ticks, ns;

@@ -31,9 +31,11 @@
     OPTIONAL(munlock, 0)                                                                        \
     NEEDED(munmap, 0)                                                                           \
     NEEDED(newfstatat, AT_FDCWD)                                                                \
+    NEEDED(newfstatat, -1, 0, 0, AT_EMPTY_PATH)                                                 \
     NEEDED(openat, AT_FDCWD, 0, O_RDWR | O_CLOEXEC)                                             \
     OPTIONAL(openat, AT_FDCWD, 0, O_RDONLY | O_CLOEXEC)                                         \
     OPTIONAL(prctl, PR_GET_NAME)                                                                \
+    OPTIONAL(prctl, PR_GET_SECCOMP)                                                             \
     OPTIONAL(prctl, PR_GET_TSC)                                                                 \
     NEEDED(pread64, -1)                                                                         \
     OPTIONAL(prlimit64, 0, RLIMIT_AS)                                                           \

@@ -39,7 +39,8 @@ _Static_assert((int)MODE_PROFILE == ARENA_PROFILE && (int)MODE_COUNT == ARENA_CO
 static bool open_arena(struct recorder *recorder, struct error *err)
 {
     struct record_request *request = recorder->request;
-    timebase_start(&recorder->timebase, !recorder->foreign.architecture);
+    timebase_start(&recorder->timebase,
+                   !recorder->foreign.architecture && request->mode != MODE_COUNT);
     struct arena_config config = {
         .mode = request->mode,
         .clock = recorder->timebase.clock,

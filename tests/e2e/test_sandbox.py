@@ -1,11 +1,14 @@
 """A process under seccomp is recorded if its filter allows that, and is otherwise left alone."""
 
+import platform
 import re
 
 import pytest
 from confinement import as_root, attach, has_calls, refusal, unharmed
 from harness import FLUORO, ROOT, Project
 from live import expect_line, go_on, recording, until
+
+x86_64_only = pytest.mark.skipif(platform.machine() != "x86_64", reason="PR_SET_TSC is x86's")
 
 
 @pytest.fixture(scope="module")
@@ -61,6 +64,42 @@ def test_a_refusal_names_what_to_allow(project, confined, numbers):
     with unharmed(project, confined, "refuse", numbers["mremap"]) as program:
         assert refusal(project, program.pid).endswith("Allow mremap\n")
     assert not list(project.folder.iterdir())
+
+
+@as_root
+def test_a_sleep_outlives_the_reading_of_its_filter(project, confined, numbers):
+    calls = [name for name in [*documented(), "poll", "ppoll"] if name in numbers]
+    with unharmed(project, confined, "poll", *allowing(numbers, calls)) as program:
+        attach(project, program.pid)
+
+
+@as_root
+@pytest.mark.parametrize("attached", [True, False])
+def test_the_recorder_dies_under_a_filter_against_writable_code(project, confined, attached):
+    if attached:
+        with unharmed(project, confined, "nowx") as program:
+            attach(project, program.pid)
+            with recording(project, "-p", program.pid, "--mode", "trace") as recorder:
+                expect_line(recorder.stderr, "attached")
+                until(lambda: has_calls(project, recorder.pid))
+                recorder.kill()
+        return
+    with recording(project, "--mode", "trace", confined, "nowx") as recorder:
+        expect_line(recorder.stdout, "up")
+        recorder.kill()
+        recorder.wait(60)
+        go_on(recorder)
+        assert recorder.stdout.read() == "done\n"
+
+
+@x86_64_only
+def test_count_needs_no_counter(project, confined):
+    project.record("--mode", "count", confined, "tsc", input="\n")
+    assert project.functions()["work_once"]["calls"] == 4
+    project.run(confined, "tsc", input="\n", env={"FLUORO_OPTIONS": "mode=count"})
+    with unharmed(project, confined, "tsc") as program:
+        attach(project, program.pid, "--mode", "count")
+        assert "only --mode count" in refusal(project, program.pid)
 
 
 @as_root

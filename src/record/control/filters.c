@@ -15,6 +15,7 @@
 #include "collect/proc.h"
 
 enum { TRANSFER_TRIES = 500, TRANSFER_POLL_US = 2000 };
+enum { RESTART_UNLESS_HANDLER_RUNS = 514 }; // the kernel's ERESTARTNOHAND
 
 // What /proc shows of the system call in which a thread sleeps.
 struct sleeping_call {
@@ -49,7 +50,6 @@ static void restart_if_interrupted(pid_t tid, const struct sleeping_call *call)
         return;
 #ifdef __x86_64__
     (void)call;
-    enum { RESTART_UNLESS_HANDLER_RUNS = 514 }; // the kernel's ERESTARTNOHAND
     if ((long)registers.orig_rax < 0 || (long)registers.rax != -EINTR)
         return;
     registers.rax = (unsigned long)-RESTART_UNLESS_HANDLER_RUNS;
@@ -61,6 +61,39 @@ static void restart_if_interrupted(pid_t tid, const struct sleeping_call *call)
     registers.pc -= sizeof(uint32_t);
 #endif
     ptrace(PTRACE_SETREGSET, tid, NT_PRSTATUS, &room);
+}
+
+// The kernel goes on with an interrupted sleep through restart_syscall, which a program that is
+// never stopped has no reason to allow. This has it make the original call again instead, so a
+// timeout starts afresh. Returns a signal that the thread took meanwhile, or 0.
+static int avoid_restart_syscall(pid_t tid, const struct sleeping_call *call,
+                                 const struct filters *filters, filters_test *allows_restart)
+{
+    struct user_regs_struct registers;
+    struct iovec room = {&registers, sizeof registers};
+    if (ptrace(PTRACE_GETREGSET, tid, NT_PRSTATUS, &room) != 0)
+        return 0;
+#ifdef __x86_64__
+    (void)call;
+    enum { RESTART_THROUGH_BLOCK = 516 }; // the kernel's ERESTART_RESTARTBLOCK
+    if ((long)registers.orig_rax < 0 || (long)registers.rax != -RESTART_THROUGH_BLOCK ||
+        allows_restart(filters))
+        return 0;
+    registers.rax = (unsigned long)-RESTART_UNLESS_HANDLER_RUNS;
+#else
+    // The kernel changes the number only after this stop, and asks the filter only after the next.
+    int number = (int)registers.regs[8], status;
+    if (call->number < 0 || registers.pc + sizeof(uint32_t) != call->resumes_at ||
+        allows_restart(filters) || ptrace(PTRACE_SYSCALL, tid, NULL, NULL) != 0 ||
+        waitpid(tid, &status, __WALL) != tid || !WIFSTOPPED(status))
+        return 0;
+    if (WSTOPSIG(status) != SIGTRAP)
+        return status >> 16 ? 0 : WSTOPSIG(status);
+    ptrace(PTRACE_SETREGSET, tid, NT_ARM_SYSTEM_CALL, &(struct iovec){&number, sizeof number});
+    registers.pc += sizeof(uint32_t);
+#endif
+    ptrace(PTRACE_SETREGSET, tid, NT_PRSTATUS, &room);
+    return 0;
 }
 
 // Returns the errno of a failure, or 0.
@@ -87,7 +120,8 @@ static bool may_read_filters(struct error *err)
            error_set(err, ERR_IO, "that takes root");
 }
 
-bool filters_read(pid_t tid, struct filters *filters, struct error *err)
+bool filters_read(pid_t tid, struct filters *filters, filters_test *allows_restart,
+                  struct error *err)
 {
     if (!may_read_filters(err))
         return false;
@@ -110,10 +144,12 @@ bool filters_read(pid_t tid, struct filters *filters, struct error *err)
     errno = copy_filters(tid, filters);
     bool copied = !errno || error_errno(err, "the kernel refuses");
     // A signal may have stopped the thread before we did. It gets that signal as we leave.
-    bool by_signal = status >> 16 == 0;
-    if (!by_signal && WSTOPSIG(status) == SIGTRAP)
+    int signal = status >> 16 ? 0 : WSTOPSIG(status);
+    if (!signal && WSTOPSIG(status) == SIGTRAP) {
+        signal = avoid_restart_syscall(tid, &call, filters, allows_restart);
         restart_if_interrupted(tid, &call);
-    ptrace(PTRACE_DETACH, tid, NULL, (long)(by_signal ? WSTOPSIG(status) : 0));
+    }
+    ptrace(PTRACE_DETACH, tid, NULL, (long)signal);
     return copied;
 }
 

@@ -48,13 +48,34 @@ static bool reached_kernel(long result)
     return result >= 0 || errno == EBADF || errno == EFAULT || errno == EINVAL;
 }
 
-static void try_in_child(const struct filters *filters, volatile struct trial *trial)
+// For a child of ours.
+static bool confine(const struct filters *filters)
 {
     prctl(PR_SET_DUMPABLE, 0); // dying must leave no core file
     prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
     for (size_t i = 0; i < filters->count; i++)
         if (prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filters->items[i]) != 0)
-            return;
+            return false;
+    return true;
+}
+
+// With nothing to restart, the call fails with EINTR.
+static bool allows_restart(const struct filters *filters)
+{
+    pid_t child = fork();
+    if (child == 0) {
+        bool allowed = confine(filters) && (syscall(SYS_restart_syscall) >= 0 || errno == EINTR);
+        syscall(SYS_exit_group, !allowed);
+        __builtin_trap();
+    }
+    int status;
+    return child > 0 && waitpid(child, &status, 0) == child && status == 0;
+}
+
+static void try_in_child(const struct filters *filters, volatile struct trial *trial)
+{
+    if (!confine(filters))
+        return;
     trial->confined = true;
     for (; trial->next < CALL_COUNT; trial->next++) {
         const struct system_call *call = &calls[trial->next];
@@ -143,7 +164,7 @@ static bool try_threads(pid_t pid, bool *forbidden, struct error *err)
             continue;
         }
         struct filters filters = {0};
-        if (filters_read(tid, &filters, err) && !filters_equal(&filters, &last))
+        if (filters_read(tid, &filters, allows_restart, err) && !filters_equal(&filters, &last))
             try_calls(&filters, forbidden, err);
         filters_free(&last);
         last = filters;

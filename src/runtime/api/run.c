@@ -153,8 +153,8 @@ static struct session *create_session(const struct api_options *options)
                                                    .forked = forked};
     static struct arena_config config; // too large for a small stack
     uint32_t buffer_size = arena_buffer_size(options->memory);
-    clock_choose(&config);
     config.mode = options->mode;
+    clock_choose(&config);
     config.max_depth = (uint32_t)options->depth;
     config.min_ticks = scale(options->min_time, config.ticks_per_second, NS_PER_SECOND);
     config.quota = shared_arena_buffers(options->memory, buffer_size);

@@ -15,6 +15,7 @@
 #include "runtime/engine/thread.h"
 #include "runtime/engine/trie.h"
 #include "runtime/os/clock.h"
+#include "runtime/os/handover.h"
 #include "runtime/os/heap.h"
 #include "runtime/os/text.h"
 
@@ -194,32 +195,49 @@ static bool is_alive(uint32_t recorder)
     return recorder && !(recorder & FUTEX_OWNER_DIED);
 }
 
-struct session *session_join(const char *path, uint64_t nonce, const struct session_traits *traits,
-                             int *error)
+// Returns a descriptor or -errno. The recorder may have gone, and the path may lead to anything, so
+// this looks before it opens.
+static long open_arena(const char *path)
+{
+    struct stat file = {0};
+    long error = sys(SYS_newfstatat, AT_FDCWD, path, &file, 0);
+    if (error || !S_ISREG(file.st_mode))
+        return error ? error : -ESTALE;
+    return sys(SYS_openat, AT_FDCWD, path, O_RDWR | O_CLOEXEC);
+}
+
+// Takes a result of open_arena(), and closes it.
+static struct session *join_file(long fd, uint64_t nonce, const struct session_traits *traits,
+                                 int *error)
 {
     static struct arena header; // too large for a small stack
     struct stat file = {0};
-    // The recorder may have gone, and the path may lead to anything: look before opening it.
-    long fd = sys(SYS_newfstatat, AT_FDCWD, path, &file, 0);
-    if (fd == 0)
-        fd = S_ISREG(file.st_mode) ? sys(SYS_openat, AT_FDCWD, path, O_RDWR | O_CLOEXEC) : -ESTALE;
-    if (fd < 0) {
-        *error = (int)-fd;
-        return NULL;
-    }
     struct session *session = NULL;
-    *error = ESTALE;
-    if (sys(SYS_pread64, fd, &header, sizeof header, 0) == sizeof header &&
+    *error = fd < 0 ? (int)-fd : ESTALE;
+    if (fd < 0)
+        return NULL;
+    if (sys(SYS_newfstatat, fd, "", &file, AT_EMPTY_PATH) == 0 &&
+        sys(SYS_pread64, fd, &header, sizeof header, 0) == sizeof header &&
         header_fits(&header, nonce, (uint64_t)file.st_size) && is_alive(header.recorder)) {
         // The mapping keeps this lock alive, in forked children too, so the recorder can tell when
         // the last traced process has gone.
         sys(SYS_flock, fd, LOCK_SH);
-        session = build(&header.config, header.layout, fd, traits, error);
+        *error = ENOTSUP;
+        if (clock_prepare(&header.config))
+            session = build(&header.config, header.layout, fd, traits, error);
     }
     sys(SYS_close, fd);
     if (session)
         session->recorder = header.recorder;
     return session;
+}
+
+struct session *session_join(const char *path, uint64_t nonce, const struct session_traits *traits,
+                             int *error)
+{
+    struct session *session = join_file(open_arena(path), nonce, traits, error);
+    long fd = session ? -1 : handover_ask(nonce, *error);
+    return fd < 0 ? session : join_file(fd, nonce, traits, error);
 }
 
 bool session_start(struct session *session)
@@ -294,6 +312,8 @@ void session_abandon(struct session *session)
 static bool separate_from_parent(struct session *session)
 {
     session->users = session->tiers_buffer = 0;
+    if (session->config.clock == ARENA_CLOCK_MONOTONIC)
+        clock_notice_namespace();
     if (session->fibers_changing)
         session->fibers = NULL;
     while (mapping_drop_segment(&session->mapping, &session->view))

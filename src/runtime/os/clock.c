@@ -1,16 +1,24 @@
 #include "runtime/os/clock.h"
 
 #include <elf.h>
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
 #include <time.h>
 
 #include "runtime/arch/arch.h"
 #include "runtime/os/process.h"
 #include "runtime/os/text.h"
 
+#define FIRST_TIME_NAMESPACE 0xeffffffaU // its inode
+
 enum { MEASURING_NS = 1000000 };
 
 // libc's may be the program's own, or a sanitizer's.
 static int (*kernel_clock)(clockid_t, struct timespec *);
+// The vDSO reads the counter, which kills a program that has forbidden itself that.
+static _Atomic bool avoids_vdso;
+static _Atomic uint64_t shift;
 
 void clock_start(const void *image)
 {
@@ -35,9 +43,39 @@ void clock_start(const void *image)
 uint64_t clock_monotonic(void)
 {
     struct timespec now = {0};
-    if (!kernel_clock || kernel_clock(CLOCK_MONOTONIC, &now) != 0)
+    if (!kernel_clock || avoids_vdso || kernel_clock(CLOCK_MONOTONIC, &now) != 0)
         sys(SYS_clock_gettime, CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec;
+    return (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec - shift;
+}
+
+static uint64_t namespace_at(const char *path)
+{
+    struct stat link = {0};
+    sys(SYS_newfstatat, AT_FDCWD, path, &link, 0);
+    return link.st_ino;
+}
+
+void clock_notice_namespace(void)
+{
+    static uint64_t known = FIRST_TIME_NAMESPACE;
+    uint64_t current = namespace_at("/proc/self/ns/time");
+    char text[128];
+    if (current && current != known && current == namespace_at("/proc/self/ns/time_for_children") &&
+        sys_read_file(CLOCK_SHIFTS, text, sizeof text) > 0) {
+        shift = clock_shift_listed(text);
+        known = current;
+    }
+}
+
+bool clock_prepare(const struct arena_config *config)
+{
+    int access = PR_TSC_ENABLE;
+    avoids_vdso = config->mode == ARENA_COUNT;
+    if (!avoids_vdso)
+        sys(SYS_prctl, PR_GET_TSC, &access);
+    if (config->clock == ARENA_CLOCK_MONOTONIC)
+        clock_notice_namespace();
+    return access == PR_TSC_ENABLE;
 }
 
 static bool counter_usable(void)
@@ -51,7 +89,9 @@ static bool counter_usable(void)
 void clock_choose(struct arena_config *config)
 {
     static _Atomic uint64_t frequency;
-    config->clock = counter_usable() ? ARENA_CLOCK_COUNTER : ARENA_CLOCK_MONOTONIC;
+    config->clock = config->mode != ARENA_COUNT && counter_usable() ? ARENA_CLOCK_COUNTER
+                                                                    : ARENA_CLOCK_MONOTONIC;
+    clock_prepare(config);
     if (config->clock == ARENA_CLOCK_COUNTER && !atomic_load(&frequency)) {
         struct counter_reading from = counter_compare(clock_monotonic);
         struct counter_reading to;

@@ -1,19 +1,27 @@
 // confined STEP...: confines itself as a daemon might, prints "up", and calls work() until a line
 // comes on stdin. Then it starts a thread and a child that call work() too, and prints "done".
 //
-//   allow LIST    a seccomp filter that kills for all calls but its own and those numbered in LIST
-//   refuse N      a filter that makes call N fail, as a container's does
-//   user N        changes user                  chroot DIR    changes root
-//   leader        ends its first thread         mlock         locks all memory, now and in future
-//   nofile        leaves itself no descriptor   tsc           forbids itself the processor's
-//   counter nocaps        drops its capabilities        huge          moves its code to anonymous
-//   memory load PATTERN N  loads N libraries           exec ...      becomes another program
+//   allow LIST       a seccomp filter that kills for all but its own calls and those in LIST
+//   refuse N         a filter that makes call N fail, as a container's does
+//   nowx             a filter that kills for making memory executable, as systemd can set
+//   user N           changes user
+//   chroot DIR       changes root
+//   leader           ends its first thread
+//   mlock            locks all memory, now and in future
+//   nofile           leaves itself no descriptor
+//   tsc              forbids itself the processor's counter
+//   nocaps           drops its capabilities
+//   huge             moves its code to anonymous memory
+//   load PATTERN N   loads N libraries
+//   poll             waits in poll, which the kernel resumes through restart_syscall
+//   exec ...         becomes another program
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
 #include <linux/capability.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <poll.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -28,7 +36,7 @@
 
 extern char __executable_start[], etext[];
 
-static int input;
+static int input, polls;
 static void (*last_loaded)(void);
 
 __attribute__((noipa)) void work(void)
@@ -48,6 +56,19 @@ static int filter(const long *numbers, size_t count, unsigned listed, unsigned o
     *next++ = (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, others);
     return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
            prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){next - code, code});
+}
+
+static int forbid_executable(void)
+{
+    struct sock_filter code[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_mprotect, 0, 3),
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, __builtin_offsetof(struct seccomp_data, args[2])),
+        BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, PROT_EXEC, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
+    return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
+           prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){6, code});
 }
 
 static int allow(char *list)
@@ -104,7 +125,8 @@ static void *serve(void *unused)
     (void)unused;
     struct epoll_event event;
     int ready = write(STDOUT_FILENO, "up\n", 3) != 3;
-    for (; !ready; ready = epoll_pwait(input, &event, 1, 2, NULL))
+    for (; !ready; ready = polls ? poll(&(struct pollfd){STDIN_FILENO, POLLIN}, 1, 20)
+                                 : epoll_pwait(input, &event, 1, 2, NULL))
         work();
     for (int i = 0; i < 3; i++) {
         pthread_t thread;
@@ -132,6 +154,10 @@ int main(int count, char **words)
             failed = allow(text);
         else if (IS("refuse", 1))
             failed = filter(&number, 1, SECCOMP_RET_ERRNO | EPERM, SECCOMP_RET_ALLOW);
+        else if (IS("nowx", 0))
+            failed = forbid_executable();
+        else if (IS("poll", 0))
+            polls = 1;
         else if (IS("user", 1))
             failed = setgid(number) || setuid(number);
         else if (IS("chroot", 1))
