@@ -19,7 +19,8 @@ static bool wants_switches(const struct recorder *recorder)
 
 void recorder_observe(struct recorder *recorder, pid_t pid, bool running)
 {
-    struct rings_options options = {running, wants_switches(recorder), sample_rate(recorder)};
+    struct rings_options options = {running, wants_switches(recorder), sample_rate(recorder),
+                                    sample_rate(recorder) ? recorder->request->boost_rate : 0};
     struct rings *rings = recorder->rings = rings_open(pid, &options, &recorder->rings_refusal);
     recorder->program_namespace = proc_stat(pid, "ns/pid").st_ino;
     recorder->account = (struct account){.lives.catalog = &recorder->collector.catalog,

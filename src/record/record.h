@@ -16,6 +16,7 @@ struct record_request {
     bool lossless; // an attached trace waits for buffers, as a launched one always does
     bool no_switches;
     uint32_t sample_rate; // 0 for none
+    uint32_t boost_rate;  // this many more, until there are enough for a profile
     struct choice choice;
     const char *options; // the above, as the user would type them
 

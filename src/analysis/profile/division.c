@@ -15,7 +15,7 @@ enum { DEVIATIONS = 3 };
 
 struct portion {
     struct group *group;
-    uint64_t time; // what is still to be given out
+    uint64_t time, preempted; // what is still to be given out
     bool pooled;
 };
 
@@ -39,6 +39,20 @@ static void give(struct attribution *a, uint32_t place, uint64_t time, uint64_t 
     accumulate(&node->self, time);
     accumulate(&node->raw_self, time);
     accumulate(&node->samples, samples);
+}
+
+// The kernel preempts whatever runs, so that waiting goes with the running time.
+static void give_part(struct attribution *a, struct portion *portion, uint32_t place, uint64_t time,
+                      uint64_t samples)
+{
+    uint64_t preempted = time == portion->time ? portion->preempted
+                                               : share_of(portion->preempted, time, portion->time);
+    place = place & PLACE_TOP ? portion->group->home : place;
+    give(a, place, time + preempted, samples);
+    accumulate(&a->result->nodes.items[place].waiting, preempted);
+    accumulate(&a->result->nodes.items[place].preempted, preempted);
+    portion->time -= time;
+    portion->preempted -= preempted;
 }
 
 static double tolerance(const struct attribution *a, double time)
@@ -91,8 +105,7 @@ static void divide(struct division *division, struct portion *portion, double sc
     for (uint32_t stack = group->first_stack; stack != NO_INDEX; stack = a->matches[stack].next) {
         const struct profile_node *node = &a->samples.tree.nodes.items[stack];
         uint64_t time = MIN(saturating_round((double)node->self * room), portion->time);
-        give(a, stack_place(a, stack), time, node->samples);
-        portion->time -= time;
+        give_part(a, portion, stack_place(a, stack), time, node->samples);
         if (room < scale)
             vector_push(
                 &division->surpluses,
@@ -107,8 +120,7 @@ static void pour_surpluses(struct division *division, struct portion *portion)
         struct surplus *surplus = &division->surpluses.items[division->surpluses.count - 1];
         uint64_t time = MIN(surplus->time, portion->time);
         if (time)
-            give(a, stack_graft(a, portion->group->home, surplus->stack), time, 0);
-        portion->time -= time;
+            give_part(a, portion, stack_graft(a, portion->group->home, surplus->stack), time, 0);
         surplus->time -= time;
         division->surpluses.count -= !surplus->time;
     }
@@ -143,15 +155,15 @@ static void divide_function(struct division *division)
             pour_surpluses(division, &portions[i]);
 }
 
-// The probes' cost and the waiting stay with the timed call.
-static void keep_rest(struct attribution *a, const struct portion *portion)
+// The probes' cost and the blocked time stay with the timed call.
+static void keep_rest(struct attribution *a, struct portion *portion)
 {
     const struct group *group = portion->group;
     struct profile_node *home = &a->result->nodes.items[group->home];
-    accumulate(&home->raw_self, group->measured - portion->time);
-    accumulate(&home->self, group->waiting);
-    accumulate(&home->waiting, group->waiting);
-    accumulate(&home->preempted, group->preempted);
+    portion->preempted = group->preempted;
+    accumulate(&home->raw_self, group->measured - portion->time - group->preempted);
+    accumulate(&home->self, group->waiting - group->preempted);
+    accumulate(&home->waiting, group->waiting - group->preempted);
 }
 
 void groups_divide(struct attribution *a)
@@ -167,8 +179,10 @@ void groups_divide(struct attribution *a)
             keep_rest(a, &division.portions.items[i]);
         if (a->divides)
             divide_function(&division);
-        for (size_t i = 0; i < division.portions.count; i++)
-            give(a, division.portions.items[i].group->home, division.portions.items[i].time, 0);
+        for (size_t i = 0; i < division.portions.count; i++) {
+            struct portion *portion = &division.portions.items[i];
+            give_part(a, portion, portion->group->home, portion->time, 0);
+        }
     }
     free(division.portions.items);
     free(division.surpluses.items);

@@ -5,7 +5,6 @@
 
 #include "analysis/walk/saturate.h"
 #include "base/memory.h"
-#include "format/histogram.h"
 
 // Older recordings hold a curve, whose first point is the same measurement.
 struct trace_cost probe_cost(const struct trace *trace)
@@ -18,22 +17,26 @@ struct trace_cost probe_cost(const struct trace *trace)
     return cost;
 }
 
-double *overhead_per_call(const struct trace *trace, const struct profile_node *nodes, size_t count)
+struct mean_call *overhead_mean_calls(const struct trace *trace, const struct profile_node *nodes,
+                                      size_t count)
 {
     struct trace_cost cost = probe_cost(trace);
-    double *means = xcalloc(trace->function_count, sizeof *means);
+    struct mean_call *means = xcalloc(trace->function_count, sizeof *means);
     SCOPED(free_pointer) double *calls = xcalloc(trace->function_count, sizeof *calls);
     SCOPED(free_pointer) double *beneath = xcalloc(count, sizeof *beneath); // calls, by node
     for (size_t i = count; i--;) {
         double own = (double)nodes[i].calls;
         calls[nodes[i].function] += own;
-        means[nodes[i].function] +=
+        means[nodes[i].function].duration += (double)nodes[i].raw_total;
+        means[nodes[i].function].probes +=
             own * cost.inside_ns + beneath[i] * (cost.inside_ns + cost.outside_ns);
         if (nodes[i].parent != TRACE_NONE)
             beneath[nodes[i].parent] += beneath[i] + own;
     }
-    for (size_t i = 0; i < trace->function_count; i++)
-        means[i] /= fmax(calls[i], 1);
+    for (size_t i = 0; i < trace->function_count; i++) {
+        means[i].duration /= fmax(calls[i], 1);
+        means[i].probes /= fmax(calls[i], 1);
+    }
     return means;
 }
 
@@ -66,7 +69,7 @@ static uint64_t corrected_max(const struct profile_node *node, double per_call)
     return MIN(max, node->total);
 }
 
-void overhead_finish(const double *per_call, struct profile_node *nodes, size_t count)
+void overhead_finish(const struct mean_call *means, struct profile_node *nodes, size_t count)
 {
     for (size_t i = 0; i < count; i++)
         nodes[i].total = nodes[i].raw_total = 0;
@@ -74,23 +77,12 @@ void overhead_finish(const double *per_call, struct profile_node *nodes, size_t 
         struct profile_node *node = &nodes[i];
         accumulate(&node->total, node->self);
         accumulate(&node->raw_total, node->raw_self);
-        node->max = corrected_max(node, per_call[node->function]);
+        node->max = corrected_max(node, means[node->function].probes);
         if (node->parent != TRACE_NONE) {
             accumulate(&nodes[node->parent].total, node->total);
             accumulate(&nodes[node->parent].raw_total, node->raw_total);
         }
     }
-}
-
-static double mean_duration(const struct profile_function *function)
-{
-    double calls = 0, sum = 0;
-    for (size_t i = 0; i < function->bucket_count; i++) {
-        const struct trace_bucket *bucket = &function->buckets[i];
-        calls += (double)bucket->count;
-        sum += (double)bucket->count * (double)histogram_floor(bucket->bucket + 1);
-    }
-    return sum / fmax(calls, 1);
 }
 
 // Every call holds its own probes. It holds its callees' in proportion to its length, up to as many
@@ -100,9 +92,9 @@ uint64_t overhead_duration(const struct profile *profile, const struct profile_f
 {
     if (raw >= function->raw_max)
         return function->max;
-    double per_call = profile->probes_per_call[function->function];
-    double own = fmin(probe_cost(profile->trace).inside_ns, per_call);
+    struct mean_call mean = profile->mean_calls[function->function];
+    double own = fmin(probe_cost(profile->trace).inside_ns, mean.probes);
     double rest = fmax((double)raw - own, 0);
-    double callees = (per_call - own) * fmin(rest / fmax(mean_duration(function) - own, 1), 1);
+    double callees = (mean.probes - own) * fmin(rest / fmax(mean.duration - own, 1), 1);
     return MIN(saturating_round(rest - callees), function->max);
 }

@@ -8,16 +8,21 @@
 // All zero if the recording did not measure it.
 struct trace_cost probe_cost(const struct trace *trace);
 
-// By function: the mean cost of the probes within one of its calls, its callees' included. The
-// nodes are as measured. The caller frees the array.
-double *overhead_per_call(const struct trace *trace, const struct profile_node *nodes,
-                          size_t count);
+// A function's timed calls on average, as measured.
+struct mean_call {
+    double duration;
+    double probes; // their cost within it, its callees' included
+};
+
+// By function, from the nodes as measured. The caller frees the array.
+struct mean_call *overhead_mean_calls(const struct trace *trace, const struct profile_node *nodes,
+                                      size_t count);
 
 // Sets each node's `self` from its `raw_self`, for a recording with no samples. It never falls
 // below the node's waiting time.
 void overhead_subtract(const struct trace *trace, struct profile_node *nodes, size_t count);
 // Sets each node's totals from the self times, and its `max`.
-void overhead_finish(const double *per_call, struct profile_node *nodes, size_t count);
+void overhead_finish(const struct mean_call *means, struct profile_node *nodes, size_t count);
 
 // What one call of `function` that measured `raw` would have taken with no probes. It is at most
 // `raw`, never falls as that rises, and is the function's `max` for its `raw_max`.

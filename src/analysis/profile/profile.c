@@ -139,7 +139,7 @@ static bool correct(struct profile *profile, struct gathering *all, const struct
     const struct trace *trace = job->trace;
     struct call_tree *tree = &all->tree;
     settle(tree->nodes.items, tree->nodes.count);
-    profile->probes_per_call = overhead_per_call(trace, tree->nodes.items, tree->nodes.count);
+    profile->mean_calls = overhead_mean_calls(trace, tree->nodes.items, tree->nodes.count);
     if ((trace->sampling.period || trace->demotion_count) && !options->measured) {
         profile->has_times |= trace->sampling.period != 0;
         profile->has_waits |= trace->sampling.has_waits;
@@ -151,9 +151,9 @@ static bool correct(struct profile *profile, struct gathering *all, const struct
     call_tree_seal(tree);
     for (size_t i = 0; options->raw && i < tree->nodes.count; i++) {
         tree->nodes.items[i].self = tree->nodes.items[i].raw_self;
-        profile->probes_per_call[tree->nodes.items[i].function] = 0;
+        profile->mean_calls[tree->nodes.items[i].function].probes = 0;
     }
-    overhead_finish(profile->probes_per_call, tree->nodes.items, tree->nodes.count);
+    overhead_finish(profile->mean_calls, tree->nodes.items, tree->nodes.count);
     return true;
 }
 
@@ -222,7 +222,7 @@ void profile_free(struct profile **profile)
     free((*profile)->functions);
     free((*profile)->buckets);
     free((*profile)->counted);
-    free((*profile)->probes_per_call);
+    free((*profile)->mean_calls);
     free(*profile);
     *profile = NULL;
 }

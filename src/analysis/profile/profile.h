@@ -49,13 +49,13 @@ struct profile {
     struct profile_node *nodes;         // in preorder, with siblings as nodes_by_total orders them
     struct profile_function *functions; // those in the tree, and the counted and muted ones
     size_t node_count, function_count;
-    uint64_t calls;           // the counted ones too, where the selection allows
-    uint64_t total;           // of all roots
-    uint64_t waiting;         // the part of `total` spent off the processor
-    uint64_t preempted;       // the part of that in which a thread could have run
-    uint64_t outside_waiting; // waiting that lay in no timed call, and so in no row
-    double *probes_per_call;  // see overhead_per_call()
-    uint64_t subtracted;      // the probes' cost, taken out of the times; 0 if raw
+    uint64_t calls;               // the counted ones too, where the selection allows
+    uint64_t total;               // of all roots
+    uint64_t waiting;             // the part of `total` spent off the processor
+    uint64_t preempted;           // the part of that in which a thread could have run
+    uint64_t outside_waiting;     // waiting that lay in no timed call, and so in no row
+    struct mean_call *mean_calls; // by function: see overhead.h
+    uint64_t subtracted;          // the probes' cost, taken out of the times; 0 if raw
     // The selection had a `min_time` and the recording no single calls, so only the paths on which
     // every call was shorter are left out.
     bool min_time_by_path;

@@ -252,29 +252,37 @@ static void take_times(struct conversion *conversion, struct sampled_thread *thr
     thread->blocked = thread->preempted = 0;
 }
 
-void batches_write(struct sampler *sampler)
+static void write_batch(struct conversion *conversion, const struct batch *batch)
 {
-    struct conversion conversion = {.sampler = sampler};
-    number_threads(sampler);
-    convert(&conversion, &sampler->previous);
-    convert(&conversion, &sampler->current);
-    for (size_t i = 0; i < sampler->threads.count; i++)
-        take_times(&conversion, sampler->threads.items[i]);
+    struct sampler *sampler = conversion->sampler;
+    conversion->frames.count = conversion->samples.count = 0;
+    convert(conversion, batch);
     struct rings_status status = rings_status(sampler->rings);
     uint64_t lost = status.lost_samples - MIN(status.lost_samples, sampler->written_losses);
     sampler->written_losses += lost;
-    struct trace_samples samples = {.sampling = {.period = status.sample_period,
+    struct trace_samples samples = {.sampling = {.period = batch->period,
                                                  .lost = lost,
                                                  .has_kernel = status.samples_kernel,
                                                  .has_waits = sampler->options.switches,
                                                  .attached = sampler->options.running},
-                                    .frames = conversion.frames.items,
-                                    .frame_count = conversion.frames.count,
-                                    .samples = conversion.samples.items,
-                                    .sample_count = conversion.samples.count,
-                                    .times = conversion.times.items,
-                                    .time_count = conversion.times.count};
+                                    .frames = conversion->frames.items,
+                                    .frame_count = conversion->frames.count,
+                                    .samples = conversion->samples.items,
+                                    .sample_count = conversion->samples.count,
+                                    .times = conversion->times.items,
+                                    .time_count = conversion->times.count};
     trace_writer_samples(sampler->collector->writer, &samples);
+}
+
+void batches_write(struct sampler *sampler)
+{
+    struct conversion conversion = {.sampler = sampler};
+    number_threads(sampler);
+    if (sampler->previous.samples.count)
+        write_batch(&conversion, &sampler->previous);
+    for (size_t i = 0; i < sampler->threads.count; i++)
+        take_times(&conversion, sampler->threads.items[i]);
+    write_batch(&conversion, &sampler->current);
     index_free(&conversion.first_frame);
     free(conversion.of_points.items);
     free(conversion.frames.items);

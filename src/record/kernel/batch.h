@@ -36,6 +36,7 @@ struct batch_sample {
 
 // Zero is empty.
 struct batch {
+    uint64_t period; // of its samples
     VECTOR(struct stack_node) nodes;
     VECTOR(struct batch_sample) samples;
     struct index node_at;   // by parent and point

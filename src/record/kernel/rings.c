@@ -5,6 +5,9 @@
 //
 // Samples are large and can be spared, so they have rings to themselves: when those overflow, no
 // mapping and no switch is lost.
+//
+// The period of an inherited event cannot be changed, but the event can be closed. So a higher rate
+// at first, the boost, is a second event that writes to the same rings.
 #include "record/kernel/rings.h"
 
 #include <errno.h>
@@ -42,7 +45,7 @@ struct rings {
     struct rings_options options;
     struct rings_status status;
     VECTOR(struct ring) all; // a ring of records for each processor, then one of samples for each
-    VECTOR(int) events;
+    VECTOR(int) events, boosts;
     struct index origins; // from a sampling event's id to the thread on which it was opened
     VECTOR(struct consumer) consumers;
     VECTOR(struct kernel_record) sleepers; // the threads that were asleep when first followed
@@ -95,7 +98,7 @@ static bool refused(struct error *err)
     if (cause == ESRCH)
         fix = "the process has ended";
     else if (cause == EMFILE || cause == ENFILE)
-        fix = "each thread needs two descriptors for each processor, so raise `ulimit -Hn`";
+        fix = "each thread needs three descriptors for each processor, so raise `ulimit -Hn`";
     else if (cause == ENOMEM)
         fix = "the kernel is short of memory";
     else if (cause == EACCES && kernel_setting("perf_event_paranoid") > 2)
@@ -106,11 +109,12 @@ static bool refused(struct error *err)
     return error_set(err, ERR_IO, "perf_event_open failed (%s); %s", strerror(cause), fix);
 }
 
-static int open_event(struct rings *rings, pid_t tid, const struct ring *ring)
+static int open_event(struct rings *rings, pid_t tid, const struct ring *ring, bool boost)
 {
     struct perf_event_attr attributes = ring_attributes(ring->samples);
     if (ring->samples) {
-        attributes.sample_period = rings->status.sample_period;
+        attributes.sample_period =
+            NS_PER_SECOND / (boost ? rings->options.boost_rate : rings->options.sample_rate);
         attributes.exclude_kernel = !rings->status.samples_kernel;
         attributes.disabled = attributes.enable_on_exec = !rings->options.running;
     } else {
@@ -120,7 +124,10 @@ static int open_event(struct rings *rings, pid_t tid, const struct ring *ring)
         (int)syscall(SYS_perf_event_open, &attributes, tid, ring->cpu, -1, PERF_FLAG_FD_CLOEXEC);
     if (fd < 0)
         return -1;
-    vector_push(&rings->events, fd);
+    if (boost)
+        vector_push(&rings->boosts, fd);
+    else
+        vector_push(&rings->events, fd);
     uint64_t id;
     if (ring->samples && ioctl(fd, PERF_EVENT_IOC_ID, &id) == 0)
         index_put(&rings->origins, id, (size_t)tid);
@@ -158,10 +165,10 @@ static bool follow_thread(struct rings *rings, pid_t tid, struct error *err)
     struct ring *all = rings->all.items;
     bool first = !all->control;
     for (size_t i = 0; i < rings->all.count; i++) {
-        int fd = open_event(rings, tid, &all[i]);
+        int fd = open_event(rings, tid, &all[i], false);
         if (fd < 0 && errno == EACCES && first && all[i].samples && rings->status.samples_kernel) {
             rings->status.samples_kernel = false;
-            fd = open_event(rings, tid, &all[i]);
+            fd = open_event(rings, tid, &all[i], false);
         }
         if (fd < 0)
             return errno == ESRCH || refused(err);
@@ -174,6 +181,11 @@ static bool follow_thread(struct rings *rings, pid_t tid, struct error *err)
     for (size_t i = 0; first && i < rings->all.count; i += processors)
         if (!map_rings(&all[i], processors, err))
             return false;
+    for (size_t i = processors; rings->options.boost_rate && i < rings->all.count; i++) {
+        int fd = open_event(rings, tid, &all[i], true);
+        if (fd < 0 || ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, all[i].fd) != 0)
+            return errno == ESRCH || refused(err);
+    }
     return true;
 }
 
@@ -230,9 +242,11 @@ struct rings *rings_open(pid_t pid, const struct rings_options *options, struct 
     if (options->sample_rate) {
         // Past its limit the kernel would skip samples, and not say how many.
         long limit = kernel_setting("perf_event_max_sample_rate");
-        uint64_t rate =
-            limit > 0 ? MIN(options->sample_rate, (uint64_t)limit) : options->sample_rate;
-        rings->status.sample_period = NS_PER_SECOND / rate;
+        uint32_t most = limit > 0 ? (uint32_t)limit : UINT32_MAX;
+        rings->options.sample_rate = MIN(options->sample_rate, most);
+        rings->options.boost_rate = MIN(options->boost_rate, most);
+        rings->status.sample_period =
+            NS_PER_SECOND / (rings->options.sample_rate + rings->options.boost_rate);
         rings->status.samples_kernel = true;
         add_rings(rings, true);
     }
@@ -304,6 +318,19 @@ void rings_drain(struct rings *rings, bool final)
              &(struct kernel_record){.kind = KERNEL_DRAINED, .time = horizon, .final = final});
 }
 
+// The boost's samples that are still in the rings lose their origin, and so do not count.
+void rings_end_boost(struct rings *rings)
+{
+    for (size_t i = 0; i < rings->boosts.count; i++) {
+        uint64_t id;
+        if (ioctl(rings->boosts.items[i], PERF_EVENT_IOC_ID, &id) == 0)
+            index_put(&rings->origins, id, NO_INDEX);
+        close(rings->boosts.items[i]);
+    }
+    rings->boosts.count = 0;
+    rings->status.sample_period = NS_PER_SECOND / rings->options.sample_rate;
+}
+
 struct rings_status rings_status(const struct rings *rings)
 {
     struct rings_status status = rings ? rings->status : (struct rings_status){0};
@@ -324,7 +351,10 @@ void rings_close(struct rings **address)
         ring_unmap(&rings->all.items[i]);
     for (size_t i = 0; i < rings->events.count; i++)
         close(rings->events.items[i]);
+    for (size_t i = 0; i < rings->boosts.count; i++)
+        close(rings->boosts.items[i]);
     index_free(&rings->origins);
+    free(rings->boosts.items);
     free(rings->events.items);
     free(rings->all.items);
     free(rings->consumers.items);

@@ -64,6 +64,7 @@ struct rings_options {
     bool running; // the process may have many threads, and is not about to exec
     bool switches;
     uint32_t sample_rate; // per second of a thread's running time; 0 for no samples
+    uint32_t boost_rate;  // this many more, until rings_end_boost()
 };
 
 // What was granted, and what was lost so far.
@@ -90,6 +91,8 @@ void rings_listen(struct rings *rings, kernel_consumer *take, void *context);
 // Hands out the records that have come since the last call. Call it every few milliseconds: what
 // does not fit the kernel's buffers meanwhile is lost. NULL is fine, here and below.
 void rings_drain(struct rings *rings, bool final);
+// For a consumer that is handed KERNEL_DRAINED: the samples that follow are at `sample_rate` alone.
+void rings_end_boost(struct rings *rings);
 struct rings_status rings_status(const struct rings *rings);
 
 // Takes the pointer's address, for SCOPED.

@@ -5,6 +5,8 @@
 
 // A batch is full when its nodes and samples, and its threads at this weight, come to so many.
 enum { BATCH_ITEMS = 1 << 17, THREAD_WEIGHT = 16 };
+// So many samples give each share to within a point. A longer run can do with fewer a second.
+enum { BOOSTED_SAMPLES = 12000 };
 
 void sampled_thread_settle(struct sampled_thread *thread, uint64_t now)
 {
@@ -66,6 +68,8 @@ static uint32_t node_of(struct batch *batch, uint32_t parent, uint32_t point)
 
 static void take_sample(struct sampler *sampler, const struct kernel_record *record)
 {
+    if (record->sample.origin == NO_INDEX)
+        return;
     struct sampled_thread *thread = thread_of(sampler, record);
     thread->origin = thread->origin ? thread->origin : record->sample.origin;
     if (thread->origin != record->sample.origin)
@@ -105,7 +109,7 @@ static void next_batch(struct sampler *sampler)
 {
     batch_free(&sampler->previous);
     sampler->previous = sampler->current;
-    sampler->current = (struct batch){0};
+    sampler->current = (struct batch){.period = rings_status(sampler->rings).sample_period};
     size_t kept = 0;
     for (size_t i = 0; i < sampler->threads.count; i++) {
         struct sampled_thread *thread = sampler->threads.items[i];
@@ -129,6 +133,11 @@ static void end_drain(struct sampler *sampler, uint64_t now)
 {
     sampler->drained = now;
     live_pages_expire(&sampler->live);
+    if (sampler->options.boost_rate && sampler->count >= BOOSTED_SAMPLES) {
+        sampler->options.boost_rate = 0;
+        rings_end_boost(sampler->rings);
+        next_batch(sampler);
+    }
     size_t dead = sampler->threads.count - sampler->living.map.count;
     if (sampler->current.nodes.count + sampler->current.samples.count + dead * THREAD_WEIGHT <
         BATCH_ITEMS)
@@ -213,6 +222,7 @@ struct sampler *sampler_new(struct rings *rings, const struct rings_options *opt
     struct sampler *sampler = xcalloc(1, sizeof *sampler);
     sampler->rings = rings;
     sampler->options = *options;
+    sampler->current.period = rings_status(rings).sample_period;
     sampler->collector = collector;
     sampler->timebase = timebase;
     sampler->started = sampler->drained = monotonic_ns();
