@@ -18,6 +18,8 @@
 #error "Fluoro does not support this architecture"
 #endif
 
+#include "format/entry_loop.h"
+
 // Exits go on before entries and off after them, so a call that is timed has both its probes.
 enum patch_step {
     STEP_PREPARE, // writes code that nothing runs yet; every processor must see it before the next
@@ -71,6 +73,12 @@ static inline bool site_patch(const struct patch_job *job, const struct site *si
     if (!site_is_wanted(site, *flags)) {
         sled_switch_off(code, site);
         return true;
+    }
+    if (step == STEP_PREPARE && site_is_entry(site) && *flags & FUNCTION_RECORDED && !job->only &&
+        job->object->source == SITES_FROM_MAP &&
+        !entry_leave_loops(access, job->object, site->address)) {
+        *flags &= ~FUNCTION_RECORDED;
+        return false;
     }
     id |= *flags & (FUNCTION_ARGUMENT | FUNCTION_TRIGGER) ? SLED_WATCHED : 0;
     id |= site->kind == SLED_ENTRY_WITH_ARGUMENT ? SLED_LOG_ARGS : 0;

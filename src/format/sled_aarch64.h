@@ -90,6 +90,23 @@ static inline uint32_t sled_id_word(const volatile uint8_t *code, uint8_t kind)
     return prepared ? sled_load32(code + SLED_ID_AT) : 0;
 }
 
+// Whether the first three words here are those of a function sled, on or off.
+static inline bool sled_lies_at(const uint8_t *code)
+{
+    uint32_t first = sled_load32(code), third = sled_load32(code + SLED_PUSH_AT);
+    return (first == sled_first_word(SLED_ENTRY, false) ||
+            first == sled_first_word(SLED_ENTRY, true)) &&
+           (third == OPCODE_PUSH_X16_X30 ||
+            (third == OPCODE_NOP && sled_load32(code + SLED_ID_AT) == OPCODE_NOP));
+}
+
+// No tail call is conditional here.
+static inline bool sled_precedes_branch(const uint8_t *code)
+{
+    (void)code;
+    return false;
+}
+
 static inline uint32_t sled_held_id(const struct code_access *access, const uint8_t *code,
                                     const struct site *site, uint64_t entry)
 {

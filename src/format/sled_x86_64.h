@@ -102,6 +102,23 @@ static inline bool sled_branch_prepared(const volatile uint8_t *code)
            (sled_load32(code + BRANCH_RESUMES_AT) & 0xffff) == BRANCH_JOINT;
 }
 
+// Whether these bytes are an entry or a tail sled, on or off. An exit sled begins with a return or
+// a call, which is enough for the one who asks.
+static inline bool sled_lies_at(const uint8_t *code)
+{
+    static const uint32_t LONG_NOP = 0x841f0f66;
+    bool jumps_over = (code[0] == OPCODE_JUMP_SHORT || (code[0] & 0xf0) == OPCODE_JUMP_IF) &&
+                      code[1] == SLED_SIZE - 2;
+    bool untouched = code[0] == OPCODE_JUMP_SHORT && sled_load32(code + 2) == LONG_NOP;
+    return jumps_over && (untouched || sled_branch_prepared(code) ||
+                          sled_id_word(code, SLED_ENTRY) || sled_id_word(code, SLED_TAIL));
+}
+
+static inline bool sled_precedes_branch(const uint8_t *code)
+{
+    return sled_branch_opcode(code, SLED_TAIL);
+}
+
 // The id word that a site has been prepared with, or 0.
 static inline uint32_t sled_held_id(const struct code_access *access, const uint8_t *code,
                                     const struct site *site, uint64_t entry)

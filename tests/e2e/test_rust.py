@@ -19,6 +19,19 @@ def test_rustc(project):
     ]
 
 
+def test_a_function_that_begins_with_a_loop(project):
+    drain = "#[inline(never)] fn drain() { while LEFT.fetch_sub(1, Relaxed) > 1 {} }"
+    project.write(
+        "app.rs",
+        "use std::sync::atomic::{AtomicU64, Ordering::Relaxed};\n"
+        f"static LEFT: AtomicU64 = AtomicU64::new(0);\n{drain}\n"
+        "fn main() { for _ in 0..10 { LEFT.store(50, Relaxed); drain() } }\n",
+    )
+    project.fluoro("cc", "rustc", "-O", "app.rs")
+    project.record("--quiet", "./app")
+    assert project.functions()["app::drain"]["calls"] == 10
+
+
 def test_a_rust_library_in_a_c_program(project):
     entry = '#[no_mangle] pub extern "C" fn entry() -> u64 { leaf(1) + leaf(2) }'
     project.write("part.rs", LEAF + entry)
