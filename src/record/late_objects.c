@@ -29,10 +29,12 @@ static bool patch(const struct recorder *recorder, const struct tracee *tracee,
                   struct arrival *arrival, struct error *err)
 {
     SCOPED(remote_close) struct remote remote = REMOTE_CLOSED;
-    return remote_open(&remote, tracee->pid, err) &&
-           remote_lock(&remote, tracee->facts.control, err) &&
-           (remote.control.nonce != recorder->host.nonce ||
-            remote_edit_objects(&remote, switch_on, arrival, err));
+    bool done = remote_open(&remote, tracee->pid, err) &&
+                remote_lock(&remote, tracee->facts.control, err) &&
+                (remote.control.nonce != recorder->host.nonce ||
+                 remote_edit_objects(&remote, switch_on, arrival, err));
+    atomic_fetch_or(&recorder->host.view.header->faults, remote.refused_sites ? FAULT_SLEDS : 0);
+    return done;
 }
 
 static struct late_file *entry_for(struct late_objects *late, const struct catalog_file *file)

@@ -4,7 +4,8 @@ set(lib "${PROJECT_BINARY_DIR}/lib")
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(arch x86_64)
   # A program keeps its branch tracking and its shadow stack only if all of it is marked for them.
-  set(arch_options -fcf-protection=full)
+  # A later processor has general registers that the trampolines do not save.
+  set(arch_options -fcf-protection=full -march=x86-64)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   set(arch aarch64)
   # Outline atomics are calls into libgcc. A program keeps its branch protection only if all of it

@@ -87,6 +87,24 @@ def test_aarch64_handlers_keep_the_vector_registers(project, processor):
     assert project.run(*QEMU, "-cpu", processor, program).stdout == "2 0\n"
 
 
+@pytest.mark.parametrize("processor", ["max", "max,sme_fa64=off,sve256=on"])
+def test_aarch64_streaming_mode_outlasts_a_probe(project, processor):
+    program = cross(project, PROGRAMS / "aarch64" / "streaming.c")
+    env = {"FLUORO_OPTIONS": "mode=trace,output=fluoro.data"}
+    assert project.run(*QEMU, "-cpu", processor, program, env=env).stdout == "0 0 2\n"
+    assert project.functions()["nothing"]["calls"] == 2
+
+
+def test_aarch64_patching_keeps_branch_protection(project):
+    source = PROGRAMS / "aarch64" / "guarded.c"
+    flags = ["-DLIBRARY", "-shared", "-fPIC", "-nostartfiles", "-mbranch-protection=bti"]
+    project.build(source, TARGET, *flags, compiler="clang-22", output="guarded.so")
+    program = cross(project, source, "./guarded.so")
+    env = {"FLUORO_OPTIONS": "mode=count,output=fluoro.data"}
+    assert project.run(*QEMU, "-cpu", "max", program, env=env).stdout == "stopped\n"
+    assert project.functions()["find_bare"]["calls"] == 1
+
+
 def test_an_emulated_program_changes_its_own_tiers(project):
     program = cross(project, "tiers.c")
     done = project.record(program, "counted", "threads", "fork")

@@ -90,8 +90,10 @@ bool attach_enter(const struct host *host, struct catalog *catalog, struct choic
                          "process %d is recording itself; `fluoro snapshot %d` gives what it holds",
                          pid, pid);
     struct entering entering = {host, catalog, choice, pid};
-    if (remote_request(&remote, host->path, host->nonce, switch_on, &entering, err))
+    if (remote_request(&remote, host->path, host->nonce, switch_on, &entering, err)) {
+        atomic_fetch_or(&host->view.header->faults, remote.refused_sites ? FAULT_SLEDS : 0);
         return true;
+    }
     struct error ignored;
     remote_request(&remote, "", 0, switch_off, NULL, &ignored);
     return false;

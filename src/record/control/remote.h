@@ -18,6 +18,7 @@ struct remote {
     struct control control; // a copy
     uint64_t turns;         // control_page.runtime_turns as remote_lock() saw it
     bool leased;
+    size_t refused_sites; // that were wanted and stayed off
 };
 
 #define REMOTE_CLOSED \

@@ -150,7 +150,6 @@ struct edit {
     struct pending *current;
     enum patch_step step;
     bool wrote_code;
-    size_t refused;
 };
 
 static void edit_free(struct edit *edit)
@@ -204,7 +203,7 @@ static bool run_step(struct remote *remote, void *context)
     errno = ENOEXEC;
     if (!row->landing)
         return false;
-    edit->refused += sites_patch(&job, edit->step);
+    remote->refused_sites += sites_patch(&job, edit->step);
     bool ignored;
     return !copy.unreadable && mirror_flush(&copy.flags, remote, &ignored) &&
            mirror_flush(&copy.landing, remote, &edit->wrote_code) &&

@@ -22,7 +22,7 @@ void trampoline_dispatch(const struct registers *registers, enum sled_kind kind)
 
 struct arch_targets landing_targets = {slow_entry, slow_exit, slow_tail, slow_custom,
                                        slow_typed, NULL,      NULL};
-bool has_scalable_vectors;
+bool has_scalable_vectors, has_streaming_mode;
 
 #define OPCODE_BTI_C 0xd503245fU
 #define OPCODE_LOAD_X16 0x58000010U // from a place relative to the instruction
@@ -32,7 +32,8 @@ bool has_scalable_vectors;
 
 enum {
     HAS_SVE = 1 << 22,
-    HAS_BTI = 1 << 17, // in AT_HWCAP2
+    HAS_BTI = 1 << 17, // these two in AT_HWCAP2
+    HAS_SME = 1 << 23,
     NO_SUCH_ADVICE = 0x7f00,
     // From a function's first stack pointer down to where it saves x30, at most: past the area for
     // variable arguments, and every register that it may have to save.
@@ -58,6 +59,7 @@ void arch_start(void)
         makecontext(&context, never_run, 0);
     fiber_return = context.uc_mcontext.regs[30];
     has_scalable_vectors = getauxval(AT_HWCAP) & HAS_SVE;
+    has_streaming_mode = getauxval(AT_HWCAP2) & HAS_SME;
     emulated = sys(SYS_madvise, &page, sizeof page, NO_SUCH_ADVICE) == 0;
 }
 

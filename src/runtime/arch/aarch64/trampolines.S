@@ -123,8 +123,22 @@ SLOW slow_typed, KIND_TYPED
     cbz w9, \label
 .endm
 
+// Older assemblers lack the names.
+#define SVCR s3_3_c4_c2_2
+#define SMSTART_SM .inst 0xd503437f
+#define SMSTOP_SM .inst 0xd503427f
+
+.macro IF_STREAMING label
+    adrp x9, has_streaming_mode
+    ldrb w9, [x9, :lo12:has_streaming_mode]
+    cbz w9, 9f
+    mrs x9, SVCR
+    tbnz x9, #0, \label
+9:
+.endm
+
 // The vectors lie above three more of their size, which hold the predicates and the fault register.
-.macro SAVE_SCALABLE
+.macro SAVE_SCALABLE faults=1
     addvl sp, sp, #-32
     .irp n, VECTORS
     str z\n, [sp, #\n, mul vl]
@@ -133,13 +147,17 @@ SLOW slow_typed, KIND_TYPED
     .irp n, PREDICATES
     str p\n, [sp, #\n, mul vl]
     .endr
+.if \faults
     rdffr p0.b
     str p0, [sp, #16, mul vl]
+.endif
 .endm
 
-.macro RESTORE_SCALABLE
+.macro RESTORE_SCALABLE faults=1
+.if \faults
     ldr p0, [sp, #16, mul vl]
     wrffr p0.b
+.endif
     .irp n, PREDICATES
     ldr p\n, [sp, #\n, mul vl]
     .endr
@@ -147,6 +165,16 @@ SLOW slow_typed, KIND_TYPED
     .irp n, VECTORS
     ldr z\n, [sp, #\n, mul vl]
     .endr
+.endm
+
+// Neither the kernel nor ordinary code runs in streaming mode. Leaving it and coming back clears the
+// vectors and changes fpsr. ZA stays as it is, and the mode has no fault register.
+.macro OUTSIDE_STREAMING instruction:vararg
+    SAVE_SCALABLE faults=0
+    SMSTOP_SM
+    \instruction
+    SMSTART_SM
+    RESTORE_SCALABLE faults=0
 .endm
 
 // void arch_call_preserving(function, argument)
@@ -157,10 +185,13 @@ FUNCTION arch_call_preserving
     stp x2, x3, [x29, #16]
     mov x2, x0
     mov x0, x1
+    IF_STREAMING 3f
     IF_NOT_SCALABLE 1f
     SAVE_SCALABLE
     blr x2
     RESTORE_SCALABLE
+    b 2f
+3:  OUTSIDE_STREAMING blr x2
     b 2f
 1:  sub sp, sp, #512
     .irp n, VECTORS
@@ -186,6 +217,7 @@ FUNCTION arch_syscall
     mov x3, x4
     mov x4, x5
     mov x5, x6
+    IF_STREAMING 2f
     IF_NOT_SCALABLE 1f
     OPEN_FRAME
     SAVE_SCALABLE
@@ -194,5 +226,11 @@ FUNCTION arch_syscall
     CLOSE_FRAME
     ret
 1:  svc #0
+    ret
+2:  OPEN_FRAME
+    mrs x10, fpsr
+    OUTSIDE_STREAMING svc #0
+    msr fpsr, x10
+    CLOSE_FRAME
     ret
 END arch_syscall

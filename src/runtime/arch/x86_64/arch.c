@@ -9,6 +9,10 @@
 #include "runtime/engine/thread.h"
 #include "runtime/engine/trie.h"
 
+#ifdef __APX_F__
+#error "The trampolines do not save r16 to r31, so the runtime must be built without APX"
+#endif
+
 #define PIN(type, field, offset) _Static_assert(offsetof(type, field) == (offset), #field)
 PIN(struct thread, guard, THREAD_GUARD);
 PIN(struct thread, gates[FAST_PROFILE], THREAD_GATE_PROFILE);
@@ -77,7 +81,8 @@ struct arch_targets landing_targets = {slow_entry, slow_exit, slow_tail,     slo
                                        slow_typed, slow_tail, counter_missed};
 
 enum {
-    SAVED_COMPONENTS = 0xe7, // x87, SSE, AVX and the three of AVX-512
+    COMPONENT_APX = 1 << 19,                 // r16 to r31
+    SAVED_COMPONENTS = 0xe7 | COMPONENT_APX, // with x87, SSE, AVX and the three of AVX-512
     LEGACY_AREA = 576,
     COMPONENT_AVX = 4,
     COMPONENT_MASKS = 0x20,
@@ -116,16 +121,19 @@ static uint64_t measure_state(void)
     unsigned a, b, c, d;
     __cpuid(1, a, b, c, d);
     uint64_t components = c & bit_OSXSAVE ? enabled_components() & SAVED_COMPONENTS : 0;
-    if (components <= 3)
-        return components << 32 | LEGACY_AREA;
-    __cpuid_count(XSAVE_LEAF, 63 - __builtin_clzll(components), a, b, c, d);
-    return components << 32 | (a + b);
+    // The areas are not in the order of their numbers: that of APX lies before those of AVX-512.
+    uint64_t size = LEGACY_AREA;
+    for (uint64_t rest = components & ~UINT64_C(3); rest; rest &= rest - 1) {
+        __cpuid_count(XSAVE_LEAF, __builtin_ctzll(rest), a, b, c, d);
+        size = MAX(size, (uint64_t)a + b);
+    }
+    return components << 32 | size;
 }
 
 static bool can_move(uint64_t components)
 {
     unsigned a, b, c, d;
-    if (!(components & COMPONENT_AVX))
+    if (!(components & COMPONENT_AVX) || components & COMPONENT_APX)
         return false;
     __cpuid_count(7, 0, a, b, c, d);
     bool masks_fit = !(components & COMPONENT_MASKS) || b & bit_AVX512BW;
