@@ -8,16 +8,18 @@
 // it does any object with sleds. The runtime's own part is only to write the detours.
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 // Set by a recorder that wants to be asked about every object that loads.
 #define STUBS_VARIABLE "FLUORO_PATCH"
 
-// Functions of the C library and the loader whose stubs lead to the runtime, with no sled.
+// Places in the C library and the loader whose stubs lead to the runtime, with no sled.
 enum hook {
     HOOK_NONE,
     HOOK_LOADER,      // _dl_debug_state, which the loader calls around each change
     HOOK_FIND_OBJECT, // _dl_find_object, by which an unwinder finds unwind information
+    HOOK_SYSTEM_CALL, // under --waits, stands for a system call: see wait_record.h
     HOOK_COUNT,
 };
 
@@ -38,12 +40,17 @@ struct stubs_header {
     struct stubs_span unwind_table; // in the ELF file: .eh_frame_hdr, and its rows
 };
 
+// A detour that is a call has as many prefixes as it takes to fill its place. Its stub first drops
+// the return address, and has the entry sled this far in.
+enum { LONGEST_CALL_DETOUR = 11, CALL_DETOUR_PREFIX = 0x2e, CALL_STUB_SLED_AT = 6 };
+
 // A jump to write into the object's code. With no `size`, the bytes are only to be checked.
 struct stubs_detour {
     uint64_t address;
     uint8_t size, checked;
-    uint8_t before[5], after[5];
-    uint32_t stub; // where it leads, from the start of the area
+    uint8_t before[LONGEST_CALL_DETOUR], after[LONGEST_CALL_DETOUR];
+    uint32_t stub;        // where it leads, from the start of the area
+    bool starts_function; // a function's detours are adjacent, and work only together
 };
 
 // A row of .eh_frame_hdr's table. Both count from the start of that section.

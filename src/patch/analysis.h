@@ -12,7 +12,7 @@
 
 enum instruction_kind {
     // The kinds of enum move_kind come first. The others never move.
-    KIND_CALL = MOVE_KINDS,
+    KIND_CALL = MOVE_CALL,
     KIND_FIXED,        // goes on to the next: a system call, endbr64, an interrupt
     KIND_FIXED_BRANCH, // a conditional jump that has no long form, as `loop`
     KIND_STOP,         // never goes on: ud2 and hlt
@@ -37,6 +37,7 @@ enum instruction_traits {
     COMPUTED_LABEL = 1 << 12, // its address is computed by a lea
     // What becomes of it.
     IS_EXIT = 1 << 13,
+    MAY_WAIT = 1 << 14, // a system call that is not known to be of no interest to --waits
 };
 
 struct instruction {

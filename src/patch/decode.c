@@ -1,5 +1,6 @@
 // Decodes all of a file's code, and keeps the little that the analysis needs of each instruction.
 // Decoding starts afresh at each part, so data between functions cannot put it out of step.
+#include "format/wait_record.h"
 #include "patch/analysis.h"
 
 enum { BLOCK_SHIFT = 6, RED_ZONE_SIZE = 128, NUMBER_OF_RSP = 4, NUMBER_OF_RBP = 5 };
@@ -110,6 +111,29 @@ static void find_target(const struct code *code, const ZydisDecodedInstruction *
     }
 }
 
+// A function may fill its red zone through such a pointer before it reads from there.
+static bool points_into_red_zone(const ZydisDecodedInstruction *in)
+{
+    return in->mnemonic == ZYDIS_MNEMONIC_LEA && in->attributes & ZYDIS_ATTRIB_HAS_SIB &&
+           in->raw.sib.base == NUMBER_OF_RSP && !in->raw.rex.B && in->raw.disp.value < 0 &&
+           (in->raw.modrm.reg != NUMBER_OF_RSP || in->raw.rex.R);
+}
+
+// Looks back from the system call at `address` for a `mov $NUMBER, %eax` that surely precedes it.
+static bool may_wait(const struct analysis *analysis, uint32_t address)
+{
+    enum { MOV_TO_EAX = 0xb8, LONGEST_LOOK_BACK = 4 };
+    const struct instruction *all = analysis->instructions.items;
+    for (size_t i = analysis->instructions.count, seen = 0; i-- && seen++ < LONGEST_LOOK_BACK;) {
+        if (all[i].address + all[i].length != address || all[i].kind != MOVE_COPY)
+            break;
+        struct cursor bytes = code_at(analysis->code, address = all[i].address);
+        if (all[i].length == 5 && cursor_u8(&bytes) == MOV_TO_EAX)
+            return system_call_class(cursor_u32(&bytes)) != SYSTEM_CALL_OTHER;
+    }
+    return true;
+}
+
 static struct instruction decode(const struct analysis *analysis, const uint8_t *bytes,
                                  uint32_t address, uint32_t end)
 {
@@ -135,6 +159,10 @@ static struct instruction decode(const struct analysis *analysis, const uint8_t 
         at.traits |= ODD_RETURN;
     if (may_use_stack_pointer(&in))
         at.traits |= stack_traits(analysis, &context, &in);
+    if (points_into_red_zone(&in))
+        at.traits |= USES_RED_ZONE;
+    if (in.mnemonic == ZYDIS_MNEMONIC_SYSCALL && may_wait(analysis, address))
+        at.traits |= MAY_WAIT;
     return at;
 }
 

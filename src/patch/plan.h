@@ -1,8 +1,12 @@
 // How to trace the functions of an x86-64 executable or library that has no sleds.
 //
 // A function is patched by moving a few of its instructions, at its entry and at each exit, to a
-// stub that also holds a sled. A jump, called a detour, takes their place. Calls never move and no
-// return address changes, so unwinders and exception tables stay valid.
+// stub that also holds a sled. A jump, called a detour, takes their place. No return address
+// changes, so unwinders and exception tables stay valid.
+//
+// Calls do not move, but for one that comes too soon after the entry to leave room for a jump. The
+// detour is then itself a call, which ends where that one did and so pushes the same return
+// address.
 //
 // A plan says what moves and where the detours go, for every function of a file, or why a function
 // is refused. No two functions use the same bytes, so any subset of them can be patched. Addresses
@@ -55,6 +59,8 @@ enum move_kind {
     MOVE_INDIRECT, // an indirect jump, which is copied
     MOVE_RETURN,
     MOVE_KINDS,
+    MOVE_CALL = MOVE_KINDS, // only at the end of a detour that is a call
+    MOVE_SYSTEM_CALL,       // stays where it is, and is reached by way of HOOK_SYSTEM_CALL
 };
 
 enum move_flags {
@@ -76,13 +82,16 @@ struct move {
 struct detour {
     uint32_t move; // the instruction that it replaces and leads to, counted within the function
     uint32_t slot; // or 0
+    uint32_t call_size; // the bytes that it takes if it is a call; otherwise 0
 };
 
 struct plan_function {
     uint32_t address;
     uint32_t first_move, move_count; // in order of address
     uint32_t first_detour, detour_count;
-    uint16_t refusal, hook;
+    uint16_t refusal;
+    uint8_t hook;
+    bool may_wait; // it has a system call that --waits wants, as a MOVE_SYSTEM_CALL if it can
 };
 
 struct plan {

@@ -9,6 +9,8 @@
 //   - two bytes of room hold a short jump to a slot, which is five bytes of padding or of spare
 //   room;
 //   - unrelated instructions nearby move, only to leave such spare room.
+//
+// The instructions that lead to a system call which may wait move too, where there is room.
 #include <stdlib.h>
 
 #include "patch/analysis.h"
@@ -34,6 +36,8 @@ struct step {
     uint32_t jumps; // direct jumps to it that have not moved
     uint32_t slot;
     bool moved;
+    bool in_call;  // within a detour that is a call, so it runs in the stub but gives no room
+    bool hooked;   // a system call to which only moved instructions lead
     bool dead;     // padding that nothing reaches
     bool adjacent; // it starts where the step before it ends, in the same part
 };
@@ -50,7 +54,8 @@ struct layout {
     VECTOR(struct step) steps;     // in order of address
     size_t entry;                  // the step that gets the entry sled
     uint32_t start;                // of the function, which may be an endbr64 before that
-    uint32_t most_jumps;           // that are moved only to avoid a slot
+    bool hooks_waits, enters_by_call;
+    uint32_t most_jumps; // that are moved only to avoid a slot
 };
 
 static enum space space_at(const struct layout *layout, uint64_t address)
@@ -102,7 +107,7 @@ static struct step *target_of(const struct layout *layout, const struct instruct
 
 static bool can_move(const struct step *step)
 {
-    return !step->moved && !step->dead && step->at->kind < MOVE_KINDS;
+    return !step->moved && !step->dead && !step->in_call && step->at->kind < MOVE_KINDS;
 }
 
 static void move_step(struct layout *layout, struct step *step)
@@ -307,15 +312,56 @@ static void list_steps(struct layout *layout, struct part *function)
     }
 }
 
+// A direct call, or one through a register or memory that the stack pointer has no part in.
+static bool can_become_jump(const struct layout *layout, const struct instruction *call)
+{
+    const uint8_t *bytes = code_at(layout->analysis->code, call->address).base;
+    size_t at = (bytes[0] & 0xf0) == 0x40;
+    return call->kind == KIND_CALL &&
+           (bytes[0] == 0xe8 ||
+            (bytes[at] == 0xff && (bytes[at + 1] >> 3 & 7) == 2 && (bytes[at + 1] & 7) != 4));
+}
+
+// Gives the entry, and all up to the end of the function's first call, to a detour that is a call.
+static bool enter_by_call(struct layout *layout)
+{
+    struct step *entry = &layout->steps.items[layout->entry];
+    for (struct step *step = entry; step < layout->steps.items + layout->steps.count; step++) {
+        uint32_t size = step->at->address + step->at->length - entry->at->address;
+        if (step->jumps || step->at->traits & PINNED || size > LONGEST_CALL_DETOUR ||
+            (step != entry && !step->adjacent))
+            break;
+        step->in_call = true;
+        if (step->at->kind != MOVE_COPY)
+            return size >= LONG_JUMP_SIZE && can_become_jump(layout, step->at);
+    }
+    return false;
+}
+
+static void hook_wait(struct layout *layout, struct step *step)
+{
+    if (step->at->traits & PINNED || step == &layout->steps.items[layout->entry] ||
+        (follows_on(step) && !step[-1].moved && !can_move(step - 1)))
+        return;
+    if (follows_on(step) && !step[-1].moved)
+        move_step(layout, step - 1);
+    move_jumps_to(layout, step, UINT32_MAX);
+    step->hooked = true;
+}
+
 static enum refusal lay_out(struct layout *layout, struct part *function)
 {
     list_steps(layout, function);
     struct step *entry = &layout->steps.items[layout->entry];
-    if (!can_move(entry))
+    if (layout->enters_by_call ? !enter_by_call(layout) : !can_move(entry))
         return REFUSAL_NO_ROOM_AT_ENTRY;
-    move_step(layout, entry);
+    if (!layout->enters_by_call)
+        move_step(layout, entry);
     // A loop that starts at the first instruction must not come by the entry sled again.
     move_jumps_to(layout, entry, UINT32_MAX);
+    for (size_t i = 0; layout->hooks_waits && i < layout->steps.count; i++)
+        if (layout->steps.items[i].at->traits & MAY_WAIT)
+            hook_wait(layout, &layout->steps.items[i]);
     for (size_t i = 0; i < layout->steps.count; i++)
         if (layout->steps.items[i].at->traits & IS_EXIT && !layout->steps.items[i].moved)
             move_step(layout, &layout->steps.items[i]);
@@ -337,18 +383,22 @@ static void add_moves(const struct layout *layout, struct plan *plan,
     const struct step *steps = layout->steps.items, *end = steps + layout->steps.count;
     for (const struct step *step = steps; step < end; step++) {
         const struct instruction *at = step->at;
-        if (!step->moved)
+        if (!step->moved && !step->in_call && !step->hooked)
             continue;
-        if (needs_detour(layout, step)) {
-            vector_push(&plan->detours, (struct detour){function->move_count, step->slot});
+        bool calls = step->in_call && step == steps + layout->entry;
+        if (calls || needs_detour(layout, step)) {
+            vector_push(&plan->detours, (struct detour){function->move_count, step->slot, 0});
             function->detour_count++;
         }
+        if (step->in_call)
+            plan->detours.items[plan->detours.count - 1].call_size += at->length;
         const struct step *target = target_of(layout, at);
-        bool resumes = goes_on(at) && !(step + 1 < end && step[1].adjacent && step[1].moved);
+        bool resumes = step->moved && goes_on(at) &&
+                       !(step + 1 < end && step[1].adjacent && (step[1].moved || step[1].hooked));
         struct move move = {.address = at->address,
                             .target = target ? target->at->address : at->target,
                             .length = at->length,
-                            .kind = at->kind,
+                            .kind = step->hooked ? MOVE_SYSTEM_CALL : at->kind,
                             .flags = (step == steps + layout->entry ? MOVE_ENTRY : 0) |
                                      (at->traits & IS_EXIT ? MOVE_EXIT : 0) |
                                      (resumes ? MOVE_RESUMES : 0),
@@ -358,15 +408,30 @@ static void add_moves(const struct layout *layout, struct plan *plan,
     }
 }
 
+static bool may_wait(const struct analysis *analysis, struct part *function)
+{
+    EACH_PART_OF (part, analysis, function)
+        EACH_INSTRUCTION_OF (at, analysis, part)
+            if (at->traits & MAY_WAIT)
+                return true;
+    return false;
+}
+
 static void add_function(struct layout *layout, struct plan *plan, struct part *part)
 {
-    static const uint32_t attempts[] = {4, 0, UINT32_MAX};
+    static const uint32_t most_jumps[] = {4, 0, UINT32_MAX};
+    enum { WAYS = COUNT_OF(most_jumps) };
     struct plan_function function = {.address = part->start,
                                      .first_move = (uint32_t)plan->moves.count,
                                      .first_detour = (uint32_t)plan->detours.count,
                                      .refusal = part->refusal};
-    for (size_t i = 0; !part->refusal && i < COUNT_OF(attempts); i++) {
-        layout->most_jumps = attempts[i];
+    function.may_wait = may_wait(layout->analysis, part);
+    for (unsigned i = function.may_wait ? 0 : 2 * WAYS; !part->refusal && i < 4 * WAYS; i++) {
+        layout->most_jumps = most_jumps[i % WAYS];
+        layout->enters_by_call = i / WAYS % 2;
+        layout->hooks_waits = i < 2 * WAYS;
+        if (layout->enters_by_call && (part->hook || function.refusal != REFUSAL_NO_ROOM_AT_ENTRY))
+            continue;
         function.refusal = lay_out(layout, part);
         if (!function.refusal)
             add_moves(layout, plan, &function);

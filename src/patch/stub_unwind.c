@@ -85,6 +85,12 @@ static void put_caller(struct writer *writer, uint32_t original)
     bytes_fixed(writer->bytes, writer->request->bias + original + 1, 8);
 }
 
+static void put_row(struct writer *writer, const struct stub_row *row)
+{
+    bytes_fixed(writer->bytes, DW_CFA_def_cfa_offset | row->pushed << 8, 2);
+    put_caller(writer, row->original);
+}
+
 static void put_functions(struct writer *writer, const struct stubs *stubs)
 {
     const struct stub_row *row = stubs->rows.items, *end = row + stubs->rows.count;
@@ -94,12 +100,12 @@ static void put_functions(struct writer *writer, const struct stubs *stubs)
             next++;
         uint32_t limit = next < end ? next->at : stubs->header.code.at + stubs->header.code.count;
         size_t start = begin_entry(writer, row->at, limit - row->at);
-        put_caller(writer, row->original);
+        put_row(writer, row);
         for (const struct stub_row *last = row++; row < next; row++) {
-            if (row->original == last->original)
+            if (row->original == last->original && row->pushed == last->pushed)
                 continue;
             bytes_fixed(writer->bytes, DW_CFA_advance_loc1 | (row->at - last->at) << 8, 2);
-            put_caller(writer, row->original);
+            put_row(writer, row);
             last = row;
         }
         end_entry(writer->bytes, start);

@@ -3,6 +3,7 @@
 //   entry   SLED; the first instructions; jmp back
 //   exit    the last instructions; SLED, which holds the ret
 //   tail    the last instructions; SLED; jmp target
+//   call    drop the return address; SLED; the first instructions; push it again; jmp callee
 //
 // Jumps among moved instructions stay within the stubs, and so does a tail call of a patched
 // function.
@@ -10,13 +11,12 @@
 
 #include <assert.h>
 
-#include "base/index.h"
 #include "format/site.h"
 #include "patch/code.h"
 
 enum { FUNCTION_ALIGNMENT = 16, TABLE_ALIGNMENT = 8, SLED_SIZE = 11 };
 enum { JUMP = 0xe9, SHORT_JUMP = 0xeb, SHORT_BRANCH = 0x70, LONG_BRANCH = 0x80, NOP = 0x90 };
-enum { TRAP = 0xcc, TWO_BYTE_OPCODE = 0x0f };
+enum { CALL = 0xe8, TRAP = 0xcc, TWO_BYTE_OPCODE = 0x0f };
 
 // A jump whose displacement is known only once every stub has its place.
 struct fixup {
@@ -28,7 +28,6 @@ struct fixup {
 struct builder {
     struct stubs *stubs;
     const struct stubs_request *request;
-    struct index places;  // from a moved instruction's address to its place in the area
     struct index entries; // from a traced function's address to its entry sled
     VECTOR(struct fixup) fixups;
     VECTOR(struct site) sites;
@@ -54,7 +53,15 @@ static void align(struct builder *builder, size_t alignment, uint8_t filler)
 
 static void add_row(struct builder *builder, uint32_t original, bool is_probe)
 {
-    vector_push(&builder->stubs->rows, (struct stub_row){here(builder), original, is_probe, false});
+    vector_push(&builder->stubs->rows,
+                (struct stub_row){here(builder), original, is_probe, false, 0});
+}
+
+// For an instruction that runs with a return address of the function's own on the stack.
+static void add_pushed_row(struct builder *builder, uint32_t original)
+{
+    vector_push(&builder->stubs->rows,
+                (struct stub_row){here(builder), original, .pushed = sizeof(uint64_t)});
 }
 
 static uint32_t displacement(struct builder *builder, uint64_t from, uint64_t to)
@@ -116,6 +123,51 @@ static uint8_t condition_of(const uint8_t *bytes, size_t length)
     return bytes[at + (bytes[at] == TWO_BYTE_OPCODE)] & 0x0f;
 }
 
+static void put_copy(struct builder *builder, const struct move *move, const uint8_t *bytes)
+{
+    uint32_t start = here(builder);
+    bytes_append(&builder->stubs->bytes, bytes, move->length);
+    if (move->displacement_at)
+        overwrite(builder, start + move->displacement_at,
+                  reach_file(builder, here(builder), move->target));
+}
+
+// The processor's own record of calls, and any shadow stack, already hold this return address.
+static void put_call(struct builder *builder, const struct move *move)
+{
+    static const uint8_t push_from_rip[] = {0xff, 0x35};
+    enum { CALL_TO_JUMP = 0x30 }; // turns /2 into /4 in the ModRM byte
+    const uint8_t *bytes = code_at(builder->request->plan->code, move->address).base;
+    add_row(builder, move->address, false);
+    bytes_append(&builder->stubs->bytes, push_from_rip, sizeof push_from_rip);
+    put(builder, move->length, 4);
+    add_pushed_row(builder, move->address);
+    uint32_t start = here(builder);
+    if (bytes[0] == CALL) {
+        put(builder, JUMP, 1);
+        put_target(builder, move->target, true);
+    } else {
+        put_copy(builder, move, bytes);
+        builder->stubs->bytes.data[start + 1 + (bytes[0] != 0xff)] ^= CALL_TO_JUMP;
+    }
+    put(builder, builder->request->bias + move->address + move->length, sizeof(uint64_t));
+}
+
+// A system call overwrites rcx, so the hook gets the address after the instruction there.
+static void put_system_call(struct builder *builder, const struct move *move)
+{
+    static const uint8_t lea_rcx[] = {0x48, 0x8d, 0x0d};
+    add_row(builder, move->address, false);
+    if (!builder->request->hooks_waits) {
+        put(builder, JUMP, 1);
+        put(builder, reach_file(builder, here(builder) + 4, move->address), 4);
+        return;
+    }
+    bytes_append(&builder->stubs->bytes, lea_rcx, sizeof lea_rcx);
+    put(builder, reach_file(builder, here(builder) + 4, move->address + move->length), 4);
+    put_hook(builder, HOOK_SYSTEM_CALL);
+}
+
 // `id` is 0 in a function that is not traced.
 static void put_move(struct builder *builder, const struct move *move, uint32_t id)
 {
@@ -137,11 +189,7 @@ static void put_move(struct builder *builder, const struct move *move, uint32_t 
         put(builder, TWO_BYTE_OPCODE | (LONG_BRANCH | condition_of(bytes, move->length)) << 8, 2);
         put_target(builder, move->target, leaves);
     } else if (move->kind != MOVE_RETURN || !probed) {
-        uint32_t start = here(builder);
-        bytes_append(&builder->stubs->bytes, bytes, move->length);
-        if (move->displacement_at)
-            overwrite(builder, start + move->displacement_at,
-                      reach_file(builder, here(builder), move->target));
+        put_copy(builder, move, bytes);
     }
     if (skip)
         builder->stubs->bytes.data[skip - 1] = (uint8_t)(here(builder) - skip);
@@ -152,7 +200,7 @@ static void put_move(struct builder *builder, const struct move *move, uint32_t 
     }
 }
 
-// Bytes that must be as in the file, of which the first `size` become `after`.
+// Bytes that must be as in the file. With a `stub` they become `after`, behind any prefixes.
 static void add_write(struct builder *builder, uint32_t address, size_t checked, uint64_t after,
                       uint32_t stub)
 {
@@ -161,18 +209,22 @@ static void add_write(struct builder *builder, uint32_t address, size_t checked,
                                   .checked = (uint8_t)checked,
                                   .stub = stub};
     struct cursor cursor = code_at(builder->request->plan->code, address);
-    for (size_t i = 0; i < checked; i++, after >>= 8) {
+    size_t prefixes = checked - MIN(checked, (size_t)LONG_JUMP_SIZE);
+    for (size_t i = 0; i < checked; i++) {
         detour.before[i] = cursor_u8(&cursor);
-        detour.after[i] = (uint8_t)after;
+        detour.after[i] =
+            i < prefixes ? CALL_DETOUR_PREFIX : (uint8_t)(after >> 8 * (i - prefixes));
     }
     vector_push(&builder->detours, detour);
 }
 
-static void add_detour(struct builder *builder, uint32_t address, uint32_t slot, uint32_t stub)
+static void add_detour(struct builder *builder, uint32_t address, const struct detour *detour,
+                       uint32_t stub)
 {
-    uint32_t from = slot ? slot : address;
-    uint64_t reach = (uint32_t)-reach_file(builder, stub, from + LONG_JUMP_SIZE);
-    add_write(builder, from, LONG_JUMP_SIZE, JUMP | reach << 8, stub);
+    uint32_t slot = detour->slot, from = slot ? slot : address;
+    uint32_t size = detour->call_size ? detour->call_size : LONG_JUMP_SIZE;
+    uint64_t reach = (uint32_t)-reach_file(builder, stub, from + size);
+    add_write(builder, from, size, (detour->call_size ? CALL : JUMP) | reach << 8, stub);
     if (!slot)
         return;
     add_write(builder, address, SHORT_JUMP_SIZE,
@@ -180,39 +232,65 @@ static void add_detour(struct builder *builder, uint32_t address, uint32_t slot,
     vector_push(&builder->stubs->slots, (struct stub_slot){slot, address});
 }
 
+// Returns where the entry's detour leads.
+static uint32_t put_entry(struct builder *builder, const struct plan_function *function,
+                          const struct move *move, uint32_t id)
+{
+    static const uint8_t drop_return[] = {0x48, 0x8d, 0x64, 0x24, 8}; // lea 8(%rsp), %rsp
+    const struct detour *detours = builder->request->plan->detours.items + function->first_detour;
+    bool is_call = false;
+    for (size_t i = 0; i < function->detour_count; i++)
+        is_call |= detours[i].call_size;
+    align(builder, 2, NOP);
+    uint32_t entry = here(builder);
+    if (is_call) {
+        add_pushed_row(builder, move->address);
+        bytes_append(&builder->stubs->bytes, drop_return, sizeof drop_return);
+    }
+    add_row(builder, move->address, true);
+    if (function->hook)
+        put_hook(builder, function->hook);
+    if (id)
+        put_sled(builder, id, SLED_ENTRY);
+    if (id && !is_call)
+        index_put(&builder->entries, function->address, entry);
+    return entry;
+}
+
 static void put_function(struct builder *builder, const struct plan_function *function, uint32_t id)
 {
     const struct plan *plan = builder->request->plan;
     const struct move *moves = plan->moves.items + function->first_move;
     size_t first_row = builder->stubs->rows.count, first_site = builder->sites.count;
+    size_t first_write = builder->detours.count;
     uint32_t entry = 0;
     align(builder, FUNCTION_ALIGNMENT, TRAP);
     for (const struct move *move = moves; move < moves + function->move_count; move++) {
-        if (move->flags & MOVE_ENTRY) {
-            align(builder, 2, NOP);
-            add_row(builder, move->address, true);
-            entry = here(builder);
-            if (function->hook)
-                put_hook(builder, function->hook);
-            if (id) {
-                put_sled(builder, id, SLED_ENTRY);
-                index_put(&builder->entries, function->address, entry);
-                // A cold part may come first, but the table wants the entry there.
-                struct site *sites = builder->sites.items, site = sites[builder->sites.count - 1];
-                sites[builder->sites.count - 1] = sites[first_site];
-                sites[first_site] = site;
-            }
+        if (move->flags & MOVE_ENTRY)
+            entry = put_entry(builder, function, move, id);
+        if (move->flags & MOVE_ENTRY && id) {
+            // A cold part may come first, but the table wants the entry there.
+            struct site *sites = builder->sites.items, site = sites[builder->sites.count - 1];
+            sites[builder->sites.count - 1] = sites[first_site];
+            sites[first_site] = site;
         }
-        index_put(&builder->places, move->address, here(builder));
-        put_move(builder, move, id);
+        index_put(&builder->stubs->places, move->address, here(builder));
+        if (move->kind == MOVE_CALL)
+            put_call(builder, move);
+        else if (move->kind == MOVE_SYSTEM_CALL)
+            put_system_call(builder, move);
+        else
+            put_move(builder, move, id);
     }
     builder->stubs->rows.items[first_row].starts_function = true;
     for (size_t i = 0; i < function->detour_count; i++) {
         const struct detour *detour = &plan->detours.items[function->first_detour + i];
         const struct move *move = &moves[detour->move];
-        add_detour(builder, move->address, detour->slot,
-                   move->flags & MOVE_ENTRY ? entry : index_get(&builder->places, move->address));
+        add_detour(builder, move->address, detour,
+                   move->flags & MOVE_ENTRY ? entry
+                                            : index_get(&builder->stubs->places, move->address));
     }
+    builder->detours.items[first_write].starts_function = true;
 }
 
 static void resolve_jumps(struct builder *builder)
@@ -220,7 +298,7 @@ static void resolve_jumps(struct builder *builder)
     for (size_t i = 0; i < builder->fixups.count; i++) {
         const struct fixup *fixup = &builder->fixups.items[i];
         uint32_t place =
-            index_get(fixup->is_call ? &builder->entries : &builder->places, fixup->target);
+            index_get(fixup->is_call ? &builder->entries : &builder->stubs->places, fixup->target);
         overwrite(builder, fixup->end - 4,
                   place == NO_INDEX ? reach_file(builder, fixup->end, fixup->target)
                                     : place - fixup->end);
@@ -264,7 +342,8 @@ bool stubs_build(struct stubs *stubs, const struct stubs_request *request)
     for (size_t i = 0; i < plan->functions.count; i++) {
         const struct plan_function *function = &plan->functions.items[i];
         assert(!request->ids[i] || !function->refusal);
-        if (request->ids[i] || function->hook)
+        if (request->ids[i] || function->hook ||
+            (request->hooks_waits && function->may_wait && !function->refusal))
             put_function(&builder, function, request->ids[i]);
     }
     resolve_jumps(&builder);
@@ -281,7 +360,6 @@ bool stubs_build(struct stubs *stubs, const struct stubs_request *request)
         header->sites.count = MAX(header->sites.count, request->least_sites);
     stubs->size = header->sites.at + (uint64_t)header->sites.count * sizeof(struct site);
     memcpy(stubs->bytes.data, header, sizeof *header);
-    index_free(&builder.places);
     index_free(&builder.entries);
     free(builder.fixups.items);
     free(builder.sites.items);
@@ -294,6 +372,7 @@ void stubs_free(struct stubs *stubs)
     bytes_free(&stubs->bytes);
     free(stubs->rows.items);
     free(stubs->slots.items);
+    index_free(&stubs->places);
     *stubs = (struct stubs){0};
 }
 

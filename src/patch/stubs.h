@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/bytes.h"
+#include "base/index.h"
 #include "patch/plan.h"
 
 // A stretch of the stubs, up to the next row, in which the registers and the stack are as they
@@ -10,6 +11,7 @@ struct stub_row {
     uint32_t at, original;
     bool is_probe; // a sled, and no work of the program's
     bool starts_function;
+    uint8_t pushed; // bytes by which the stack pointer is lower, all the same
 };
 
 // A slot is a jump of ours within the object's own code, and stands for `original` likewise.
@@ -23,6 +25,7 @@ struct stubs {
     uint32_t low, high; // the addresses in the file that the stubs refer to
     VECTOR(struct stub_row) rows;
     VECTOR(struct stub_slot) slots;
+    struct index places; // from a moved instruction's address to its place in the area
     struct stubs_header header;
 };
 
@@ -31,6 +34,7 @@ struct stubs_request {
     const uint32_t *ids;  // for each of the plan's functions, its id if it is to be traced, or 0
     uint32_t least_sites; // the site table is filled up to this with empty rows
     uint64_t bias, area;  // where the file and the area lie in the process
+    bool hooks_waits;
 };
 
 // Only the bytes depend on `bias` and `area`. False if those are out of each other's reach.

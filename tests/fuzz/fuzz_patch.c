@@ -2,7 +2,7 @@
 // carried out: no two jumps share a byte, and each leads to an instruction of its own function.
 #include "base/index.h"
 #include "fuzz.h"
-#include "patch/plan.h"
+#include "patch/stubs.h"
 
 static void claim(struct index *taken, uint32_t address, size_t size)
 {
@@ -30,9 +30,16 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
             const struct detour *detour = &plan->detours.items[function->first_detour + k];
             REQUIRE(detour->move < function->move_count);
             claim(&taken, plan->moves.items[function->first_move + detour->move].address,
-                  detour->slot ? SHORT_JUMP_SIZE : LONG_JUMP_SIZE);
+                  detour->call_size ? detour->call_size
+                  : detour->slot    ? SHORT_JUMP_SIZE
+                                    : LONG_JUMP_SIZE);
             claim(&taken, detour->slot, detour->slot ? LONG_JUMP_SIZE : 0);
         }
     }
+    SCOPED(free_pointer) uint32_t *ids = xcalloc(plan->functions.count + 1, sizeof *ids);
+    for (uint32_t i = 0; i < plan->functions.count; i++)
+        ids[i] = plan->functions.items[i].refusal ? 0 : i + 1;
+    SCOPED(stubs_free) struct stubs stubs = {0};
+    stubs_build(&stubs, &(struct stubs_request){plan, ids, .hooks_waits = size % 2});
     return 0;
 }

@@ -12,8 +12,8 @@ enum { MOST_AREAS = 1 << 14, MOST_NAMED_REFUSALS = 8 };
 static struct stubs_request request_for(const struct patched_file *patched, uint64_t bias,
                                         uint64_t start)
 {
-    return (struct stubs_request){patched->plan, patched->ids, patched->file->id_count, bias,
-                                  start};
+    return (struct stubs_request){patched->plan, patched->ids, patched->file->id_count,
+                                  bias,          start,        false};
 }
 
 // The engine gives an object as many ids as it has sites, and these must cover the file's
@@ -170,7 +170,7 @@ void patcher_answer(struct patcher *patcher, pid_t pid, struct stubs_question *q
 }
 
 // A forked child has its parent's areas, so those of other processes count if its own have none.
-bool patcher_original(const void *context, pid_t pid, uint64_t *address)
+bool patcher_original(const void *context, pid_t pid, uint64_t *address, uint64_t *sp)
 {
     const struct patcher *patcher = context;
     const struct patched_area *found = NULL;
@@ -181,9 +181,11 @@ bool patcher_original(const void *context, pid_t pid, uint64_t *address)
     }
     const struct stub_row *row =
         found ? stubs_row_at(&found->file->layout, *address - found->start) : NULL;
-    if (row)
-        *address = found->bias + row->original;
-    return row && row->is_probe;
+    if (!row)
+        return false;
+    *address = found->bias + row->original;
+    *sp += row->pushed;
+    return row->is_probe;
 }
 
 // Whether another function that the resolver might choose in its place is the one that ran.

@@ -49,7 +49,7 @@ void patcher_answer(struct patcher *patcher, pid_t pid, struct stubs_question *q
 // If `*address` is in a stub, changes it to the instruction that it stands for, at which the
 // registers and the stack would be the same. Returns whether it was in a sled. `context` is the
 // patcher.
-bool patcher_original(const void *context, pid_t pid, uint64_t *address);
+bool patcher_original(const void *context, pid_t pid, uint64_t *address, uint64_t *sp);
 
 // Says in the recording what was asked for and not patched.
 void patcher_report(const struct patcher *patcher, struct trace_writer *writer);

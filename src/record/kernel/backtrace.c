@@ -54,15 +54,16 @@ static bool read_stack(void *context, uint64_t address, uint64_t *word)
 // The only place where an address of the process becomes a point. A return address stands for the
 // call before it, which may be its function's last instruction. A stub stands for the instruction
 // that moved to it.
-static struct code_point *point_at(struct walk *walk, uint64_t pc, bool is_return)
+static struct code_point *point_at(struct walk *walk, struct machine_state *state, bool is_return)
 {
-    uint64_t address = pc - is_return;
+    uint64_t address = state->pc - is_return;
     struct code_point *point = space_point(walk->spaces, walk->space, address);
     walk->in_sled = false;
     if (!point || point->file->entry)
         return point;
     const struct stub_lookup *stubs = &walk->spaces->stubs;
-    walk->in_sled = stubs->original(stubs->context, (pid_t)walk->pid, &address);
+    walk->in_sled =
+        stubs->original(stubs->context, (pid_t)walk->pid, &address, &state->registers[REGISTER_SP]);
     return space_point(walk->spaces, walk->space, address);
 }
 
@@ -72,7 +73,7 @@ static bool leave_landing(struct walk *walk, struct machine_state *state,
 {
     struct machine_state caller = *state;
     const struct code_point *point =
-        unwind_leaf(&caller, memory) == UNWIND_CALLER ? point_at(walk, caller.pc, true) : NULL;
+        unwind_leaf(&caller, memory) == UNWIND_CALLER ? point_at(walk, &caller, true) : NULL;
     bool landed = point && (point->is_probe || walk->in_sled);
     if (landed)
         *state = caller;
@@ -94,7 +95,7 @@ static size_t unwind(struct backtrace *trace, struct walk *walk)
 {
     const struct stack_memory memory = {read_stack, walk};
     struct machine_state state = *walk->sample->state;
-    struct code_point *point = point_at(walk, state.pc, false);
+    struct code_point *point = point_at(walk, &state, false);
     size_t copied = 0, probe_frames = 0;
     bool in_handler = false;
     enum unwind_result result = UNWIND_STUCK;
@@ -111,7 +112,7 @@ static size_t unwind(struct backtrace *trace, struct walk *walk)
         // The kernel's trampoline, to which a handler returns, is no caller.
         in_handler |= result == UNWIND_INTERRUPTED;
         trace->count -= result == UNWIND_INTERRUPTED && trace->count > 1;
-        struct code_point *caller = point_at(walk, state.pc, result == UNWIND_CALLER);
+        struct code_point *caller = point_at(walk, &state, result == UNWIND_CALLER);
         if (caller && !walk->left_copy)
             caller->callee = point;
         else if (caller && result == UNWIND_CALLER && !could_call(caller, point))
@@ -132,7 +133,8 @@ void backtrace_take(struct backtrace *trace, struct spaces *spaces, struct live_
     trace->in_probe = false;
     struct walk walk = {spaces, spaces_find(spaces, pid), live, pid, sample, false, false};
     size_t probe_frames = sample->state ? unwind(trace, &walk) : 0;
-    trace->in_probe |= probe_frames > 0;
+    // The hook of --waits makes the program's system calls, from the only frame that it has then.
+    trace->in_probe |= probe_frames > sample->in_kernel;
     trace->count -= probe_frames;
     if (probe_frames)
         memmove(trace->frames, trace->frames + probe_frames,

@@ -27,10 +27,10 @@ struct code_point {
     const struct code_point *callee; // where a call from here was last seen to lead
 };
 
-// Changes an address in a stub to the instruction that it stands for, and returns whether it lay in
-// a sled. Any other address stays as it is.
+// Changes an address in a stub to the instruction that it stands for, and `*sp` to the stack
+// pointer there. Returns whether it lay in a sled. Any other address stays as it is.
 struct stub_lookup {
-    bool (*original)(const void *context, pid_t pid, uint64_t *address);
+    bool (*original)(const void *context, pid_t pid, uint64_t *address, uint64_t *sp);
     const void *context;
 };
 

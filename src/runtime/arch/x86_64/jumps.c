@@ -97,7 +97,12 @@ static const uint8_t *entry_code(uintptr_t address)
         return objects_hold(address, LONGEST_PROLOGUE) ? past_landing_pad(address) : NULL;
     const uint8_t *code = past_landing_pad(address);
     const uint8_t *jump = code[0] == OPCODE_JUMP_SHORT ? code + 2 + (int8_t)code[1] : code;
-    const uint8_t *stub = jump[0] == 0xe9 ? jump + 5 + displacement32(jump + 1) : NULL;
+    while (*jump == CALL_DETOUR_PREFIX && jump - code < LONGEST_CALL_DETOUR - SLED_CALL_SIZE)
+        jump++;
+    const uint8_t *stub =
+        *jump == 0xe9 || *jump == OPCODE_CALL ? jump + 5 + displacement32(jump + 1) : NULL;
+    if (*jump == OPCODE_CALL)
+        stub += CALL_STUB_SLED_AT;
     return object_segment(patched, (uintptr_t)stub, LONGEST_PROLOGUE) ? stub : code;
 }
 
