@@ -92,6 +92,8 @@ uint64_t overhead_duration(const struct profile *profile, const struct profile_f
 {
     if (raw >= function->raw_max)
         return function->max;
+    if (!profile->mean_calls) // its times are as measured
+        return raw;
     struct mean_call mean = profile->mean_calls[function->function];
     double own = fmin(probe_cost(profile->trace).inside_ns, mean.probes);
     double rest = fmax((double)raw - own, 0);
