@@ -106,16 +106,16 @@ static bool parse_expression(struct expression *expression, const char *typed, s
     return !typed[size] || parse_suffix(expression, typed + size + 1, err);
 }
 
-static struct expression *add_expression(struct capture *capture)
+static struct expression *add_expression(struct capture_rule *capture)
 {
     vector_push(&capture->expressions, (struct expression){0});
     return &capture->expressions.items[capture->expressions.count - 1];
 }
 
-bool capture_parse(struct capture *capture, const char *text, struct error *err)
+bool capture_parse(struct capture_rule *capture, const char *text, struct error *err)
 {
     const char *at = strrchr(text, '@');
-    *capture = (struct capture){.pattern = trimmed(text, at ? (size_t)(at - text) : 0)};
+    *capture = (struct capture_rule){.pattern = trimmed(text, at ? (size_t)(at - text) : 0)};
     if (!at || !*capture->pattern)
         return error_set(err, ERR_USAGE, "give FUNCTION@VALUE, as in 'handle@req->key,return'");
     SCOPED(free_pointer) char *list = xstrdup(at + 1);
@@ -138,11 +138,11 @@ static const char *find_operator(const char *text, size_t *which)
     return first;
 }
 
-bool capture_parse_condition(struct capture *capture, const char *text, struct error *err)
+bool capture_parse_condition(struct capture_rule *capture, const char *text, struct error *err)
 {
     size_t which = 0;
     const char *sign = find_operator(text, &which);
-    *capture = (struct capture){0};
+    *capture = (struct capture_rule){0};
     if (!sign)
         return error_set(err, ERR_USAGE,
                          "give FUNCTION@VALUE, then one of == != < <= > >= between spaces, and a "
@@ -166,7 +166,7 @@ bool capture_parse_condition(struct capture *capture, const char *text, struct e
     return true;
 }
 
-void capture_free(struct capture *capture)
+void capture_free(struct capture_rule *capture)
 {
     for (size_t i = 0; i < capture->expressions.count; i++) {
         struct expression *expression = &capture->expressions.items[i];
@@ -179,5 +179,5 @@ void capture_free(struct capture *capture)
     }
     free(capture->expressions.items);
     free(capture->pattern);
-    *capture = (struct capture){0};
+    *capture = (struct capture_rule){0};
 }

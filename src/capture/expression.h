@@ -42,12 +42,12 @@ struct expression {
 };
 
 // One --capture or --trigger-if.
-struct capture {
+struct capture_rule {
     char *pattern;
     VECTOR(struct expression) expressions;
 };
 
 // Free the capture even if these fail.
-bool capture_parse(struct capture *capture, const char *text, struct error *err);
-bool capture_parse_condition(struct capture *capture, const char *text, struct error *err);
-void capture_free(struct capture *capture);
+bool capture_parse(struct capture_rule *capture, const char *text, struct error *err);
+bool capture_parse_condition(struct capture_rule *capture, const char *text, struct error *err);
+void capture_free(struct capture_rule *capture);

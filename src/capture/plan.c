@@ -265,7 +265,7 @@ static bool add_value(struct plan_side *side, struct object *object, const char 
     return true;
 }
 
-static bool add_all(struct plan *plan, struct signature *signature,
+static bool add_all(struct capture_plan *plan, struct signature *signature,
                     const struct expression *expression, struct error *err)
 {
     if (!signature->typed)
@@ -291,8 +291,8 @@ static bool add_all(struct plan *plan, struct signature *signature,
     return good;
 }
 
-bool plan_add(struct plan *plan, struct signature *signature, const struct expression *expression,
-              struct error *err)
+bool capture_plan_add(struct capture_plan *plan, struct signature *signature,
+                      const struct expression *expression, struct error *err)
 {
     if (!expression->root)
         return add_all(plan, signature, expression, err);
@@ -310,7 +310,7 @@ static void side_free(struct plan_side *side)
     free(side->values.items);
 }
 
-void plan_free(struct plan *plan)
+void capture_plan_free(struct capture_plan *plan)
 {
     side_free(&plan->entry);
     side_free(&plan->exit);

@@ -41,13 +41,33 @@ struct plan_side {
 };
 
 // Zero is an empty plan.
-struct plan {
+struct capture_plan {
     struct plan_side entry, exit;
 };
+
+// A recording's plans. A fetch list's id says which plan it is of, and which side.
+struct plan_list {
+    struct capture_plan **items;
+    size_t count, capacity;
+};
+
+static inline uint32_t plan_side_id(uint32_t plan, bool at_exit)
+{
+    return plan * 2 + at_exit;
+}
+
+// NULL if there is none.
+static inline const struct plan_side *plan_side_find(const struct plan_list *plans, uint32_t id,
+                                                     bool *at_exit)
+{
+    const struct capture_plan *plan = id / 2 < plans->count ? plans->items[id / 2] : NULL;
+    *at_exit = id % 2;
+    return !plan ? NULL : *at_exit ? &plan->exit : &plan->entry;
+}
 
 // Adds an expression, and its condition if it has one. If that fails, the plan is as before and
 // `err` says why, listing the names that exist if one was not found. Of `*`, each value that can
 // be read is added even so.
-bool plan_add(struct plan *plan, struct signature *signature, const struct expression *expression,
-              struct error *err);
-void plan_free(struct plan *plan);
+bool capture_plan_add(struct capture_plan *plan, struct signature *signature,
+                      const struct expression *expression, struct error *err);
+void capture_plan_free(struct capture_plan *plan);

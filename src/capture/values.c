@@ -119,8 +119,10 @@ bool values_decode(const struct plan_side *side, const uint64_t *words, size_t c
 {
     struct shown shown[FETCH_MOST];
     char text[MOST_TEXT];
-    if (!show_all(shown, side, words, count))
-        return false;
+    for (size_t i = 0; count == 1 && i < side->values.count; i++)
+        visit(context, side->values.items[i].name, VALUE_UNREADABLE, "unknown", strlen("unknown"));
+    if (count == 1 || !show_all(shown, side, words, count))
+        return count == 1;
     for (size_t i = 0; i < side->values.count; i++) {
         const struct plan_value *value = &side->values.items[i];
         assert(value->count && value->first + value->count <= side->list.count);

@@ -27,7 +27,7 @@ struct settings {
     const char *output, *budget, *sample_rate;
     int mode;
     uint64_t pid, duration, memory, depth, min_time, keep;
-    struct text_list rules[RULE_PATCH + 1];
+    struct text_list rules[RULE_KINDS];
     bool quiet, lossless, no_preload, no_switches;
 };
 
@@ -60,6 +60,10 @@ static const struct option options[] = {
          "stack samples a second for each running thread (default 4999, and off in count mode)"},
     {"arg", 0, OPTION_LIST, AT(rules[RULE_ARGUMENT]), "FUNCTION",
      .help = "keep its first integer argument (trace and flight modes)"},
+    {"capture", 0, OPTION_LIST, AT(rules[RULE_CAPTURE]), "'FUNCTION@VALUE,...'",
+     .help = "keep these parameters, paths through them such as req->key, or return; * is all"},
+    {"trigger-if", 0, OPTION_LIST, AT(rules[RULE_CONDITION]), "'FUNCTION@VALUE OP CONSTANT'",
+     .help = "keep the history around each such call, as in 'open@return < 0' (flight mode)"},
     {"trigger", 0, OPTION_LIST, AT(rules[RULE_TRIGGER]), "'FUNCTION>DURATION'",
      .help = "keep the history around each such call (flight mode)"},
     {"keep", 0, OPTION_COUNT, AT(keep), "N",
@@ -93,6 +97,19 @@ static bool check_target(const struct settings *settings, int count, char **oper
                      settings->output);
 }
 
+static bool has_triggers(const struct settings *settings)
+{
+    return settings->rules[RULE_TRIGGER].count || settings->rules[RULE_CONDITION].count;
+}
+
+// The cheapest mode in which the other options work.
+static enum trace_mode usual_mode(const struct settings *settings)
+{
+    return has_triggers(settings)                ? MODE_FLIGHT
+           : settings->rules[RULE_CAPTURE].count ? MODE_TRACE
+                                                 : MODE_PROFILE;
+}
+
 static bool check_limits(const struct settings *settings, enum trace_mode mode, struct error *err)
 {
     const char *problem = NULL;
@@ -105,11 +122,14 @@ static bool check_limits(const struct settings *settings, enum trace_mode mode, 
         problem = "--min-time needs a clock, which count mode does not read; use --mode profile";
     else if (settings->rules[RULE_ARGUMENT].count && mode < MODE_TRACE)
         problem = "--arg needs single calls; add --mode trace or --mode flight";
-    else if (settings->rules[RULE_TRIGGER].count && mode != MODE_FLIGHT)
-        problem = "--trigger needs --mode flight";
+    else if (settings->rules[RULE_CAPTURE].count && mode < MODE_TRACE)
+        problem = "--capture needs single calls; add --mode trace or --mode flight";
+    else if (has_triggers(settings) && mode != MODE_FLIGHT)
+        problem = settings->rules[RULE_TRIGGER].count ? "--trigger needs --mode flight"
+                                                      : "--trigger-if needs --mode flight";
     else if (settings->lossless && mode != MODE_TRACE)
         problem = "--lossless is for a trace; add --mode trace";
-    else if (settings->keep != UNSET && !settings->rules[RULE_TRIGGER].count)
+    else if (settings->keep != UNSET && !has_triggers(settings))
         problem = "--keep counts triggers; add one, as in --trigger 'handle_request>10ms'";
     return !problem || error_set(err, ERR_USAGE, "%s", problem);
 }
@@ -145,7 +165,6 @@ static bool parse_sample_rate(const char *text, enum trace_mode mode, uint32_t *
 // The options that decide what is missing from the recording, for its readers to show.
 static char *describe(const struct settings *settings)
 {
-    static const char *const rule_names[] = {"only", "skip", "arg", "trigger", "patch"};
     char *text = NULL;
     size_t size = 0;
     FILE *out = open_memstream(&text, &size);
@@ -153,7 +172,7 @@ static char *describe(const struct settings *settings)
         return xstrdup("");
     for (size_t kind = 0; kind < COUNT_OF(settings->rules); kind++)
         for (size_t i = 0; i < settings->rules[kind].count; i++)
-            fprintf(out, " --%s '%s'", rule_names[kind], settings->rules[kind].items[i]);
+            fprintf(out, " --%s '%s'", rule_option(kind), settings->rules[kind].items[i]);
     if (settings->depth != UNSET)
         fprintf(out, " --depth %" PRIu64, settings->depth);
     if (settings->min_time)
@@ -257,7 +276,7 @@ static uint64_t or_else(uint64_t value, uint64_t usual)
 static int run(void *argument, int count, char **operands, struct error *err)
 {
     const struct settings *settings = argument;
-    enum trace_mode mode = settings->rules[RULE_TRIGGER].count ? MODE_FLIGHT : MODE_PROFILE;
+    enum trace_mode mode = usual_mode(settings);
     mode = settings->mode < 0 ? mode : (enum trace_mode)settings->mode;
     uint32_t sample_rate;
     double budget;

@@ -283,6 +283,8 @@ static void forget_thread(struct collector *collector, struct tracee_thread *thr
     if (pointer_get(&collector->threads_by_tid, thread->facts.tid) == thread)
         pointer_put(&collector->threads_by_tid, thread->facts.tid, NULL);
     trie_free(thread);
+    for (size_t i = 0; i < thread->held.count; i++)
+        bytes_free(&thread->held.items[i].values);
     free(thread->held.items);
     free(thread);
 }

@@ -52,6 +52,7 @@ struct tracee {
 struct held_entry {
     uint64_t time, argument;
     uint32_t function;
+    struct bytes values; // packed, if any were captured at its entry
     bool has_argument;
     bool written;             // an epoch ended, and it had run for long enough
     uint32_t sequence, place; // of its buffer, and of its word in that
@@ -107,6 +108,8 @@ struct collector {
     struct trace_losses earlier_losses; // those that earlier epochs have reported
     struct index named_functions;       // by the hash of a name
     uint64_t buffers_read, buffers_missing;
+    const struct plan_list *plans; // of --capture; may be NULL
+    uint64_t untested_calls;       // whose --trigger-if had no value to test
     // Hears of each number that one of `threads_by_tid` is given. May be NULL.
     void (*thread_numbered)(void *listener, uint32_t tid, const struct tracee_thread *thread);
     void *thread_listener;

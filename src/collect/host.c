@@ -117,11 +117,13 @@ bool host_create(struct host *host, const struct arena_config *config, uint64_t 
                  struct error *err)
 {
     uint64_t allowed = largest_allowed();
-    struct arena_layout layout = plan(memory, allowed);
-    *host = (struct host){.view.layout = layout, .config = *config, .fd = -1};
+    uint64_t beyond = config->watching ? ARENA_ALIGNMENT + WATCHES_SIZE : 0;
+    struct arena_layout layout = plan(memory, allowed - MIN(beyond, allowed));
+    uint64_t size = layout.size + beyond;
+    *host = (struct host){.view.layout = layout, .size = size, .config = *config, .fd = -1};
     host->config.quota =
         (uint32_t)MIN(memory / layout.buffer_size, (uint64_t)layout.buffer_count - 2);
-    if (layout.size > allowed)
+    if (size > allowed)
         return error_set(err, ERR_IO,
                          "the limit on file size or address space leaves no room for shared "
                          "memory; raise it (ulimit -f, ulimit -v)");
@@ -130,12 +132,13 @@ bool host_create(struct host *host, const struct arena_config *config, uint64_t 
     if (!(guest && !can_open_our_files(guest) ? open_named(host, guest, err)
                                               : open_nameless(host, err)))
         return false;
-    if (ftruncate(host->fd, (off_t)layout.size) != 0 ||
+    if (ftruncate(host->fd, (off_t)size) != 0 ||
+        (beyond && fallocate(host->fd, 0, (off_t)layout.size, (off_t)beyond) != 0) ||
         fallocate(host->fd, 0, 0, ARENA_HEADER_SIZE) != 0)
         return error_errno(err, "cannot reserve shared memory");
     fcntl(host->fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL);
     struct arena *header =
-        mmap(NULL, layout.size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE, host->fd, 0);
+        mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE, host->fd, 0);
     if (header == MAP_FAILED)
         return error_errno(err, "cannot map shared memory; try a smaller --memory");
     host->view.header = header;
@@ -274,8 +277,8 @@ void host_destroy(struct host *host)
 {
     host_close(host);
     if (host->view.header) {
-        discard(host, 0, host->view.layout.size);
-        munmap(host->view.header, host->view.layout.size);
+        discard(host, 0, host->size);
+        munmap(host->view.header, host->size);
     }
     close_fd(&host->fd);
     free(host->path);

@@ -11,6 +11,7 @@ struct host {
     struct arena_view view;
     struct arena_config config;
     uint64_t nonce;
+    uint64_t size;      // of the arena, with its watches
     uint64_t committed; // bytes of buffers, by host_commit_ahead()
     uint32_t posts;     // arena.posts at the last host_take_posts()
     int fd;
@@ -45,6 +46,12 @@ void host_sleep(const struct host *host, uint32_t seen, uint64_t timeout_ns);
 static inline uint32_t host_bell(const struct host *host)
 {
     return atomic_load(&host->view.header->doorbell);
+}
+
+// There are none unless the configuration is `watching`.
+static inline struct watch *host_watches(const struct host *host)
+{
+    return (struct watch *)((char *)host->view.header + arena_watches_at(&host->view.layout));
 }
 
 // Wakes the threads that wait for a buffer or an answer.

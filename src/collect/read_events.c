@@ -1,5 +1,7 @@
 #include "collect/read_events.h"
 
+#include "collect/read_values.h"
+
 struct reading {
     struct collector *collector;
     struct tracee *tracee;
@@ -7,6 +9,15 @@ struct reading {
     uint64_t time;
     uint32_t place; // of the word in its buffer
 };
+
+static struct trace_event values_event(const struct bytes *packed, bool at_exit, uint64_t time)
+{
+    return (struct trace_event){.kind = EVENT_VALUES,
+                                .time = time,
+                                .value = at_exit,
+                                .data = packed->data,
+                                .size = (uint16_t)MIN(packed->size, (size_t)UINT16_MAX)};
+}
 
 static void write_held(struct tracee_thread *thread, struct held_entry *held)
 {
@@ -20,6 +31,10 @@ static void write_held(struct tracee_thread *thread, struct held_entry *held)
         (struct trace_event){.kind = EVENT_ARGUMENT, .time = held->time, .value = held->argument};
     if (held->has_argument)
         trace_stream_add(thread->stream, &event);
+    event = values_event(&held->values, false, held->time);
+    if (event.size)
+        trace_stream_add(thread->stream, &event);
+    bytes_free(&held->values);
 }
 
 // The runtime erases short calls, but cannot reach back past a record or into an earlier buffer.
@@ -65,12 +80,32 @@ static void read_entry(const struct reading *reading, uint64_t word)
         add(reading, (struct trace_event){.kind = EVENT_ENTER, .function = function});
 }
 
-static void read_exit(const struct reading *reading, uint8_t flags)
+// Whether the innermost call is one that --min-time leaves out, if it ends now.
+static bool is_short(const struct reading *reading)
 {
     const struct held_entry *held = last_held(reading->thread);
-    if (held && !held->written &&
-        reading->time - held->time < reading->collector->config.min_ticks) {
-        reading->thread->held.count--;
+    return held && !held->written &&
+           reading->time - held->time < reading->collector->config.min_ticks;
+}
+
+// Values come at a call's entry, and as it ends.
+static void read_values(const struct reading *reading, const uint64_t *payload, size_t words)
+{
+    SCOPED(bytes_free) struct bytes packed = {0};
+    bool at_exit;
+    if (!values_read(reading->collector, payload, words, &packed, &at_exit))
+        return;
+    struct held_entry *held = last_held(reading->thread);
+    if (!is_short(reading))
+        add(reading, values_event(&packed, at_exit, reading->time));
+    else if (!at_exit && !held->values.size)
+        bytes_append(&held->values, packed.data, packed.size);
+}
+
+static void read_exit(const struct reading *reading, uint8_t flags)
+{
+    if (is_short(reading)) {
+        bytes_free(&reading->thread->held.items[--reading->thread->held.count].values);
         reading->collector->losses.filtered_calls++;
     } else {
         add(reading, (struct trace_event){.kind = EVENT_EXIT, .flags = flags});
@@ -130,7 +165,7 @@ static void read_record(const struct reading *reading, uint64_t word, const uint
 {
     static const uint8_t least_words[16] = {
         [RECORD_STACK] = 1, [RECORD_RESUME] = 2, [RECORD_ARGUMENT] = 1, [RECORD_STALL] = 1,
-        [RECORD_MARK] = 2,  [RECORD_CUSTOM] = 2, [RECORD_TYPED] = 2};
+        [RECORD_MARK] = 2,  [RECORD_CUSTOM] = 2, [RECORD_TYPED] = 2,    [RECORD_VALUES] = 1};
     struct tracee_thread *thread = reading->thread;
     struct held_entry *held = last_held(thread);
     size_t words = record_words(word);
@@ -153,6 +188,9 @@ static void read_record(const struct reading *reading, uint64_t word, const uint
         } else {
             add(reading, (struct trace_event){.kind = EVENT_ARGUMENT, .value = payload[0]});
         }
+        break;
+    case RECORD_VALUES:
+        read_values(reading, payload, words);
         break;
     case RECORD_STALL:
         // A short stall is not worth keeping a short call for.

@@ -1,6 +1,6 @@
 // The arena: the memory in which traced processes leave their data for a recorder.
 //
-//   header | one row per process | one slot per buffer | the buffers, all of one size
+//   header | one row per process | one slot per buffer | the buffers, all of one size | watches
 //
 // One arena serves every process of a recording, so a forked child needs to open nothing. It is a
 // sparse file that the recorder maps whole. A process claims the buffers a segment at a time, and
@@ -21,6 +21,7 @@
 #include <sys/mman.h>
 
 #include "format/control.h"
+#include "format/fetch.h"
 #include "format/histogram.h"
 
 // How both sides commit its pages. Older C libraries lack the name.
@@ -58,7 +59,8 @@ struct arena_config {
     uint32_t selective; // the recorder says which functions to trace
     uint32_t lossless;  // a thread waits for a buffer, rather than drop events
     uint32_t launched;  // an object that loads waits for the recorder's answer
-    uint32_t reserved[5];
+    uint32_t watching;  // watches (fetch.h) follow the buffers
+    uint32_t reserved[4];
     uint64_t trigger_ticks[ARENA_MAX_TRIGGERS];
 };
 
@@ -309,6 +311,11 @@ static inline struct arena_layout arena_plan(uint32_t processes, uint32_t buffer
     layout.buffers_at = (layout.buffers_at + ARENA_ALIGNMENT - 1) & -(uint64_t)ARENA_ALIGNMENT;
     layout.size = layout.buffers_at + (uint64_t)buffers * buffer_size;
     return layout;
+}
+
+static inline uint64_t arena_watches_at(const struct arena_layout *layout)
+{
+    return (layout->size + ARENA_ALIGNMENT - 1) & -(uint64_t)ARENA_ALIGNMENT;
 }
 
 static inline uint32_t arena_segment_count(const struct arena_layout *layout)

@@ -26,13 +26,13 @@ enum function_flags {
     FUNCTION_COUNTED = 16, // the recording counts its entries, and does not time it
     // In flags[0], which is no function's: the object has loaded, and the recorder is to patch it.
     OBJECT_AWAITS_RECORDER = 128,
+    FUNCTION_VALUES = 32, // with FUNCTION_TRIGGER: the upper byte indexes the watches (fetch.h)
     FUNCTION_INDEX_SHIFT = 8,
 };
 
 // The rest of what is known of a function. Most stay zero, so their pages are never touched.
 struct function_state {
     uint64_t untimed_at; // when its exit probes last went off, in ticks
-    uint32_t fetch;      // what its sites fetch, or 0
     uint32_t counter;    // from 1, once it has been counted; it never changes after that
 };
 

@@ -47,7 +47,8 @@ enum record_type {
     RECORD_MARK,     // value, size in bytes, then the bytes; so are the next two
     RECORD_CUSTOM,
     RECORD_TYPED,
-    RECORD_CPU, // no payload; its lower half is the processor that the events after it ran on
+    RECORD_CPU,    // no payload; its lower half is the processor that the events after it ran on
+    RECORD_VALUES, // what a fetch list read for the innermost call: see fetch.h
 };
 
 enum { RECORD_TYPE_SHIFT = 24, RECORD_MAX_WORDS = (1 << RECORD_TYPE_SHIFT) - 1 };

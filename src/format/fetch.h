@@ -7,6 +7,9 @@
 //   one word      bits 0-31 the list's id; bits 32-63 one for each fetch that was unreadable
 //   for a number  one word
 //   for a string  one word with its size and flags, then its bytes, padded to whole words
+//
+// The first word stands alone if the probe had no registers to read: the call ended by a jump into
+// untraced code, or ran in a signal handler that had interrupted another probe.
 #pragma once
 
 #include <stdbool.h>
@@ -71,10 +74,15 @@ struct fetch_list {
     struct fetch_condition conditions[FETCH_CONDITIONS]; // any one that holds fires the trigger
 };
 
-// What to fetch for one function.
-struct fetch_lists {
+// What probes do for one function, which has FUNCTION_VALUES. The recorder writes it into the arena
+// before it gives the function that flag, and never changes it.
+struct watch {
+    uint64_t trigger_ticks; // its --trigger's threshold, or UINT64_MAX
     struct fetch_list entry, exit;
 };
+
+enum { MOST_WATCHES = 256, WATCHES_SIZE = 1 << 20 };
+_Static_assert(MOST_WATCHES * sizeof(struct watch) <= WATCHES_SIZE, "they fit their area");
 
 static inline bool fetch_is_string(const struct fetch *fetch)
 {

@@ -8,5 +8,5 @@ enum value_kind {
     VALUE_WORD,       // an address, an enum's name, NULL, nan, or a struct in braces
     VALUE_STRING,     // the program's bytes, which may be any
     VALUE_CUT_STRING, // the first bytes of a longer string
-    VALUE_UNREADABLE, // the word "unreadable": a pointer on the way led nowhere
+    VALUE_UNREADABLE, // "unreadable" if a pointer led nowhere; "unknown" if no probe saw it
 };

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/units.h"
 #include "collect/calibration.h"
 #include "record/channel.h"
 #include "record/recorder.h"
@@ -74,6 +75,16 @@ static void report_limits(struct recorder *recorder)
 {
     struct trace_writer *writer = recorder->collector.writer;
     patcher_report(&recorder->patcher, writer);
+    watches_report(&recorder->request->choice.watches, writer);
+    uint64_t untested = recorder->collector.untested_calls;
+    if (untested) {
+        SCOPED(free_pointer)
+        char *what = xasprintf("the test of --trigger-if for %s call%s",
+                               format_count(untested).text, plural(untested));
+        trace_writer_missing(writer, what,
+                             "no probe saw the value, as when a call ends by a jump into untraced "
+                             "code; name that code's function instead");
+    }
     if (recorder->collector.catalog.tokens.count || recorder->patcher.asked)
         choice_report_unmatched(&recorder->request->choice, &recorder->collector.catalog, note,
                                 writer);

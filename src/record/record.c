@@ -53,6 +53,9 @@ static bool open_arena(struct recorder *recorder, struct error *err)
     if (!host_create(&recorder->host, &config, request->memory, request->pid, err))
         return false;
     recorder->handover = request->pid ? -1 : handover_listen(recorder->host.nonce);
+    request->choice.watches.table = host_watches(&recorder->host);
+    request->choice.watches.ticks_per_second = config.ticks_per_second;
+    recorder->collector.plans = &request->choice.watches.plans;
     recorder->collector.view = recorder->host.view;
     recorder->collector.config = recorder->host.config;
     recorder->budget = (struct budget){.share = request->budget,
@@ -142,6 +145,7 @@ static void do_chores(struct recorder *recorder, struct schedule *schedule, uint
         collector_write_losses(collector);
         trace_writer_flush(collector->writer);
     }
+    watches_warn(&recorder->request->choice.watches, recorder->request->warn);
     if (!schedule->told_of_patterns && collector->catalog.tokens.count &&
         now - schedule->started > UINT64_C(2) * FLUSH_INTERVAL) {
         choice_report_unmatched(&recorder->request->choice, &collector->catalog, warn_so_far,
@@ -310,6 +314,18 @@ static bool conclude(struct recorder *recorder, struct error *err)
     return !err->kind;
 }
 
+// A mistake in what to capture is best found before the program is touched.
+static bool check_captures(struct recorder *recorder, const char *program, struct error *err)
+{
+    const struct choice *choice = &recorder->request->choice;
+    if (!program || !choice_captures(choice))
+        return true;
+    SCOPED(free_pointer) char *name = realpath(program, NULL);
+    struct catalog_file *file =
+        catalog_open(&recorder->collector.catalog, program, name ?: program);
+    return !file || !file->binary || choice_check_captures(choice, file->binary, err);
+}
+
 static bool record_running(struct recorder *recorder, struct error *err)
 {
     struct record_request *request = recorder->request;
@@ -326,7 +342,9 @@ static bool record_running(struct recorder *recorder, struct error *err)
                          "process %d is being recorded already; `fluoro snapshot %d` gives what "
                          "that recording holds",
                          request->pid, request->pid);
-    if (!open_arena(recorder, err))
+    SCOPED(free_pointer)
+    char *program = xasprintf("/proc/%d/exe", proc_living_thread(request->pid));
+    if (!check_captures(recorder, program, err) || !open_arena(recorder, err))
         return false;
     signals_handle(0, &recorder->host.view.header->doorbell);
     recorder_observe(recorder, request->pid, true);
@@ -383,8 +401,10 @@ static bool record_new(struct recorder *recorder, struct error *err)
     struct foreign *foreign = &recorder->foreign;
     if (!foreign_recognise(foreign, request->command, &recorder->collector.catalog, err))
         return false;
-    bool traced = open_arena(recorder, err);
     SCOPED(free_pointer) char *program = launch_find(request->command[0]);
+    if (!check_captures(recorder, program, err))
+        return false;
+    bool traced = open_arena(recorder, err);
     patcher_expect(&recorder->patcher, program);
     struct launch launch;
     signals_hold();

@@ -59,7 +59,9 @@ bool binary_find_symbol(struct binary *binary,
             SCOPED(free_pointer) char *symbol = xstrdup(walk->name);
             *strchrnul(symbol, '@') = '\0';
             SCOPED(free_pointer) char *name = name_demangle(symbol);
-            if (accept(context, &(struct trace_function){.name = name, .symbol = symbol}))
+            if (accept(context, &(struct trace_function){.name = name,
+                                                         .symbol = symbol,
+                                                         .address = walk->symbol.st_value}))
                 return true;
         }
     }

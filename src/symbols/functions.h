@@ -18,8 +18,8 @@ bool binary_function_has_sleds(const struct binary *binary, uint32_t id);
 // False if the pattern could match none of the functions that the patcher would find. It is far
 // cheaper than finding them.
 bool binary_may_match(struct binary *binary, const char *pattern);
-// Gives `accept` the name and symbol of each function symbol until it returns true, and returns
-// whether it did. The strings last only for the call.
+// Gives `accept` the name, symbol and address of each function symbol until it returns true, and
+// returns whether it did. The strings last only for the call.
 bool binary_find_symbol(struct binary *binary,
                         bool (*accept)(void *context, const struct trace_function *),
                         void *context);

@@ -11,7 +11,11 @@
 #include "symbols/functions.h"
 #include "symbols/names.h"
 
-static const char *const option_names[] = {"--only", "--skip", "--arg", "--trigger", "--patch"};
+const char *rule_option(enum rule_kind kind)
+{
+    return (const char *const[RULE_KINDS]){"only",  "skip",    "arg",       "trigger",
+                                           "patch", "capture", "trigger-if"}[kind];
+}
 
 static size_t count_rules(const struct choice *choice, enum rule_kind kind)
 {
@@ -52,6 +56,17 @@ static bool add_trigger(struct choice *choice, const char *text, struct error *e
     return true;
 }
 
+static bool add_capture(struct choice *choice, enum rule_kind kind, const char *text,
+                        struct error *err)
+{
+    struct capture_rule *capture = xcalloc(1, sizeof *capture);
+    bool parsed =
+        (kind == RULE_CAPTURE ? capture_parse : capture_parse_condition)(capture, text, err);
+    vector_push(&choice->rules,
+                (struct rule){kind, xstrdup(parsed ? capture->pattern : ""), .capture = capture});
+    return parsed;
+}
+
 static bool add_lines(struct choice *choice, enum rule_kind kind, FILE *file, const char *path,
                       struct error *err)
 {
@@ -86,6 +101,8 @@ bool choice_add(struct choice *choice, enum rule_kind kind, const char *text, st
 {
     if (kind == RULE_TRIGGER)
         return add_trigger(choice, text, err);
+    if (kind == RULE_CAPTURE || kind == RULE_CONDITION)
+        return add_capture(choice, kind, text, err);
     if (*text != '@') {
         vector_push(&choice->rules, (struct rule){.kind = kind, .pattern = xstrdup(text)});
         return true;
@@ -98,9 +115,24 @@ bool choice_add(struct choice *choice, enum rule_kind kind, const char *text, st
     return read;
 }
 
+bool choice_captures(const struct choice *choice)
+{
+    return count_rules(choice, RULE_CAPTURE) || count_rules(choice, RULE_CONDITION);
+}
+
+bool choice_check_captures(const struct choice *choice, struct binary *program, struct error *err)
+{
+    for (size_t i = 0; i < choice->rules.count; i++)
+        if (choice->rules.items[i].capture &&
+            !watches_check(program, choice->rules.items[i].capture, err))
+            return false;
+    return true;
+}
+
 void choice_configure(const struct choice *choice, struct arena_config *config)
 {
     size_t triggers = 0;
+    config->watching = choice_captures(choice);
     config->selective = choice->rules.count != 0;
     for (size_t i = 0; i < choice->rules.count; i++)
         if (choice->rules.items[i].kind == RULE_TRIGGER)
@@ -140,12 +172,14 @@ static bool is_to_be_patched(const struct choice *choice, struct binary *binary,
     return false;
 }
 
-// --skip wins over --only, and --arg and --trigger over both. Of two triggers the lower counts.
+// --skip wins over --only, and the options that ask for more over both. Of two triggers the lower
+// counts.
 static uint16_t decide(struct choice *choice, struct binary *binary, uint32_t id, bool by_default)
 {
     bool only = by_default, skip = false;
     uint16_t flags = 0, trigger = 0, triggers = 0;
     uint64_t lowest = UINT64_MAX;
+    struct capture_list captures = {0};
     for (struct rule *rule = choice->rules.items; rule < choice->rules.items + choice->rules.count;
          rule++) {
         triggers += rule->kind == RULE_TRIGGER;
@@ -162,13 +196,20 @@ static uint16_t decide(struct choice *choice, struct binary *binary, uint32_t id
             skip = true;
         } else if (rule->kind == RULE_ARGUMENT) {
             flags |= FUNCTION_RECORDED | FUNCTION_ARGUMENT | CHOICE_PROTECTED;
+        } else if (rule->capture) {
+            vector_push(&captures, rule->capture);
         } else if (rule->threshold_ns < lowest) {
             flags |= FUNCTION_RECORDED | FUNCTION_TRIGGER | CHOICE_PROTECTED;
             lowest = rule->threshold_ns;
             trigger = triggers - 1;
         }
     }
-    return flags | (only && !skip ? FUNCTION_RECORDED : 0) | trigger << FUNCTION_INDEX_SHIFT;
+    uint16_t watch =
+        captures.count ? watches_add(&choice->watches, binary, id, &captures, lowest) : 0;
+    free((void *)captures.items);
+    flags |= captures.count ? FUNCTION_RECORDED | CHOICE_PROTECTED : 0;
+    return flags | (only && !skip ? FUNCTION_RECORDED : 0) |
+           (watch ?: trigger << FUNCTION_INDEX_SHIFT);
 }
 
 const uint16_t *choice_flags(struct choice *choice, struct catalog_file *file)
@@ -222,7 +263,7 @@ void choice_report_unmatched(const struct choice *choice, const struct catalog *
         pool_free(&found.kept);
         SCOPED(free_pointer)
         char *sentence =
-            xasprintf("%s '%s' matches no function%s", option_names[rule->kind], rule->pattern,
+            xasprintf("--%s '%s' matches no function%s", rule_option(rule->kind), rule->pattern,
                       *hint ? hint : "; `fluoro list PROGRAM` shows what can be traced");
         say(context, sentence);
     }
@@ -230,8 +271,13 @@ void choice_report_unmatched(const struct choice *choice, const struct catalog *
 
 void choice_free(struct choice *choice)
 {
-    for (size_t i = 0; i < choice->rules.count; i++)
+    for (size_t i = 0; i < choice->rules.count; i++) {
+        if (choice->rules.items[i].capture)
+            capture_free(choice->rules.items[i].capture);
+        free(choice->rules.items[i].capture);
         free(choice->rules.items[i].pattern);
+    }
+    watches_free(&choice->watches);
     free(choice->rules.items);
     *choice = (struct choice){0};
 }

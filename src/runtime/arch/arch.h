@@ -19,7 +19,10 @@ struct arch_targets {
 //   uintptr_t arch_callee_sp(sp)              that, for a function called with the stack at `sp`
 //   uintptr_t arch_return_address(registers)
 //   uintptr_t arch_sled_address(registers)    anywhere inside the sled
-//   uint64_t  arch_argument(registers, n)
+//   uint64_t  arch_argument(registers, n)     below ARCH_ARGUMENT_REGISTERS
+//   uint64_t  arch_result(registers, n)       0 or 1
+//   uintptr_t arch_stack_arguments(registers) the first that was passed on the stack
+//   ARCH_READ_FLOAT(n, bits)                  from the register itself, which probes leave alone
 //   bool      arch_frame_intact(sp, return_address)   may read the stack at `sp`
 // and ARCH_VDSO_CLOCK, ARCH_MAX_PAGE_SIZE and ARCH_SIGNAL_FRAME, the least that a signal puts on
 // the stack.

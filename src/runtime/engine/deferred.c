@@ -10,8 +10,10 @@ enum {
 
 void deferred_take_over(struct thread *thread)
 {
-    for (size_t i = 0; i < MAX_SESSIONS; i++)
+    for (size_t i = 0; i < MAX_SESSIONS; i++) {
         thread->tracers[i].unsure = true;
+        thread->tracers[i].returning = NULL;
+    }
     thread_close_gates(thread);
     thread->guard = 0;
 }
@@ -62,6 +64,7 @@ COLD bool deferred_add(struct thread *thread, struct probe *probe)
     uint32_t at = atomic_fetch_add(&thread->deferred_count, 1);
     if (log && at < CAPACITY) {
         probe->time = clock_read(process.clock);
+        probe->registers = NULL;
         log[at] = *probe;
     }
     return true;

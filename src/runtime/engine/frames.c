@@ -3,6 +3,7 @@
 #include "runtime/api/api.h"
 #include "runtime/engine/objects.h"
 #include "runtime/engine/trigger.h"
+#include "runtime/engine/values.h"
 #include "runtime/os/heap.h"
 #include "runtime/os/text.h"
 
@@ -64,6 +65,7 @@ static uint16_t requests(const struct tracer *tracer, const struct probe *probe)
         uint16_t function = objects_flags(probe_id(probe));
         flags |= function & FUNCTION_ARGUMENT ? FRAME_ARGUMENT : 0;
         flags |= function & FUNCTION_TRIGGER ? FRAME_TRIGGER : 0;
+        flags |= function & FUNCTION_VALUES ? FRAME_VALUES : 0;
     }
     return flags;
 }
@@ -102,6 +104,8 @@ void frames_push(struct tracer *tracer, const struct probe *probe, uint16_t flag
     } else {
         flags |= unlikely(probe->id_word > WORD_ID_MASK) ? requests(tracer, probe) : 0;
         writer_enter(tracer, frame, probe, flags & FRAME_ARGUMENT);
+        flags |=
+            unlikely(flags & FRAME_VALUES) && values_enter(tracer, frame, probe) ? FRAME_FIRED : 0;
     }
     if (flags) {
         frame_mark(frame, flags);
@@ -118,6 +122,7 @@ void frames_pop(struct tracer *tracer, enum word_kind kind, uint64_t now)
     struct frame *frame = tracer->top;
     uint16_t flags = frame_flags(frame);
     bool trie = session_builds_trie(tracer->session);
+    bool fired = unlikely(flags & FRAME_VALUES) && values_leave(tracer, frame, kind, now);
     if (!trie && !(flags & FRAME_HIDDEN))
         writer_exit(tracer, frame, kind, now);
     if (flags & FRAME_SIGNAL)
@@ -128,7 +133,7 @@ void frames_pop(struct tracer *tracer, enum word_kind kind, uint64_t now)
     if (trie && !(flags & FRAME_HIDDEN))
         trie_exit(tracer, frame, now);
     if (unlikely(flags & FRAME_TRIGGER))
-        trigger_check(tracer, frame, now);
+        trigger_check(tracer, frame, now, fired);
 }
 
 void frames_end_call(struct tracer *tracer, enum word_kind kind, uint64_t now)

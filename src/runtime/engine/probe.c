@@ -153,12 +153,14 @@ static inline void deliver(struct tracer *tracer, struct probe *probe)
         return;
     }
     probe->time = tracer_now(tracer);
+    tracer->returning = probe->kind == SLED_EXIT ? probe->registers : NULL;
     if (probe->kind == SLED_ENTRY)
         stack_enter(tracer, probe);
     else if (probe->kind < SLED_CUSTOM_EVENT)
         stack_leave(tracer, probe);
     else if (!session_builds_trie(tracer->session))
         writer_payload(tracer, probe);
+    tracer->returning = NULL;
 }
 
 // With nothing running, a thread needs no state, unless there is a fork or a request to act on.
@@ -214,7 +216,8 @@ void probe_dispatch(const struct registers *registers, enum sled_kind kind)
     struct probe probe = {.kind = kind,
                           .sp = arch_sp(registers),
                           .return_address = arch_return_address(registers),
-                          .value = arch_argument(registers, 0)};
+                          .value = arch_argument(registers, 0),
+                          .registers = registers};
     if (kind < SLED_CUSTOM_EVENT) {
         probe.id_word = arch_id_word(registers);
     } else {

@@ -21,6 +21,7 @@ struct probe {
         const void *data;
     };
     size_t size;
+    const struct registers *registers; // NULL if the event is not acted on in its own probe
 };
 
 static inline uint32_t probe_id(const struct probe *probe)

@@ -26,6 +26,8 @@ enum frame_flags {
     FRAME_TRIGGER = 256,
     FRAME_REPLAYED = 512, // its machine frame is already gone
     FRAME_CUT = 1024,     // it lost its exit probe, so its duration is unknown
+    FRAME_VALUES = 2048,  // it has values to capture: see values.h
+    FRAME_FIRED = 4096,   // a condition held at its entry
     FRAME_HIDDEN = FRAME_FILTERED | FRAME_LOST,
 };
 
@@ -98,6 +100,8 @@ struct tracer {
     uintptr_t embedded_low, embedded_high; // around the fibers that lie in the native stack
     const uintptr_t *unbound;              // see TAIL_UNBOUND
     uint64_t unbound_time;
+    struct value_stash *stash;         // see values.h; it stays with the thread's record
+    const struct registers *returning; // set during an exit probe, for the result
 
     uint32_t current;  // the index of `buffer`
     uint32_t previous; // a trie's earlier buffers, or the one that a flight tracer keeps back

@@ -3,6 +3,7 @@
 #include "runtime/engine/arena/pool.h"
 #include "runtime/engine/arena/wait.h"
 #include "runtime/engine/objects.h"
+#include "runtime/engine/values.h"
 
 // An empty place in the mailbox, or else that of the shortest call, or NULL if this one is shorter.
 static struct arena_mail *place_for(struct arena_process *row, uint64_t duration)
@@ -36,13 +37,20 @@ static bool post(struct session *session, const struct arena_trigger *call)
     return row->triggers_posted - row->triggers_taken == ARENA_MAILBOX_SIZE / 2;
 }
 
-void trigger_check(struct tracer *tracer, const struct frame *frame, uint64_t now)
+static uint64_t threshold_of(struct session *session, uint32_t id)
+{
+    uint16_t flags = objects_flags(id), index = flags >> FUNCTION_INDEX_SHIFT;
+    const struct watch *watch = values_watch(session, flags);
+    if (flags & FUNCTION_VALUES)
+        return watch ? watch->trigger_ticks : UINT64_MAX;
+    return index < ARENA_MAX_TRIGGERS ? session->config.trigger_ticks[index] : UINT64_MAX;
+}
+
+void trigger_check(struct tracer *tracer, const struct frame *frame, uint64_t now, bool fired)
 {
     struct session *session = tracer->session;
-    uint32_t index = objects_flags(frame_id(frame)) >> FUNCTION_INDEX_SHIFT;
     uint64_t duration = now - frame->start;
-    if (index >= ARENA_MAX_TRIGGERS || now < frame->start ||
-        duration <= session->config.trigger_ticks[index])
+    if (now < frame->start || (!fired && duration <= threshold_of(session, frame_id(frame))))
         return;
     atomic_fetch_add(&session->row->triggers_fired, 1);
     // The recorder looks by itself within milliseconds. Woken, it might take this processor.

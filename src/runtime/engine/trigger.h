@@ -6,4 +6,4 @@
 #include "runtime/engine/tracer.h"
 
 // Guard held, after the frame's exit has been written.
-void trigger_check(struct tracer *tracer, const struct frame *frame, uint64_t now);
+void trigger_check(struct tracer *tracer, const struct frame *frame, uint64_t now, bool fired);

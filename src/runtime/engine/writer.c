@@ -203,6 +203,23 @@ void writer_payload(struct tracer *tracer, const struct probe *probe)
     commit_words(tracer, 1 + (uint32_t)words, 0);
 }
 
+void writer_values(struct tracer *tracer, const uint64_t *payload, uint32_t words, uint64_t now)
+{
+    uint64_t *record = begin_record(tracer, RECORD_VALUES, words, now);
+    if (!record) {
+        tracer_lose(tracer, 1);
+        return;
+    }
+    for (uint32_t i = 0; i < words; i++)
+        record[i] = payload[i];
+    commit_words(tracer, 1 + words, 0);
+}
+
+void writer_make_room(struct tracer *tracer, uint32_t words, uint64_t now)
+{
+    reserve(tracer, words, now);
+}
+
 bool writer_stall(struct tracer *tracer, uint64_t ticks, uint64_t now)
 {
     if (!keeps_stacks(tracer) ||

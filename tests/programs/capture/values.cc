@@ -77,7 +77,8 @@ TRACED void text(const char *bytes)
 
 TRACED double step(int number, const char *name, double weight)
 {
-    USE(number), USE(name);
+    USE(number);
+    USE(name);
     return weight;
 }
 

@@ -7,6 +7,7 @@
 #define ARCH_VDSO_CLOCK "__kernel_clock_gettime"
 #define ARCH_SIGNAL_FRAME 4096
 #define ARCH_MAX_PAGE_SIZE 65536
+#define ARCH_ARGUMENT_REGISTERS 8
 
 struct registers {
     const uint8_t *sled; // where the trampoline returns to
@@ -54,5 +55,19 @@ static inline uint64_t arch_argument(const struct registers *registers, int n)
 {
     return registers->general[n];
 }
+
+static inline uint64_t arch_result(const struct registers *registers, int n)
+{
+    return registers->general[n != 0];
+}
+
+static inline uintptr_t arch_stack_arguments(const struct registers *registers)
+{
+    return arch_sp(registers);
+}
+
+// The instruction is `fmov x16, dN`, as a number, since the runtime is built without floats.
+#define ARCH_READ_FLOAT(n, bits) \
+    __asm__ volatile(".inst 0x9e660010 + 32 * " #n "\n mov %0, x16" : "=r"(bits) : : "x16")
 
 bool arch_frame_intact(uintptr_t sp, uintptr_t return_address);

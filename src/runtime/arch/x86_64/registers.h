@@ -10,8 +10,9 @@
 #define ARCH_CAN_ERASE 1
 #define ARCH_SIGNAL_FRAME 1024
 #define ARCH_MAX_PAGE_SIZE 4096
+#define ARCH_ARGUMENT_REGISTERS 6
 
-enum { RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI };
+enum { RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI, R8, R9 };
 
 struct registers {
     uint64_t general[16]; // by their number in an instruction; the flags stand in for rsp
@@ -51,8 +52,21 @@ static inline uintptr_t arch_sled_address(const struct registers *registers)
 
 static inline uint64_t arch_argument(const struct registers *registers, int n)
 {
-    return registers->general[n == 0 ? RDI : n == 1 ? RSI : RDX];
+    static const uint8_t order[ARCH_ARGUMENT_REGISTERS] = {RDI, RSI, RDX, RCX, R8, R9};
+    return registers->general[order[n]];
 }
+
+static inline uint64_t arch_result(const struct registers *registers, int n)
+{
+    return registers->general[n ? RDX : RAX];
+}
+
+static inline uintptr_t arch_stack_arguments(const struct registers *registers)
+{
+    return (uintptr_t)(registers + 1);
+}
+
+#define ARCH_READ_FLOAT(n, bits) __asm__ volatile("movq %%xmm" #n ", %0" : "=r"(bits))
 
 static inline bool arch_frame_intact(uintptr_t sp, uintptr_t return_address)
 {

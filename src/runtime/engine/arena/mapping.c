@@ -58,6 +58,15 @@ bool mapping_add_table(struct mapping *mapping, struct arena_view *view, uint64_
     return true;
 }
 
+const struct watch *mapping_add_watches(struct mapping *mapping, const struct arena_view *view)
+{
+    if (!mapping->watches) {
+        long start = file_map_part(&mapping->file, arena_watches_at(&view->layout), WATCHES_SIZE);
+        mapping->watches = start < 0 ? NULL : (const struct watch *)start;
+    }
+    return mapping->watches;
+}
+
 static bool overlap_in_keys(uint64_t a, uint64_t b, uint64_t size)
 {
     const uint64_t mask = UINT64_MAX >> TRIE_KEY_SHIFT;
@@ -145,6 +154,9 @@ void mapping_close(struct mapping *mapping, struct arena_view *view)
     for (size_t i = 0; view->windows && i < window_count(view); i++)
         if (view->windows[i])
             sys(SYS_munmap, view->windows[i], ARENA_ALIGNMENT);
+    if (mapping->watches)
+        sys(SYS_munmap, mapping->watches, WATCHES_SIZE);
+    mapping->watches = NULL;
     file_map_close(&mapping->file);
     heap_give(view->windows, window_count(view) * sizeof *view->windows);
     heap_give(view->segments, segments_size(view));

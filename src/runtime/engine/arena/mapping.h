@@ -25,7 +25,8 @@ struct segment {
 
 struct mapping {
     struct file_map file;
-    struct segment *_Atomic segments; // newest first
+    struct segment *_Atomic segments;    // newest first
+    const struct watch *_Atomic watches; // NULL until a probe first needs one
 };
 
 // Maps the header of the arena in `fd`, or of a new private one if `fd` is negative. `view` has its
@@ -37,6 +38,8 @@ bool mapping_add_table(struct mapping *mapping, struct arena_view *view, uint64_
 // Maps a segment and its slots. Returns NULL when address space or memory is short.
 struct segment *mapping_add_segment(struct mapping *mapping, struct arena_view *view,
                                     uint32_t number);
+// Maps the recorder's watches (format/fetch.h). Returns NULL when address space is short.
+const struct watch *mapping_add_watches(struct mapping *mapping, const struct arena_view *view);
 // Frees the whole pages within a range. They read as zeros afterwards.
 void mapping_discard(const struct mapping *mapping, void *start, size_t size);
 void mapping_discard_all(const struct mapping *mapping, const struct arena_view *view);
