@@ -5,6 +5,7 @@
 #include "analysis/walk/saturate.h"
 #include "base/units.h"
 #include "cli/input.h"
+#include "cli/report_waits.h"
 #include "cli/text/profile_text.h"
 #include "cli/text/sheet.h"
 
@@ -26,7 +27,7 @@ static const char *const sort_keys[] = {"share",     "self", "total",   "calls",
                                         "p99",       "max",  "running", "waiting", "blocked",
                                         "preempted", "name", NULL};
 
-enum { TERMINAL_ROWS = 30, NUMBERS_WIDTH = 84 };
+enum { TERMINAL_ROWS = 30, TERMINAL_WAITS = 5, LONG_WAIT_FRACTION = 10, NUMBERS_WIDTH = 84 };
 #define LIMIT_UNSET UINT64_MAX
 
 struct settings {
@@ -35,7 +36,7 @@ struct settings {
     struct text_list only, skip;
     int format, sort;
     uint64_t limit;
-    bool per_thread, inlined, raw, full_names;
+    bool per_thread, inlined, raw, full_names, waits;
 };
 
 struct row {
@@ -94,17 +95,28 @@ static int compare_rows(const void *left, const void *right)
     return order ? order : COMPARE(a->function->function, b->function->function);
 }
 
+static uint64_t limit_of(const struct settings *settings, uint64_t on_terminal)
+{
+    if (settings->limit != LIMIT_UNSET)
+        return settings->limit;
+    return settings->format == FORMAT_TEXT && terminal_width(stdout) ? on_terminal : 0;
+}
+
+// Shares are of running time, so the default limit alone would hide where a program mostly waits.
+static bool waited_long(const struct report *report, const struct profile_function *function)
+{
+    return report->settings->limit == LIMIT_UNSET && report->settings->sort == SORT_SHARE &&
+           function->waiting > profile_elapsed(report->profile) / LONG_WAIT_FRACTION;
+}
+
 // Keeps each thread's first rows.
 static void apply_limit(struct report *report)
 {
-    uint64_t limit = report->settings->limit;
-    if (limit == LIMIT_UNSET)
-        limit =
-            report->settings->format == FORMAT_TEXT && terminal_width(stdout) ? TERMINAL_ROWS : 0;
+    uint64_t limit = limit_of(report->settings, TERMINAL_ROWS);
     size_t kept = 0;
     struct row *rows = report->rows.items;
     for (size_t i = 0; i < report->rows.count; i++)
-        if (!limit || kept < limit ||
+        if (!limit || kept < limit || waited_long(report, rows[i].function) ||
             rows[kept - limit].function->thread != rows[i].function->thread)
             rows[kept++] = rows[i];
     report->over_limit = report->rows.count - kept;
@@ -307,7 +319,18 @@ static int run(void *context, int count, char **operands, struct error *err)
         .raw = settings->raw, .inlined = settings->inlined, .per_thread = settings->per_thread};
     if (!selection_from_settings(&settings->selection, &options.selection, err))
         return STATUS_USAGE;
+    if (settings->waits &&
+        (settings->sort != SORT_SHARE || settings->only.count || settings->skip.count ||
+         settings->per_thread || options.selection.max_depth))
+        return error_set(err, ERR_USAGE,
+                         "--waits has no table of functions for --sort, --only, --skip, --depth or "
+                         "--per-thread to act on; choose its waits with --function and --thread");
     SCOPED(trace_close) struct trace *trace = input_open(&settings->input, count, operands, err);
+    if (trace && settings->waits)
+        return report_waits(trace, &options.selection, settings->format,
+                            limit_of(settings, TERMINAL_WAITS), err)
+                   ? STATUS_OK
+                   : STATUS_FAILED;
     if (!trace || !can_sort(trace, settings->sort, err))
         return STATUS_FAILED;
     SCOPED(profile_free) struct profile *profile = profile_build(trace, &options, err);
@@ -333,6 +356,9 @@ static const struct option options[] = {
     {"skip", 0, OPTION_LIST, AT(skip), "GLOB",
      .help = "hide the rows of these functions; repeatable"},
     {"per-thread", 0, OPTION_FLAG, AT(per_thread), .help = "a table for each thread"},
+    {"waits", 0, OPTION_FLAG, AT(waits),
+     .help = "rank locks by the time lost at them, with their waiters and holders; needs record "
+             "--waits"},
     GROUP_ROW(struct settings, selection, selection_options),
     INLINE_ROW(AT(inlined)),
     RAW_ROW(AT(raw)),
@@ -360,6 +386,8 @@ const struct command report_command = {
                 "fluoro report --sort p99 --limit 10\n"
                 "# Only what happens inside handle_request, on worker threads\n"
                 "fluoro report --function handle_request --thread 'worker*'\n"
+                "# Which locks cost most, and who held them?\n"
+                "fluoro report --waits\n"
                 "# An XRay log, for a script\n"
                 "fluoro report --exe ./app --format json xray-log.app.Zx81Qa\n",
     .options = options,

@@ -28,6 +28,7 @@ struct view {
     size_t count;
     uint32_t cut_at;
     uint64_t *weights; // by node, with all that hangs under it
+    uint64_t *waiting; // the same, for time off the processor
     double min_share;  // percent
     struct wait_columns waits;
     bool has_calls;
@@ -37,6 +38,7 @@ struct view {
 static void view_free(struct view *view)
 {
     free(view->weights);
+    free(view->waiting);
     free(view->muted);
 }
 
@@ -45,11 +47,15 @@ static void prepare(struct view *view)
     const struct settings *settings = view->settings;
     const struct profile *profile = view->profile;
     view->weights = xcalloc(view->count, sizeof *view->weights);
+    view->waiting = xcalloc(view->count, sizeof *view->waiting);
     for (size_t i = view->count; i--;) {
         const struct profile_node *node = &view->nodes[i];
         accumulate(&view->weights[i], profile->has_times ? SELF_RUNNING(node) : node->calls);
-        if (!settings->bottom_up && node->parent != TRACE_NONE)
+        accumulate(&view->waiting[i], node->waiting);
+        if (!settings->bottom_up && node->parent != TRACE_NONE) {
             accumulate(&view->weights[node->parent], view->weights[i]);
+            accumulate(&view->waiting[node->parent], view->waiting[i]);
+        }
     }
     view->waits = wait_columns_of(profile, false);
     view->has_calls = !profile_is_sampled_only(profile);
@@ -66,7 +72,9 @@ static void prepare(struct view *view)
 static bool is_shown(const struct view *view, size_t node)
 {
     return 100 * (double)view->weights[node] >=
-           view->min_share * (double)profile_weight(view->profile);
+               view->min_share * (double)profile_weight(view->profile) ||
+           100 * (double)view->waiting[node] >
+               view->min_share * (double)profile_elapsed(view->profile);
 }
 
 static bool is_bounded(const struct profile_node *node)
@@ -248,7 +256,8 @@ static const struct option options[] = {
     {"bottom-up", 'b', OPTION_FLAG, AT(bottom_up),
      .help = "start from each function and show its callers; --depth then counts from there"},
     {"min-share", 0, OPTION_PERCENT, AT(min_share), "PERCENT",
-     .help = "hide smaller branches (default: 0.5% on a terminal, otherwise 0)"},
+     .help =
+         "hide branches that ran and waited for less (default: 0.5% on a terminal, otherwise 0)"},
     {"per-thread", 0, OPTION_FLAG, AT(per_thread), .help = "a tree for each thread"},
     GROUP_ROW(struct settings, selection, selection_options),
     INLINE_ROW(AT(inlined)),

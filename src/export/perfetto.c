@@ -7,44 +7,14 @@
 #include "analysis/walk/instants.h"
 #include "base/text.h"
 #include "export/export.h"
+#include "export/perfetto_schema.h"
+#include "export/perfetto_states.h"
 #include "export/protobuf.h"
 #include "export/timeline.h"
 
-// Field numbers and constants of Perfetto's schema.
-enum { TRACE_PACKET = 1 };
-enum {
-    PACKET_CHROME_EVENTS = 5,
-    PACKET_CLOCK_SNAPSHOT = 6,
-    PACKET_TIMESTAMP = 8,
-    PACKET_SEQUENCE = 10,
-    PACKET_TRACK_EVENT = 11,
-    PACKET_INTERNED_DATA = 12,
-    PACKET_SEQUENCE_FLAGS = 13,
-    PACKET_COMPRESSED = 50,
-    PACKET_DEFAULTS = 59,
-    PACKET_TRACK_DESCRIPTOR = 60,
-};
-enum { SEQUENCE_CLEARED = 1 };
-enum { DEFAULTS_TRACK_EVENT = 11, DEFAULTS_CLOCK = 58 };
-enum { SNAPSHOT_CLOCK = 1, SNAPSHOT_CLOCK_ID = 1, SNAPSHOT_TIME = 2, SNAPSHOT_INCREMENTAL = 3 };
-enum { BOOT_CLOCK = 6, SEQUENCE_CLOCK = 64 };
-enum {
-    SLICE_ANNOTATION = 4,
-    SLICE_TYPE = 9,
-    SLICE_NAME_ID = 10,
-    SLICE_TRACK = 11,
-    SLICE_NAME = 23
-};
-enum slice_type { TYPE_BEGIN = 1, TYPE_END = 2, TYPE_INSTANT = 3 };
-enum { ANNOTATION_BOOL = 2, ANNOTATION_INT = 4, ANNOTATION_STRING = 6, ANNOTATION_NAME = 10 };
-enum { INTERNED_EVENT_NAME = 2, INTERNED_ID = 1, INTERNED_NAME = 2 };
-enum { TRACK_UUID = 1, TRACK_NAME = 2, TRACK_PROCESS = 3, TRACK_THREAD = 4, TRACK_PARENT = 5 };
-enum { PROCESS_PID = 1, PROCESS_NAME = 6, THREAD_PID = 1, THREAD_TID = 2, THREAD_NAME = 5 };
-enum { CHROME_METADATA = 2, METADATA_NAME = 1, METADATA_STRING = 2 };
-
 enum { BYTES_PER_CALL = 24, BLOCK_SIZE = 256 << 10, WORTH_DEFLATING = 8 << 10 };
 
-#define DEEP_TRACK (UINT64_C(1) << 34)
+#define DEEP_TRACK (UINT64_C(1) << PERFETTO_DEEP_TRACK_SHIFT)
 
 struct interned_name {
     uint32_t sequence, id;
@@ -54,8 +24,9 @@ struct perfetto {
     struct export_job *job;
     struct protobuf block; // whole packets
     uint64_t block_calls;
-    struct interned_name *names; // by function
-    bool *described;             // by process
+    struct interned_name *names;      // by function
+    bool *described;                  // by process
+    struct thread_span *spans, *span; // by thread, and the present one's
     uint32_t sequence, name_count;
     uint64_t track;       // the thread's; those for its deep calls add multiples of DEEP_TRACK
     uint32_t deep_tracks; // described so far
@@ -174,7 +145,9 @@ static bool begin_thread(void *context, uint32_t index)
 {
     struct perfetto *p = context;
     const struct trace_thread *thread = &p->job->trace->threads[index];
-    uint64_t uuid = 2 * (uint64_t)index + 2;
+    uint64_t uuid = perfetto_thread_track(index);
+    p->span = &p->spans[index];
+    p->span->start = UINT64_MAX;
     start_sequence(p, uuid);
     if (!p->described[thread->process])
         describe_process(p, thread->process);
@@ -266,6 +239,7 @@ static bool enter(void *context, const struct call *call)
     struct open_event open = begin_event(p, TYPE_BEGIN, call->start);
     choose_track(p, call);
     p->block_calls++;
+    p->span->start = MIN(p->span->start, call->start);
     protobuf_number(&p->block, SLICE_NAME_ID, p->names[call->function].id);
     if (call->has_argument)
         annotate_number(&p->block, "argument", ANNOTATION_INT, call->argument);
@@ -278,6 +252,7 @@ static bool leave(void *context, const struct call *call)
 {
     struct perfetto *p = context;
     struct open_event open = begin_event(p, TYPE_END, call->end);
+    p->span->end = call->end;
     choose_track(p, call);
     const char *ending = ending_name(call->exit_flags, call->suspended);
     if (ending)
@@ -338,9 +313,14 @@ static bool write_perfetto(struct export_job *job, struct error *err)
     SCOPED(free_pointer)
     struct interned_name *names = xcalloc(job->trace->function_count, sizeof *names);
     SCOPED(free_pointer) bool *described = xcalloc(job->trace->process_count, sizeof *described);
-    struct perfetto p = {.job = job, .names = names, .described = described, .sequence = 1};
+    SCOPED(free_pointer)
+    struct thread_span *spans = xcalloc(job->trace->thread_count, sizeof *spans);
+    struct perfetto p = {
+        .job = job, .spans = spans, .names = names, .described = described, .sequence = 1};
     const struct call_visitor visitor = {begin_thread, enter, leave, instant, .context = &p};
     bool ok = export_walk(job, &visitor, err);
+    write_block(&p);
+    ok = ok && perfetto_write_states(job, spans, ++p.sequence, err);
     put_notes(&p);
     write_block(&p);
     protobuf_free(&p.block);

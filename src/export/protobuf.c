@@ -2,6 +2,13 @@
 
 #include <stdlib.h>
 
+void protobuf_fixed64(struct protobuf *buffer, uint32_t field, uint64_t value)
+{
+    protobuf_varint(buffer, field << 3 | WIRE_FIXED64);
+    for (size_t i = 0; i < sizeof value; i++)
+        vector_push(buffer, (uint8_t)(value >> 8 * i));
+}
+
 void protobuf_bytes(struct protobuf *buffer, uint32_t field, const void *bytes, size_t size)
 {
     protobuf_varint(buffer, field << 3 | WIRE_BYTES);

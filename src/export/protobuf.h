@@ -9,7 +9,7 @@ struct protobuf {
     size_t count, capacity;
 };
 
-enum wire_type { WIRE_VARINT = 0, WIRE_BYTES = 2 };
+enum wire_type { WIRE_VARINT = 0, WIRE_FIXED64 = 1, WIRE_BYTES = 2 };
 
 static inline void protobuf_varint(struct protobuf *buffer, uint64_t value)
 {
@@ -23,6 +23,7 @@ static inline void protobuf_number(struct protobuf *buffer, uint32_t field, uint
     protobuf_varint(buffer, value);
 }
 
+void protobuf_fixed64(struct protobuf *buffer, uint32_t field, uint64_t value);
 void protobuf_bytes(struct protobuf *buffer, uint32_t field, const void *bytes, size_t size);
 void protobuf_string(struct protobuf *buffer, uint32_t field, const char *text);
 

@@ -1,6 +1,9 @@
-"""What `slowest` says about waits, wakers and causes, on recordings with exact times."""
+"""What readers say about waits, wakers and causes, on recordings with exact times."""
+
+import csv
 
 import pytest
+from test_export import export, perfetto
 from timed import Script
 
 MS = 10**6
@@ -143,3 +146,92 @@ def test_calls_are_grouped_by_a_value(project):
 def test_a_senseless_grouping_is_refused(project, options):
     contend(project)
     assert "--tail" in project.fluoro("slowest", "handle", *options.split(), status=2).stderr
+
+
+def test_report_ranks_locks_and_charges_the_holder_for_its_queue(project):
+    contend(project)
+    lock, other = project.json("report", "--waits")["waits"]
+    assert (lock["kind"], lock["address"], lock["count"]) == ("mutex", "0x1000", 2)
+    assert (lock["total_ns"], lock["max_ns"]) == (90 * MS + 1100, 50 * MS)
+    assert [(row["stack"], row["line"], row["total_ns"]) for row in lock["waiters"]] == [
+        (["lookup", "handle", "work"], 41, 50 * MS),
+        (["handle", "work"], 41, 40 * MS + 1100),
+    ]
+    # worker-1 woke worker-2, but held the lock only for the last microsecond of that wait.
+    assert [(row["stack"][0], row["thread"], row["total_ns"]) for row in lock["holders"]] == [
+        ("compact", "janitor", 90 * MS),
+        ("lookup", "worker-1", 1100),
+    ]
+    assert (other["kind"], other["total_ns"], other["holders"]) == ("fsync", 55 * MS, [])
+
+    text = project.fluoro("report", "--waits").stdout
+    assert "1. 90.0 ms lost at mutex 0x1000: 2 waits, the longest 50.0 ms" in text
+    assert "pthread_mutex_lock at program.c:41 < lookup < handle < work  [worker-1 (101)]" in text
+    assert "compact < janitor_loop < start  [janitor (103)]" in text
+    lines = project.fluoro("report", "--waits", "--format", "csv").stdout.splitlines()
+    rows = [(row["role"], row["stack"]) for row in csv.DictReader(lines)]
+    assert len(rows) == 5 and rows[2] == ("holder", "compact < janitor_loop < start")
+
+
+@pytest.mark.parametrize(
+    ("options", "lost"),
+    [
+        (["--thread", "worker-2"], 40 * MS + 1100),
+        (["--function", "lookup"], 50 * MS),
+        (["--min-time", "45ms"], 50 * MS),
+        (["--from", "130ms", "--to", "140ms"], 20 * MS),
+    ],
+)
+def test_report_of_waits_follows_the_selection(project, options, lost):
+    contend(project)
+    lock = project.json("report", "--waits", *options)["waits"][0]
+    assert lock["total_ns"] == sum(row["total_ns"] for row in lock["holders"]) == lost
+    assert lock["holders"][0]["stack"][0] in ("compact", "lookup")
+
+
+def test_report_of_waits_needs_them(project):
+    contend(project, with_waits=False)
+    assert "record with --waits" in project.fluoro("report", "--waits", status=1).stderr
+
+
+def test_perfetto_has_states_and_a_flow_for_each_wake(project):
+    contend(project)
+    flows, states = perfetto(
+        project,
+        export(project, "perfetto"),
+        "a.name, a.ts, b.name, b.ts from flow "
+        "join slice a on a.id = slice_out join slice b on b.id = slice_in order by a.ts",
+        "slice.name, count(), sum(dur) from slice join thread_track on track_id = thread_track.id "
+        "join thread using (utid) where tid = 101 and thread_track.name in "
+        "('off the processor', 'waits') group by slice.name order by slice.name",
+    )
+    assert flows == [
+        ("wakes worker-1 (101)", 160 * MS, "woken by janitor (103)", 160 * MS + 100),
+        ("wakes worker-2 (102)", 160 * MS + 1000, "woken by worker-1 (101)", 160 * MS + 1100),
+    ]
+    assert states == [
+        ("Blocked", 1, 50 * MS - 20),
+        ("Runnable", 6, 24 * MS - 12000),
+        ("pthread_mutex_lock at program.c:41", 1, 50 * MS),
+    ]
+
+
+def test_a_tree_hides_no_branch_that_waited_for_much_of_the_run(project):
+    script = Script(project)
+    call = script.call
+    inside = [call("compute", 0, 10 * MS), call("commit", 10 * MS, 99 * MS)]
+    idle = [
+        f"thread {200 + i} idle\n{call('nap', 0, 100 * MS)}\nwait 1 {100 * MS} 0"
+        for i in range(300)
+    ]
+    script.write(
+        "thread 100 main",
+        call("main", 0, 100 * MS, *inside, call("tidy", 99 * MS, 99 * MS + 1000)),
+        f"wait {10 * MS + 10} {99 * MS} 0",
+        *idle,
+        waits=True,
+        end=100 * MS,
+    )
+    for direction in ([], ["--bottom-up"]):
+        text = project.fluoro("tree", "--min-share", "0.5%", *direction).stdout
+        assert "commit" in text and "tidy" not in text

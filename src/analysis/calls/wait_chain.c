@@ -284,7 +284,7 @@ static bool follow_wakers(struct wait_explainer *explainer, uint32_t thread,
     for (size_t links = 0; wait && links < LONGEST_CHAIN; links++) {
         uint64_t until = wait->woken > wait->start ? MIN(wait->woken, wait->end) : wait->end,
                  weight;
-        thread = thread_by_tid(explainer->window.cursor.trace, wait->waker_tid, until, thread);
+        thread = tids_find(&explainer->window.tids, wait->waker_tid, until, thread);
         if (thread == TRACE_NONE)
             break;
         SCOPED(survey_free) struct survey survey = {explainer, wait->start, .to = until};

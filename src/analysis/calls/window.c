@@ -48,6 +48,7 @@ void window_init(struct window *window, struct trace *trace)
         .filter = {.to = UINT64_MAX, .max_depth = UINT32_MAX},
     };
     window->steps = filter_segments(&window->filter, trace);
+    window->tids = tids_make(trace);
 }
 
 bool window_read(struct window *window, uint32_t thread, uint64_t from, uint64_t to,
@@ -68,21 +69,7 @@ void window_free(struct window *window)
 {
     cursor_free(&window->cursor);
     steps_free(&window->steps);
+    tids_free(&window->tids);
     call_tree_free(&window->tree);
     free(window->blocked.items);
-}
-
-uint32_t thread_by_tid(const struct trace *trace, uint32_t tid, uint64_t time, uint32_t near)
-{
-    uint32_t best = TRACE_NONE, best_fit = 0;
-    for (uint32_t i = 0; tid && i < trace->thread_count; i++) {
-        const struct trace_thread *thread = &trace->threads[i];
-        if (thread->tid != tid)
-            continue;
-        uint32_t fit = 1 + (thread->start <= time && time <= thread->end) +
-                       2 * (thread->process == trace->threads[near].process);
-        best = fit > best_fit ? i : best;
-        best_fit = MAX(fit, best_fit);
-    }
-    return best;
 }

@@ -4,6 +4,7 @@
 
 #include "analysis/profile/call_tree.h"
 #include "analysis/walk/cursor.h"
+#include "analysis/walk/tids.h"
 
 // A question for window_read: where was the thread at `time`?
 struct moment {
@@ -21,6 +22,7 @@ struct window {
     struct call_cursor cursor;
     struct filter filter;
     struct segment_steps steps;
+    struct tids tids;
     // Threads are merged, and calls are cut to the window. Besides `calls`, `total`, `waiting` and
     // `preempted`, a node has the longest time that one of its calls had run before the window in
     // `raw_max`, and the longest part in the window of one that ended there in `max`.
@@ -35,7 +37,3 @@ void window_init(struct window *window, struct trace *trace);
 bool window_read(struct window *window, uint32_t thread, uint64_t from, uint64_t to,
                  struct moment *moments, size_t count, struct error *err);
 void window_free(struct window *window);
-
-// The thread that had the id `tid` at `time`, preferring one of the process that `near` is in; or
-// TRACE_NONE. This looks at every thread.
-uint32_t thread_by_tid(const struct trace *trace, uint32_t tid, uint64_t time, uint32_t near);

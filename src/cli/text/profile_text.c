@@ -166,6 +166,11 @@ uint64_t profile_weight(const struct profile *profile)
     return profile->has_times ? saturating_sub(profile->total, profile->waiting) : profile->calls;
 }
 
+uint64_t profile_elapsed(const struct profile *profile)
+{
+    return MIN(profile->total, profile->trace->duration ?: UINT64_MAX);
+}
+
 uint64_t function_weight(const struct profile *profile, const struct profile_function *row)
 {
     return profile->has_times ? saturating_sub(row->self, row->waiting) : row->calls;

@@ -46,6 +46,8 @@ void table_location(struct table *table, const struct trace *trace, uint32_t fun
 
 // What shares are shares of: calls in count mode, otherwise the time not known to be waiting.
 uint64_t profile_weight(const struct profile *profile);
+// What waiting is compared with: the length of the run, so that idle threads do not dwarf the rest.
+uint64_t profile_elapsed(const struct profile *profile);
 uint64_t function_weight(const struct profile *profile, const struct profile_function *row);
 
 // Rows of option tables, given the setting's offset.
