@@ -94,7 +94,13 @@ __attribute__((always_inline)) static inline void parse_records(struct xray_batc
 {
     size_t end = skip_arguments(base, count, MIN(count, (size_t)CHUNK_RECORDS), swapped);
     struct xray_record *next = batch->records.items;
-    for (size_t i = first ? skip_arguments(base, count, 0, swapped) : 0; i < end; i++) {
+    size_t i = first ? skip_arguments(base, count, 0, swapped) : 0;
+    size_t taken =
+        batch->take_raw && !swapped && i < end
+            ? batch->take_raw(batch->context, (const struct xray_basic_function *)base + i, end - i)
+            : 0;
+    batch->taken = taken > 0; // the last is parsed all the same, since arguments may follow it
+    for (i += taken - batch->taken; i < end; i++) {
         const uint8_t *bytes = base + i * RECORD_SIZE;
         if (likely(parse_function(bytes, swapped, next))) {
             next++;

@@ -168,7 +168,7 @@ const uint8_t *xray_look(struct xray_window *window, const struct trace *file, u
 bool xray_log_decode(struct xray_log *log, size_t chunk, struct xray_batch *batch,
                      struct error *err)
 {
-    batch->records.count = batch->payloads.size = 0;
+    batch->records.count = batch->payloads.size = batch->taken = 0;
     if (!log->decode(log, chunk, batch, err))
         return false;
     size_t at = 0;
@@ -179,17 +179,23 @@ bool xray_log_decode(struct xray_log *log, size_t chunk, struct xray_batch *batc
     return true;
 }
 
-bool xray_log_read(struct xray_log *log, enum xray_order order, xray_visit *visit, void *context,
-                   struct error *err)
+bool xray_log_read_raw(struct xray_log *log, xray_take_raw *take_raw, xray_visit *visit,
+                       void *context, struct error *err)
 {
-    if (order == XRAY_BY_TIME)
-        return xray_log_read_by_time(log, visit, context, err);
-    SCOPED(xray_batch_free) struct xray_batch batch = {0};
+    SCOPED(xray_batch_free) struct xray_batch batch = {.take_raw = take_raw, .context = context};
     for (size_t chunk = 0; chunk < log->chunk_count; chunk++) {
         if (!xray_log_decode(log, chunk, &batch, err))
             return false;
-        if (batch.records.count && !visit(context, batch.records.items, batch.records.count))
+        size_t count = batch.records.count - batch.taken;
+        if (count && !visit(context, batch.records.items + batch.taken, count))
             break;
     }
     return true;
+}
+
+bool xray_log_read(struct xray_log *log, enum xray_order order, xray_visit *visit, void *context,
+                   struct error *err)
+{
+    return order == XRAY_BY_TIME ? xray_log_read_by_time(log, visit, context, err)
+                                 : xray_log_read_raw(log, NULL, visit, context, err);
 }

@@ -57,10 +57,18 @@ enum xray_format {
 bool xray_is_file(const uint8_t *head, size_t size);
 enum xray_format xray_format_of(int fd);
 
+// Takes some of the first records of a basic log's chunk as they are in the file, and returns how
+// many. It may take only sound function records. Decoding costs as much as most uses of a record.
+typedef size_t xray_take_raw(void *context, const struct xray_basic_function *records,
+                             size_t count);
+
 // One chunk, decoded. Zero is empty.
 struct xray_batch {
     VECTOR(struct xray_record) records;
-    struct bytes payloads; // the records' data, in their order
+    struct bytes payloads;   // the records' data, in their order
+    xray_take_raw *take_raw; // may be NULL
+    void *context;           // for it
+    size_t taken;            // records at the start that it has had already
 };
 
 void xray_batch_free(struct xray_batch *batch);
@@ -107,5 +115,8 @@ enum xray_order {
 // Returns false to stop the reading, which is no error.
 typedef bool xray_visit(void *context, const struct xray_record *records, size_t count);
 
+// As logged, but with records offered to `take_raw` first, which may be NULL.
+bool xray_log_read_raw(struct xray_log *log, xray_take_raw *take_raw, xray_visit *visit,
+                       void *context, struct error *err);
 bool xray_log_read(struct xray_log *log, enum xray_order order, xray_visit *visit, void *context,
                    struct error *err);

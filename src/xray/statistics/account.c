@@ -5,6 +5,14 @@
 #include "format/histogram.h"
 #include "xray/files/recording.h"
 
+enum { REPEAT_SLOTS = 4096 };
+
+// Calls of one function with one duration. Its row holds only the first of them as yet.
+struct repeat {
+    uint64_t duration, calls;
+    int32_t function;
+};
+
 // The context of each visitor here.
 struct counting {
     struct xray_latencies table;
@@ -12,6 +20,7 @@ struct counting {
     struct xray_latencies vertices; // of a graph
     // By thread and function: the number of open calls, and whether the latest was inside another.
     struct map depths, recursing;
+    struct repeat *repeats; // a direct-mapped cache, for an account's bulk path
 };
 
 static inline void leave(void *context, const struct xray_call *call, uint64_t duration)
@@ -24,10 +33,37 @@ static inline void leave(void *context, const struct xray_call *call, uint64_t d
             duration, 1);
 }
 
-static size_t run(void *context, struct xray_thread *thread, const struct xray_record *records,
-                  size_t count)
+static void flush_repeat(struct counting *counting, struct repeat *repeat)
 {
-    return xray_walk_plainly(leave, context, thread, records, count);
+    if (repeat->calls > 1)
+        map_add(&xray_latency_of(&counting->table, 0, repeat->function)->durations,
+                repeat->duration, repeat->calls - 1);
+}
+
+// Most calls repeat a recent duration of their function. Counting those costs one lookup, not two.
+__attribute__((always_inline)) static inline void
+leave_by_cache(void *context, const struct xray_call *call, uint64_t duration)
+{
+    struct counting *counting = context;
+    int32_t function = call->frame->function;
+    struct repeat *repeat =
+        &counting->repeats[((uint32_t)function * 0x9e3779b1U + duration) % REPEAT_SLOTS];
+    if (unlikely(call->frame->partial))
+        return;
+    if (likely(repeat->duration == duration && repeat->function == function && repeat->calls)) {
+        repeat->calls++;
+        return;
+    }
+    flush_repeat(counting, repeat);
+    leave(context, call, duration);
+    *repeat = (struct repeat){duration, 1, function};
+}
+
+static size_t run(void *context, struct xray_thread *thread, const void *records, size_t count,
+                  bool raw)
+{
+    return raw ? xray_walk_plainly(leave_by_cache, context, thread, records, count, true)
+               : xray_walk_plainly(leave_by_cache, context, thread, records, count, false);
 }
 
 static void take_node(void *context, const struct xray_frame *frame, const struct trace_node *node)
@@ -53,6 +89,8 @@ static void take_bucket(void *context, const struct trace_bucket *bucket)
 static void reset(void *context)
 {
     struct counting *counting = context;
+    if (counting->repeats)
+        memset(counting->repeats, 0, REPEAT_SLOTS * sizeof *counting->repeats);
     xray_latencies_free(&counting->table);
     xray_latencies_free(&counting->vertices);
     map_free(&counting->depths);
@@ -83,7 +121,8 @@ bool xray_account_build(struct xray_latencies *functions, const struct xray_walk
     if (recursive_only && xray_is_profile(walk->log))
         return error_set(err, ERR_DATA,
                          "a profile does not say which calls recursed; record with --mode trace");
-    struct counting counting = {.log = walk->log};
+    SCOPED(free_pointer) struct repeat *repeats = xcalloc(REPEAT_SLOTS, sizeof *repeats);
+    struct counting counting = {.log = walk->log, .repeats = repeats};
     struct xray_visitor visitor = {
         .enter = recursive_only ? enter_recursion : NULL,
         .leave = recursive_only ? leave_recursion : leave,
@@ -94,6 +133,8 @@ bool xray_account_build(struct xray_latencies *functions, const struct xray_walk
         .context = &counting,
     };
     bool walked = xray_walk(walk, &visitor, err);
+    for (size_t i = 0; i < REPEAT_SLOTS; i++)
+        flush_repeat(&counting, &repeats[i]);
     *functions = counting.table;
     xray_latencies_finish(functions, false, walk->log->header.ticks_per_second);
     map_free(&counting.depths);

@@ -83,7 +83,7 @@ static bool take_records(void *context, const struct xray_record *records, size_
     for (const struct xray_record *record = records; record < records + count; record++) {
         size_t left = count - (size_t)(record - records);
         if (visitor.run && thread->frames.count) {
-            size_t taken = visitor.run(visitor.context, thread, record, left);
+            size_t taken = visitor.run(visitor.context, thread, record, left, false);
             if (taken == left)
                 break;
             record += taken;
@@ -100,6 +100,22 @@ static bool take_records(void *context, const struct xray_record *records, size_
             return false;
     }
     return true;
+}
+
+// Thread 0 is left to the decoder, which tells its records from a stretch of zeros.
+static size_t take_raw(void *context, const struct xray_basic_function *records, size_t count)
+{
+    struct walker *walker = context;
+    size_t taken = 0;
+    for (size_t more = 1; more && taken < count && records[taken].tid; taken += more) {
+        uint32_t number = index_get(&walker->threads.numbers, records[taken].tid);
+        struct xray_thread *thread = number == NO_INDEX ? NULL : &walker->threads.items[number];
+        if (!thread || !thread->frames.count)
+            break;
+        more = walker->visitor->run(walker->visitor->context, thread, records + taken,
+                                    count - taken, true);
+    }
+    return taken;
 }
 
 static bool take_tree(void *context, const struct trace_tree *tree)
@@ -137,7 +153,10 @@ static void walk_records(struct walker *walker)
             push(walker->visitor, thread, &entry)->has_callees = frame->has_callees;
         }
     }
-    xray_log_read(walker->walk->log, walker->order, take_records, walker, walker->err);
+    if (walker->order == XRAY_AS_LOGGED && walker->visitor->run)
+        xray_log_read_raw(walker->walk->log, take_raw, take_records, walker, walker->err);
+    else
+        xray_log_read(walker->walk->log, walker->order, take_records, walker, walker->err);
 }
 
 bool xray_walk(const struct xray_walk *walk, const struct xray_visitor *visitor, struct error *err)

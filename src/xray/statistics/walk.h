@@ -26,8 +26,8 @@ struct xray_visitor {
     uint32_t (*enter)(void *context, const struct xray_call *call);
     xray_leave *leave;
     // May be NULL. A call of xray_walk_plainly with `leave`, for a visitor with no `enter`.
-    size_t (*run)(void *context, struct xray_thread *thread, const struct xray_record *records,
-                  size_t count);
+    size_t (*run)(void *context, struct xray_thread *thread, const void *records, size_t count,
+                  bool raw);
     // Forgets all calls, for the walk to start over. NULL keeps the walk to the order given.
     void (*reset)(void *context);
     // For profiles. `node` follows each `enter`; `bucket` follows a tree's nodes, and may be NULL.
@@ -57,32 +57,53 @@ static inline uint64_t xray_elapsed(uint64_t start, uint64_t end)
     return likely(end >= start) ? end - start : start - end;
 }
 
+// What the bulk path needs of a record, from either form. Flags or damage give a kind that it stops
+// at.
+__attribute__((always_inline)) static inline struct xray_record xray_plain_record(const void *at,
+                                                                                  bool raw)
+{
+    const struct xray_basic_function *basic = at;
+    const struct xray_record *record = at;
+    if (raw)
+        return (struct xray_record){basic->time, basic->tid, .function = basic->function,
+                                    .kind = likely(basic->type == XRAY_BASIC_FUNCTION) ? basic->kind
+                                                                                       : UINT8_MAX};
+    return (struct xray_record){record->time, record->tid, .function = record->function,
+                                .kind = likely(!record->flags) ? record->kind : UINT8_MAX};
+}
+
 // The bulk path. Takes the leading records that are plain entries and matching exits of `thread`,
-// above its root frame, which must be open. Returns how many it took.
+// above its root frame, which must be open. Returns how many it took. The records are of struct
+// xray_basic_function if `raw`, and else of struct xray_record. `leave` is given none of them.
 __attribute__((always_inline)) static inline size_t
-xray_walk_plainly(xray_leave *leave, void *context, struct xray_thread *thread,
-                  const struct xray_record *records, size_t count)
+xray_walk_plainly(xray_leave *leave, void *context, struct xray_thread *thread, const void *records,
+                  size_t count, bool raw)
 {
     struct xray_frame *root = thread->frames.items;
     struct xray_frame *last = root + thread->frames.capacity - 1;
     struct xray_frame *top = root + thread->frames.count - 1;
     const uint32_t tid = thread->tid;
-    const struct xray_record *record = records;
-    for (; record < records + count && record->tid == tid && !record->flags; record++) {
-        if (xray_is_entry(record)) {
+    const size_t size = raw ? sizeof(struct xray_basic_function) : sizeof(struct xray_record);
+    const char *at = records;
+    for (; at < (const char *)records + count * size; at += size) {
+        const struct xray_record record = xray_plain_record(at, raw);
+        if (unlikely(record.tid != tid))
+            break;
+        if (record.kind == XRAY_ENTER || unlikely(record.kind == XRAY_ENTER_ARG)) {
             if (unlikely(top == last))
                 break;
-            *++top = (struct xray_frame){.start = record->time, .function = record->function};
+            *++top = (struct xray_frame){.start = record.time, .function = record.function};
         } else {
-            if (unlikely(top->function != record->function || top == root || xray_is_event(record)))
+            if (unlikely(top->function != record.function) || unlikely(top == root) ||
+                unlikely(xray_is_event(&record)))
                 break;
-            leave(context, &(struct xray_call){thread, top, NULL, record},
-                  xray_elapsed(top->start, record->time));
+            leave(context, &(struct xray_call){.thread = thread, .frame = top},
+                  xray_elapsed(top->start, record.time));
             top--;
         }
     }
     thread->frames.count = (size_t)(top - root) + 1;
-    return (size_t)(record - records);
+    return (size_t)(at - (const char *)records) / size;
 }
 
 static inline bool xray_is_profile(const struct xray_log *log)
