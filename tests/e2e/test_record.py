@@ -248,6 +248,7 @@ def test_the_runtime_asks_little_of_libc(project):
         "__stop_xray_instr_map",
         "__xray_default_options",
         "dl_iterate_phdr",
+        "dladdr",
         "getauxval",
         "gnu_get_libc_version",
         "makecontext",

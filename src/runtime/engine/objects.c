@@ -1,5 +1,6 @@
 #include "runtime/engine/objects.h"
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <link.h>
 #include <linux/limits.h>
@@ -50,6 +51,25 @@ static int look_at(struct dl_phdr_info *info, size_t size, void *argument)
             add_segment(found, segment->p_vaddr, segment->p_memsz,
                         protection | (segment->p_flags & PF_W ? PROT_WRITE : 0));
     return found->segment_count != 0;
+}
+
+#pragma weak dladdr
+
+// dl_iterate_phdr lists only our own namespace, and so no library that dlmopen loaded.
+static bool look_in_other_namespaces(struct lookup *lookup)
+{
+    Dl_info library;
+    if (!dladdr || !dladdr((const void *)lookup->found.shared.table, &library))
+        return false;
+    const ElfW(Ehdr) *file = library.dli_fbase;
+    struct dl_phdr_info info = {.dlpi_name = library.dli_fname,
+                                .dlpi_phdr = (const void *)((const char *)file + file->e_phoff),
+                                .dlpi_phnum = file->e_phnum};
+    const ElfW(Phdr) *first = info.dlpi_phdr;
+    while (first->p_type != PT_LOAD)
+        first++;
+    info.dlpi_addr = (uintptr_t)file - (first->p_vaddr - first->p_offset);
+    return look_at(&info, sizeof info, lookup);
 }
 
 static char *absolute_path(const char *name)
@@ -144,7 +164,8 @@ struct object *objects_add(const void *map, const void *map_end)
     struct object *found = &lookup.found;
     found->shared.site_count =
         ((uintptr_t)map_end - (uintptr_t)map) / sizeof(struct sled_map_entry);
-    if (!found->shared.site_count || !dl_iterate_phdr(look_at, &lookup))
+    if (!found->shared.site_count ||
+        !(dl_iterate_phdr(look_at, &lookup) || look_in_other_namespaces(&lookup)))
         return NULL;
     return add(found, lookup.name);
 }

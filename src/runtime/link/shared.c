@@ -75,12 +75,20 @@ bool program_has_stock_xray(void)
     return found;
 }
 
+const struct runtime_entries *runtime_owner(void)
+{
+    static const struct runtime_entries *owner;
+    if (!owner)
+        owner = owner_find(getauxval(AT_PHDR)) ?: &runtime_entries;
+    return owner;
+}
+
 static void start(int count, char **arguments, char **environment)
 {
     (void)count;
-    // The loader binds this name to the first runtime in the process.
+    // The loader binds this name to the first runtime that we can see, which may have no note.
     const char *volatile owner = (const char *)(uintptr_t)__fluoro_register;
-    if (owner < __ehdr_start || owner >= _etext)
+    if (owner < __ehdr_start || owner >= _etext || runtime_owner() != &runtime_entries)
         return;
     runtime_start_in_constructor(arguments, environment);
 }

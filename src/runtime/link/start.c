@@ -108,15 +108,28 @@ static void runtime_end(void)
 // Priority 0: after the program's own destructors.
 __attribute__((section(".fini_array.00000"), used)) static void (*const at_end)(void) = runtime_end;
 
-EXPORT void __fluoro_register(const struct registration *registration)
+static void add_library(const struct registration *registration)
 {
     runtime_start_in_constructor(registration->arguments, registration->environment);
     runtime_add_object(registration->map, registration->map_end);
 }
 
-EXPORT void __fluoro_unregister(const struct registration *registration)
+static void remove_library(const struct registration *registration)
 {
     runtime_remove_object(registration->map);
+}
+
+__attribute__((used)) const struct runtime_entries runtime_entries = {add_library, remove_library};
+RUNTIME_NOTE(runtime_entries);
+
+EXPORT void __fluoro_register(const struct registration *registration)
+{
+    runtime_owner()->add(registration);
+}
+
+EXPORT void __fluoro_unregister(const struct registration *registration)
+{
+    runtime_owner()->remove(registration);
 }
 
 // Event sleds name these, so they must link. Patching points the sleds elsewhere.

@@ -5,6 +5,12 @@
 
 #include <stdbool.h>
 
+#include "runtime/link/owner.h"
+
+extern const struct runtime_entries runtime_entries __attribute__((visibility("hidden")));
+// Those, unless another runtime owns the process. From a constructor or a destructor.
+const struct runtime_entries *runtime_owner(void);
+
 // Repeatable. Runs before the program has threads, or under the loader's lock.
 void runtime_start(char **arguments, char **environment);
 

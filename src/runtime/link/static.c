@@ -11,6 +11,11 @@ bool program_sled_map(const void **map, const void **map_end)
     return *map != *map_end;
 }
 
+const struct runtime_entries *runtime_owner(void)
+{
+    return &runtime_entries;
+}
+
 bool program_has_stock_xray(void)
 {
     return false; // it would not have linked
