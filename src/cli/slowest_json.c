@@ -42,10 +42,11 @@ static void write_callee(struct json *json, const struct slowest_findings *f,
     json_string(json, "name", f->trace->functions[callee->function].name);
     json_uint(json, "id", index);
     json_uint_if(json, "parent", callee->parent != 0, callee->parent);
-    json_uint(json, "calls", callee->calls);
+    json_uint_if(json, "calls", !callee->is_sampled, callee->calls);
+    json_uint(json, "samples", callee->samples);
     json_uint(json, "total_ns", callee->total);
     json_uint(json, "self_ns", callee->self);
-    if (call->has_typical)
+    if (call->has_typical && !callee->is_sampled)
         json_double(json, "typical_calls", callee->typical_calls);
     else
         json_null(json, "typical_calls");
@@ -59,8 +60,7 @@ static int compare_own_excess(const void *a, const void *b, void *context)
 {
     const struct slow_callee *callees = context;
     uint32_t left = *(const uint32_t *)a, right = *(const uint32_t *)b;
-    int order = COMPARE(saturating_sub(callees[right].self, callees[right].typical_self),
-                        saturating_sub(callees[left].self, callees[left].typical_self));
+    int order = COMPARE(callees[right].owned_excess, callees[left].owned_excess);
     return order ? order : COMPARE(left, right);
 }
 

@@ -198,12 +198,16 @@ static void add_callee(struct table *table, const struct slowest_findings *f,
         table_format(table, "+%s", format_duration(callee->total - callee->typical_total).text);
     table_duration(table, callee->total);
     if (call->has_typical)
-        table_text(table,
-                   callee->typical_calls ? format_duration(callee->typical_total).text : "-");
-    table_count(table, callee->calls);
+        table_text(table, callee->typical_calls || callee->typical_total
+                              ? format_duration(callee->typical_total).text
+                              : "-");
+    table_text(table, callee->is_sampled ? "-" : format_count(callee->calls).text);
     uint64_t usual = saturating_round(callee->typical_calls);
     SCOPED(free_pointer) char *remark = NULL;
-    if (call->has_typical && !callee->typical_calls)
+    if (callee->is_sampled)
+        remark = xasprintf("  (from %s%s samples)", callee->samples < FEW_SAMPLES ? "only " : "",
+                           format_count(callee->samples).text);
+    else if (call->has_typical && !callee->typical_calls)
         remark = xstrdup("  (not in a typical call)");
     else if (call->has_typical && usual != callee->calls)
         remark = xasprintf("  (typically %s call%s)", format_count(usual).text, plural(usual));

@@ -26,6 +26,11 @@ struct trace_sampling {
     bool attached;   // calls may have been open before the recording began
 };
 
+static inline bool sampling_is_enough(const struct trace_sampling *sampling)
+{
+    return (double)sampling->count * (double)sampling->period >= TRACE_LEAST_SAMPLED_NS;
+}
+
 enum trace_stack_kind {
     STACK_CALL,
     STACK_INLINED, // into its parent

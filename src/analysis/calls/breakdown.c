@@ -5,11 +5,17 @@
 #include <assert.h>
 #include <stdlib.h>
 
+#include "analysis/calls/sampled_callees.h"
+
 enum { NOTABLE_FRACTION = 20 };
+// One sample may strike the shortest call, and then stands for far more than that took.
+enum { LEAST_SAMPLES = 2 };
 
 struct reading {
     struct call_cursor cursor;
     struct slowest *result;
+    struct sampled_callees sampled;
+    bool *counted; // by function
     struct call_tree typical, own;
     struct call_tree *tree;           // the one of those two that is being filled
     VECTOR(struct slow_call *) calls; // by position
@@ -59,6 +65,10 @@ static struct slow_callee *compare_with_typical(const struct reading *r, struct 
         struct off_processor off = off_of(node, 1);
         rows[i] = (struct slow_callee){node->parent, node->function, node->depth, node->calls,
                                        node->total,  node->self,     .off = off,  .self_off = off};
+        rows[i].is_sampled = node->kind != FRAME_CALL;
+        rows[i].samples = node->samples;
+        rows[i].owner = rows[i].is_sampled && !r->counted[node->function] ? rows[node->parent].owner
+                                                                          : (uint32_t)i;
         uint32_t above = place_of(node, twins);
         twins[i] = i && above == TRACE_NONE
                        ? TRACE_NONE
@@ -127,7 +137,7 @@ static void find_cause(struct slow_call *call, const struct slow_callee *rows, s
     uint32_t worst = 0;
     for (size_t i = 0; i < count; i++) {
         const struct profile_node sums = {
-            .function = rows[i].function,
+            .function = rows[rows[i].owner].function,
             .total = own_excess(&rows[i], cause->unseen ? STATE_UNKNOWN : cause->state),
             .self = own_excess(&rows[i], STATE_UNKNOWN)};
         uint32_t node = call_tree_merge(&flat, TRACE_NONE, &sums);
@@ -158,8 +168,11 @@ static void conclude(struct reading *r, struct slow_call *call)
     size_t count = r->own.nodes.count;
     assert(count && r->own.nodes.items[0].function == call->function);
     settle(&r->own);
+    sampled_callees_divide(&r->own, LEAST_SAMPLES);
     SCOPED(free_pointer) struct slow_callee *rows = compare_with_typical(r, call);
     find_cause(call, rows, count);
+    for (size_t i = 0; i < count; i++)
+        accumulate(&rows[rows[i].owner].owned_excess, own_excess(&rows[i], STATE_UNKNOWN));
     const struct excess_order context = {r->own.nodes.items, rows};
     SCOPED(free_pointer)
     uint32_t *places = nodes_preorder(r->own.nodes.items, count, by_excess, &context);
@@ -197,6 +210,7 @@ static void open_call(struct call_cursor *cursor, struct call *call)
     struct slow_call *chosen = r->calls.items[r->next];
     call->node = TRACE_NONE;
     if (call[-1].node != TRACE_NONE) {
+        sampled_callees_advance(&r->sampled, r->tree, call[-1].node, call->start);
         call->node = call_tree_child(r->tree, call[-1].node, call->function);
         bool along = call->resumed && call[-1].node == r->reopened;
         r->reopened = along ? call->node : TRACE_NONE;
@@ -208,6 +222,7 @@ static void open_call(struct call_cursor *cursor, struct call *call)
         for (const struct call *at = cursor->stack.items + 1; at < call && r->tree == &r->own; at++)
             chosen->caller = call_tree_child(&r->result->callers, chosen->caller, at->function);
         call->node = add_root(r, chosen);
+        sampled_callees_seek(&r->sampled, chosen->thread, call->start);
         call->earlier = chosen->unseen;
         r->reopened = call->resumed ? call->node : TRACE_NONE;
     }
@@ -219,11 +234,17 @@ static void close_call(struct call_cursor *cursor, struct call *call)
     if (call->node == TRACE_NONE)
         return;
     r->reopened = TRACE_NONE;
+    sampled_callees_advance(&r->sampled, r->tree, call->node, call->end);
     accumulate(&r->tree->nodes.items[call->node].total, call_time(call));
     if (call[-1].node != TRACE_NONE)
         return;
-    if (r->tree == &r->own)
-        conclude(r, r->calls.items[r->next]);
+    if (r->tree == &r->own) {
+        struct slow_call *chosen = r->calls.items[r->next];
+        if (cursor->trace->demotion_count || cursor->trace->sampling.attached)
+            chosen->caller =
+                sampled_callers(&r->sampled, &r->result->callers, chosen->caller, chosen->function);
+        conclude(r, chosen);
+    }
     if (++r->next == r->calls.count ||
         r->calls.items[r->next]->position.step > cursor->position.step)
         cursor_stop(cursor);
@@ -298,6 +319,7 @@ static bool break_down(struct reading *r, const struct slow_calls *typical, stru
     if (!read_calls(r, typical, &r->typical, err))
         return false;
     settle(&r->typical);
+    sampled_callees_divide(&r->typical, 1);
     for (size_t i = 0; i < r->result->functions.count; i++) {
         struct slow_function *function = &r->result->functions.items[i];
         uint32_t root =
@@ -329,7 +351,11 @@ bool breakdown_calls(struct slowest *result, const struct call_cursor *scan,
     static const struct cursor_hooks hooks = {open_call, close_call, .wait = add_wait};
     struct reading r = {{scan->trace, scan->filter, scan->steps, &hooks, .root_node = TRACE_NONE},
                         .result = result};
-    bool ok = break_down(&r, typical, err);
+    r.counted = trace_counted_functions(scan->trace);
+    bool ok = sampled_callees_read(&r.sampled, scan->trace, scan->filter, err) &&
+              break_down(&r, typical, err);
+    sampled_callees_free(&r.sampled);
+    free(r.counted);
     call_tree_free(&r.typical);
     call_tree_free(&r.own);
     free((void *)r.calls.items);

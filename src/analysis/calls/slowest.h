@@ -22,6 +22,13 @@ struct slow_callee {
     double typical_calls;
     uint64_t typical_total, typical_self;
     struct off_processor typical_self_off;
+    bool is_sampled;  // its time comes from `samples`, and its calls are unknown
+    uint64_t samples; // in it, and in the sampled paths beneath it
+    // A library is never the cause: its time counts for the function that called it. `owner` is
+    // that path while the rows are being made, and `owned_excess` the extra self time of all that
+    // it owns.
+    uint32_t owner;
+    uint64_t owned_excess;
 };
 
 enum thread_state { STATE_UNKNOWN, STATE_RUNNING, STATE_RUNNABLE, STATE_BLOCKED, THREAD_STATES };

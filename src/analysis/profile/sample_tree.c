@@ -127,6 +127,10 @@ static bool take_batch(void *context, const struct trace_samples *batch)
         accumulate(&node->raw_self, time);
         accumulate(&node->self, sample->in_probe ? 0 : time);
         accumulate(&node->samples, sample->in_probe ? 0 : sample->count);
+        if (reader->samples->keeps_moments)
+            vector_push(&reader->samples->moments,
+                        (struct sample_moment){sample->time, sample->thread, number,
+                                               (uint32_t)batch->sampling.period, sample->in_probe});
     }
     for (size_t i = 0; i < batch->time_count; i++) {
         struct trace_thread_time time = batch->times[i];
@@ -139,6 +143,26 @@ static bool take_batch(void *context, const struct trace_samples *batch)
     return true;
 }
 
+static int compare_moments(const void *left, const void *right)
+{
+    const struct sample_moment *a = left, *b = right;
+    return a->thread != b->thread ? COMPARE(a->thread, b->thread) : COMPARE(a->time, b->time);
+}
+
+size_t sample_moment_at(const struct sample_tree *samples, uint32_t thread, uint64_t time)
+{
+    const struct sample_moment wanted = {.time = time, .thread = thread};
+    size_t low = 0, high = samples->moments.count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (compare_moments(&samples->moments.items[middle], &wanted) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
 bool sample_tree_read(struct sample_tree *samples, const struct gather_job *job, bool inlined,
                       struct error *err)
 {
@@ -148,6 +172,9 @@ bool sample_tree_read(struct sample_tree *samples, const struct gather_job *job,
     for (size_t i = 0; i < trace->function_count; i++)
         reader.starts[i] = starts_threads(trace, &trace->functions[i]);
     bool ok = trace_read_samples(trace, take_batch, &reader, err);
+    if (samples->moments.count)
+        qsort(samples->moments.items, samples->moments.count, sizeof(struct sample_moment),
+              compare_moments);
     sample_filter_free(&reader.filter);
     free(reader.starts);
     free(reader.in_startup);
@@ -159,4 +186,5 @@ void sample_tree_free(struct sample_tree *samples)
 {
     call_tree_free(&samples->tree);
     free(samples->times.items);
+    free(samples->moments.items);
 }

@@ -8,8 +8,18 @@
 
 #include "analysis/profile/gather.h"
 
+// One sample of a timeline.
+struct sample_moment {
+    uint64_t time;
+    uint32_t thread, stack; // a node of the tree
+    uint32_t period;
+    bool in_probe;
+};
+
 // Zero is empty.
 struct sample_tree {
+    bool keeps_moments;                   // set it before reading
+    VECTOR(struct sample_moment) moments; // by thread and time
     struct call_tree tree;
     // For each selected thread, or for TRACE_NONE where threads are merged; perhaps several times.
     VECTOR(struct trace_thread_time) times;
@@ -19,6 +29,8 @@ struct sample_tree {
 bool sample_tree_read(struct sample_tree *samples, const struct gather_job *job, bool inlined,
                       struct error *err);
 void sample_tree_free(struct sample_tree *samples);
+// The position of the first moment that is not before this time of this thread.
+size_t sample_moment_at(const struct sample_tree *samples, uint32_t thread, uint64_t time);
 
 // Decides which samples belong with the calls that a filter selects.
 struct sample_filter {
