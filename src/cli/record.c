@@ -21,7 +21,8 @@ enum { USUAL_BUDGET_PERCENT = 5 };
 
 // The usual rate is prime, so that it does not keep step with a program's own timers. The kernel
 // does not run its timer faster than the highest.
-enum { USUAL_SAMPLE_RATE = 4999, MOST_SAMPLE_RATE = 100000 };
+// Primes, so as not to keep step with the program, or with each other.
+enum { USUAL_SAMPLE_RATE = 997, USUAL_BOOST_RATE = 3001, MOST_SAMPLE_RATE = 100000 };
 
 struct settings {
     const char *output, *budget, *sample_rate;
@@ -56,8 +57,8 @@ static const struct option options[] = {
      .help = "what timing may cost; past that, short frequent functions are only counted "
              "(default 5% in profile and flight modes)"},
     {"sample-rate", 0, OPTION_TEXT, AT(sample_rate), "HZ|off",
-     .help =
-         "stack samples a second for each running thread (default 4999, and off in count mode)"},
+     .help = "stack samples a second for each running thread (default: 4000 at first and 1000 in a "
+             "long run; off in count mode)"},
     {"arg", 0, OPTION_LIST, AT(rules[RULE_ARGUMENT]), "FUNCTION",
      .help = "keep its first integer argument (trace and flight modes)"},
     {"capture", 0, OPTION_LIST, AT(rules[RULE_CAPTURE]), "'FUNCTION@VALUE,...'",
@@ -299,6 +300,7 @@ static int run(void *argument, int count, char **operands, struct error *err)
         .lossless = settings->lossless,
         .no_switches = settings->no_switches,
         .sample_rate = sample_rate,
+        .boost_rate = settings->sample_rate ? 0 : USUAL_BOOST_RATE,
         .pid = (pid_t)or_else(settings->pid, 0),
         .duration = or_else(settings->duration, 0),
         .inform = settings->quiet ? keep_quiet : inform,
