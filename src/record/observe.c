@@ -1,6 +1,8 @@
 // Connects the kernel's records to their consumers, and accounts for what the kernel withheld.
 #include <inttypes.h>
 
+#include <string.h>
+
 #include "record/recorder.h"
 
 // The samples of an emulated program would be those of its emulator.
@@ -52,6 +54,10 @@ void recorder_note_kernel(struct recorder *recorder)
     struct trace_writer *writer = recorder->collector.writer;
     bool switches = wants_switches(recorder);
     sampler_write(recorder->sampler);
+    // The default budget promises less than one that was asked for.
+    if (strstr(recorder->request->options, "--budget"))
+        budget_note_counting(&recorder->budget, sampler_count(recorder->sampler),
+                             sampler_probe_count(recorder->sampler), writer);
     account_write(&recorder->account, writer);
     if (!recorder->rings && (switches || sample_rate(recorder)))
         trace_writer_missing(writer,

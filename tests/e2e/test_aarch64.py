@@ -107,7 +107,7 @@ def test_aarch64_patching_keeps_branch_protection(project):
 
 def test_an_emulated_program_changes_its_own_tiers(project):
     program = cross(project, "tiers.c")
-    done = project.record(program, "counted", "threads", "fork")
+    done = project.record(program, "counted", "churn")
     row = project.functions()["leaf"]
     assert (row["tier"], row["calls"]) == ("counted", int(done.stdout.split()[0]))
 

@@ -89,7 +89,9 @@ def test_calls_that_are_open_as_their_function_becomes_counted(project, tiers, m
     assert rows["descend"]["unfinished"] == 0
     assert rows["at_bottom"]["calls"] == 1
     assert rows["main"]["max_ns"] >= rows["at_bottom"]["max_ns"] >= SLOW_NS
-    assert [path for path in project.paths() if "afterwards" in path] == ["main;afterwards"]
+    nodes = {node["id"]: node for node in project.json("tree")["nodes"]}
+    callers = [nodes[node["parent"]] for node in nodes.values() if node["name"] == "afterwards"]
+    assert [caller["name"] for caller in callers] == ["main"]
 
 
 def test_a_count_that_cannot_be_exact_is_null(project, tiers):
@@ -119,6 +121,10 @@ def test_a_budget_that_nobody_can_keep_is_said_not_to_be(project, tiers):
     assert "--budget was not kept" in done.stderr
     assert "seccomp" in done.stderr
     assert tier_and_calls(project.functions()["leaf"]) == ("timed", leaf_calls(done.stdout))
+
+
+def test_counting_that_costs_more_than_a_given_budget_is_told_of(project, tiers):
+    assert "--skip" in project.record("-q", "--budget", "1%", tiers, "counted", "busy").stderr
 
 
 @pytest.mark.parametrize("mode", ["profile", "trace"])

@@ -26,6 +26,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/wait.h>
@@ -173,6 +174,8 @@ UNTRACED void forbid_writable_code(void)
 int main(int count, char **words)
 {
     bool killed = false;
+    // A tier that never changes must not leave this running.
+    setrlimit(RLIMIT_CPU, &(struct rlimit){20, 20});
     setvbuf(stdout, NULL, _IOLBF, 0);
     calls = mmap(NULL, sizeof *calls, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     for (int at = 1; at < count; at++) {

@@ -13,16 +13,22 @@ enum {
     MS = 1000000,
     // The kernel brings another process's processor time up to date only at its ticks.
     SHORTEST_LOOK = 4 * MS,
-    LONGEST_LOOK = 256 * MS, // at a process that is not running
-    LOOK_SHARE = 20,         // looking takes at most this fraction of the time
-    FIRST_CREDIT = 40 * MS,  // of probes; a run that needs no more is timed throughout
-    SAVED_TIME = 200 * MS,   // later, the allowance of this much running can be saved up or owed
+    LONGEST_LOOK = 256 * MS,
+    LOOK_PER_PROCESS = MS / 4, // idle processes are looked at less often, the more there are
+    IDLE_LOOK = 16 * MS,
+    LOOK_SHARE = 20,        // looking takes at most this fraction of the time
+    FIRST_CREDIT = 40 * MS, // of probes; a run that needs no more is timed throughout
+    SAVED_TIME = 200 * MS,  // later, the allowance of this much running can be saved up or owed
     REVIEW_INTERVAL = 250 * MS,
+    LEAST_REVIEWED = MS / 4, // of running time
     TRIAL_LENGTH = MS,
     FIRST_PROBATION = 500 * MS, // until a counted function may come back; it doubles each time
     FREQUENT = 16,              // a function with fewer calls in a window is never demoted
     CALIBRATION_MS = 3,
     UNCALIBRATED_CALLS = 10000, // so few cost too little to measure it
+    // The calibration runs natively. An emulated probe makes system calls, which take about this.
+    EMULATED_CALL_NS = 2000,
+    LEAST_SAMPLES = 100, // that say what the probes cost
 };
 
 // Shares of the budget. A probe costs more among real work than when it is calibrated, for it has
@@ -50,7 +56,7 @@ struct governor {
     struct usage usage;
     VECTOR(struct standing) standings;
     struct tier_switch tiers;
-    bool switching, failed;
+    bool switching, failed, has_demoted;
     enum { NO_TRIAL, TRIAL_STARTING, TRIAL_RUNNING, TRIAL_ENDING } trial;
     size_t next_on_trial;
 
@@ -187,6 +193,8 @@ static bool demote(const struct look *look, double affordable)
 static bool calibrate(struct budget *budget, const struct arena_config *config)
 {
     struct trace_calibration cost;
+    if (budget->emulated)
+        budget->call_ns = EMULATED_CALL_NS;
     if (!budget->call_ns && calibration_measure(config, CALIBRATION_MS, &cost, &budget->failure))
         budget->call_ns = calibration_dearest_call(&cost);
     if (budget->call_ns <= 0)
@@ -279,7 +287,7 @@ static void review(const struct look *look)
     SCOPED(free_pointer) struct candidate *in_turn = xmalloc(size + 1);
     SCOPED(free_pointer) struct candidate *cheapest = xmalloc(size + 1);
     size_t count = list_counted(look, in_turn);
-    if (!count || governor->credit < 0)
+    if (!count)
         return;
     qsort(memcpy(cheapest, in_turn, size), count, sizeof *cheapest, in_order);
     double room = RETURNING * look->budget->share - governor->timed_share;
@@ -289,7 +297,7 @@ static void review(const struct look *look)
             room -= cheapest[i].order;
         }
     }
-    if (!governor->switching)
+    if (!governor->switching && governor->credit >= 0)
         start_trial(governor, in_turn, count, TRIAL * look->budget->share);
 }
 
@@ -309,6 +317,7 @@ static void note_change(const struct look *look, const struct tier_change *chang
         struct trace_demotion note = {tracee_function(look->collector, look->tracee, change->id),
                                       look->tracee->process, timebase_now(look->budget->timebase)};
         trace_writer_demotion(look->collector->writer, &note);
+        governor->has_demoted = true;
         standing->may_return_at = look->now + ((uint64_t)FIRST_PROBATION << standing->demotions);
         standing->demotions += standing->demotions < 20;
     }
@@ -370,7 +379,9 @@ uint64_t budget_govern(struct budget *budget, struct collector *collector, struc
     if (!governor->switching && busy)
         judge(&look, true);
     uint64_t took = monotonic_ns() - now;
-    if (!governor->switching && busy && budget->call_ns && now >= governor->next_review)
+    bool has_run =
+        busy || (governor->has_demoted && look.cpu - governor->reviewed_cpu >= LEAST_REVIEWED);
+    if (!governor->switching && has_run && budget->call_ns && now >= governor->next_review)
         review(&look);
     bool switched = governor->switching && go_on_switching(&look);
 
@@ -378,12 +389,34 @@ uint64_t budget_govern(struct budget *budget, struct collector *collector, struc
         governor->looked_cpu = look.cpu;
     governor->interval =
         busy || switched ? MAX((uint64_t)SHORTEST_LOOK, took * LOOK_SHARE) : 2 * governor->interval;
-    governor->interval = MIN(governor->interval, (uint64_t)LONGEST_LOOK);
+    uint64_t longest = MAX((uint64_t)IDLE_LOOK, collector->live_tracees * LOOK_PER_PROCESS);
+    longest = busy ? LONGEST_LOOK : MIN(longest, (uint64_t)LONGEST_LOOK);
+    governor->interval = MIN(governor->interval, longest);
     // While the probes are costing too much, each moment of waiting costs more than looking does.
-    bool urgent = busy && (governor->charged > 0 || governor->switching);
-    return governor->next_look = monotonic_ns() + (governor->trial == TRIAL_RUNNING ? TRIAL_LENGTH
-                                                   : urgent || switched             ? SHORTEST_LOOK
-                                                                        : governor->interval);
+    bool urgent = switched || (busy && (governor->charged > 0 || governor->switching));
+    uint64_t wait = governor->trial == TRIAL_RUNNING ? TRIAL_LENGTH
+                    : urgent                         ? SHORTEST_LOOK
+                                                     : governor->interval;
+    governor->next_look = monotonic_ns() + wait;
+    // Idle processes share their times, so that the recorder wakes once for them all.
+    if (!busy && !urgent && wait == longest)
+        governor->next_look -= governor->next_look % longest;
+    return governor->next_look;
+}
+
+void budget_note_counting(const struct budget *budget, uint64_t samples, uint64_t probe_samples,
+                          struct trace_writer *writer)
+{
+    double share = (double)probe_samples / (double)MAX(samples - probe_samples, UINT64_C(1));
+    if (!budget->has_counted || budget->failure.kind || budget->exceeded ||
+        samples < LEAST_SAMPLES || share <= budget->share)
+        return;
+    SCOPED(free_pointer)
+    char *note =
+        xasprintf("--budget limits the cost of timing. With that of counting, probes added "
+                  "%.0f%% to the running time; --skip takes a function's probes off",
+                  100 * share);
+    trace_writer_note(writer, note);
 }
 
 void budget_forget(struct tracee *tracee)

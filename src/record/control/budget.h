@@ -27,4 +27,8 @@ struct budget {
 void budget_count(const struct budget *budget, struct tracee *tracee, const struct buffer *buffer);
 // Returns the time on CLOCK_MONOTONIC at which to call it again.
 uint64_t budget_govern(struct budget *budget, struct collector *collector, struct tracee *tracee);
+// Notes in the recording if counting took the probes past the budget, as `probe_samples` of the
+// `samples` show.
+void budget_note_counting(const struct budget *budget, uint64_t samples, uint64_t probe_samples,
+                          struct trace_writer *writer);
 void budget_forget(struct tracee *tracee);

@@ -56,7 +56,7 @@ struct sampler {
     struct collector *collector;
     const struct timebase *timebase;
     uint64_t started, drained; // when sampling began, and up to when records have been taken
-    uint64_t count, written_losses, batch_number;
+    uint64_t count, probe_count, written_losses, batch_number;
 
     struct spaces spaces;
     struct live_pages live;

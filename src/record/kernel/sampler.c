@@ -81,6 +81,7 @@ static void take_sample(struct sampler *sampler, const struct kernel_record *rec
     uint32_t node = trace->cut ? node_of(batch, TRACE_NONE, POINT_CUT) : TRACE_NONE;
     for (size_t i = trace->count; i--;)
         node = node_of(batch, node, trace->frames[i]->number);
+    sampler->probe_count += trace->in_probe;
     if (trace->in_probe || record->sample.in_kernel)
         node = node_of(batch, node, trace->in_probe ? POINT_PROBE : POINT_KERNEL);
 
@@ -245,6 +246,11 @@ void sampler_write(struct sampler *sampler)
         thread->is_untraced = false;
     }
     index_free(&sampler->untraced_processes);
+}
+
+uint64_t sampler_probe_count(const struct sampler *sampler)
+{
+    return sampler ? sampler->probe_count : 0;
 }
 
 uint64_t sampler_count(const struct sampler *sampler)

@@ -22,6 +22,7 @@ struct sampler *sampler_new(struct rings *rings, const struct rings_options *opt
 // tracees have been written, and the next call may be for another epoch. NULL is fine, here and
 // below.
 void sampler_write(struct sampler *sampler);
-// How many samples have been taken.
+// How many samples have been taken, and how many of those in probes.
 uint64_t sampler_count(const struct sampler *sampler);
+uint64_t sampler_probe_count(const struct sampler *sampler);
 void sampler_free(struct sampler **address);
