@@ -14,6 +14,8 @@
 
 enum { BYTES_PER_CALL = 24, BLOCK_SIZE = 256 << 10, WORTH_DEFLATING = 8 << 10 };
 
+enum { FIRST_SEQUENCE = 2 }; // that of the first thread
+
 #define DEEP_TRACK (UINT64_C(1) << PERFETTO_DEEP_TRACK_SHIFT)
 
 struct interned_name {
@@ -117,17 +119,27 @@ static void put_clock(struct protobuf *b, uint32_t id)
     protobuf_end(b, clock);
 }
 
+// Perfetto looks through every track when a sequence is opened, so all are opened before any track.
+static void open_sequences(struct perfetto *p)
+{
+    for (uint32_t thread = 0; thread < p->job->trace->thread_count; thread++) {
+        p->sequence = FIRST_SEQUENCE + thread;
+        size_t packet = begin_packet(p);
+        protobuf_number(&p->block, PACKET_SEQUENCE_FLAGS, SEQUENCE_CLEARED);
+        protobuf_end(&p->block, packet);
+    }
+}
+
 // Every sequence's clock starts at 0, since the snapshots of a file must not go back in time.
-static void start_sequence(struct perfetto *p, uint64_t uuid)
+static void start_sequence(struct perfetto *p, uint32_t thread, uint64_t uuid)
 {
     struct protobuf *b = &p->block;
-    p->sequence++;
+    p->sequence = FIRST_SEQUENCE + thread;
     p->name_count = 0;
     p->time = 0;
     p->track = uuid;
     p->deep_tracks = 0;
     size_t packet = begin_packet(p);
-    protobuf_number(b, PACKET_SEQUENCE_FLAGS, SEQUENCE_CLEARED);
     size_t defaults = protobuf_begin(b, PACKET_DEFAULTS);
     protobuf_number(b, DEFAULTS_CLOCK, SEQUENCE_CLOCK);
     size_t event = protobuf_begin(b, DEFAULTS_TRACK_EVENT);
@@ -148,7 +160,7 @@ static bool begin_thread(void *context, uint32_t index)
     uint64_t uuid = perfetto_thread_track(index);
     p->span = &p->spans[index];
     p->span->start = UINT64_MAX;
-    start_sequence(p, uuid);
+    start_sequence(p, index, uuid);
     if (!p->described[thread->process])
         describe_process(p, thread->process);
     p->described[thread->process] = true;
@@ -315,12 +327,13 @@ static bool write_perfetto(struct export_job *job, struct error *err)
     SCOPED(free_pointer) bool *described = xcalloc(job->trace->process_count, sizeof *described);
     SCOPED(free_pointer)
     struct thread_span *spans = xcalloc(job->trace->thread_count, sizeof *spans);
-    struct perfetto p = {
-        .job = job, .spans = spans, .names = names, .described = described, .sequence = 1};
+    struct perfetto p = {.job = job, .spans = spans, .names = names, .described = described};
     const struct call_visitor visitor = {begin_thread, enter, leave, instant, .context = &p};
+    open_sequences(&p);
     bool ok = export_walk(job, &visitor, err);
     write_block(&p);
-    ok = ok && perfetto_write_states(job, spans, ++p.sequence, err);
+    p.sequence = FIRST_SEQUENCE + (uint32_t)job->trace->thread_count;
+    ok = ok && perfetto_write_states(job, spans, p.sequence, err);
     put_notes(&p);
     write_block(&p);
     protobuf_free(&p.block);
