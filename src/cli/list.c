@@ -9,6 +9,7 @@
 #include "cli/text/profile_text.h"
 #include "cli/text/sheet.h"
 #include "patch/plan.h"
+#include "record/control/obstacles.h"
 #include "symbols/code.h"
 #include "symbols/libraries.h"
 #include "symbols/names.h"
@@ -102,7 +103,10 @@ static bool take_stock(struct inventory *inventory, const char *program, bool al
         return false;
     for (size_t i = 0; i < inventory->binaries.count; i++) {
         const struct binary *binary = inventory->binaries.items[i];
-        if (binary_function_count(binary) && !binary_has_symbols(binary))
+        SCOPED(free_pointer) char *obstacle = obstacle_in_sleds(binary);
+        if (obstacle)
+            print_warning("%s: %s", binary_object(binary)->path, obstacle);
+        else if (binary_function_count(binary) && !binary_has_symbols(binary))
             print_warning("%s is stripped, so some functions go by their addresses; put its debug "
                           "file beside it, or in a folder that FLUORO_DEBUG_DIRS names",
                           binary_object(binary)->path);

@@ -107,11 +107,12 @@ bool plan_has_hooks(const struct binary *binary)
     return false;
 }
 
-// The runtime's code has a section of its own in an executable that links it.
+// The runtime's code has a section of its own in an executable that links it, until BOLT moves it.
 static void refuse_runtime(struct analysis *analysis)
 {
     const struct section *text = code_section_named(analysis->code, RUNTIME_SECTION);
-    if (!text && code_section_named(analysis->code, CONTROL_SECTION))
+    bool scattered = !text || binary_section(analysis->code->binary, BOLT_SECTION, NULL);
+    if (scattered && code_section_named(analysis->code, CONTROL_SECTION))
         analysis->refusal = REFUSAL_RUNTIME;
     for (size_t i = 0; text && i < analysis->parts.count; i++)
         if (analysis->parts.items[i].start - text->address < text->size)

@@ -10,6 +10,7 @@
 #include "base/units.h"
 #include "collect/calibration.h"
 #include "record/channel.h"
+#include "record/control/obstacles.h"
 #include "record/recorder.h"
 
 enum { SHORTEST_CALIBRATION_MS = 2, LONGEST_CALIBRATION_MS = 12, RUN_PER_CALIBRATION = 25 };
@@ -61,6 +62,12 @@ static void report_faults(struct recorder *recorder)
         error_set(&recorder->failure, ERR_IO, OMISSION_FORMAT, fault->what, fault->why);
     for (size_t i = 0; i < recorder->collector.catalog.files.count; i++) {
         const struct catalog_file *file = recorder->collector.catalog.files.items[i];
+        SCOPED(free_pointer)
+        char *why = file->announced && file->binary ? obstacle_in_sleds(file->binary) : NULL;
+        if (why) {
+            SCOPED(free_pointer) char *what = xasprintf("calls in %s", file->path);
+            trace_writer_missing(recorder->collector.writer, what, "%s", why);
+        }
         if (file->announced && !file->binary) {
             SCOPED(free_pointer) char *what = xasprintf("the names in %s", file->path);
             report_failure(

@@ -51,6 +51,8 @@ struct binary_location binary_function_location(struct binary *binary, uint32_t 
 
 // Whether a full symbol table was found, in the file or in its debug file.
 bool binary_has_symbols(const struct binary *binary);
+// The optimiser BOLT leaves this section in what it has rewritten.
+#define BOLT_SECTION ".note.bolt_info"
 // EM_X86_64, EM_AARCH64 or another of <elf.h>.
 uint16_t binary_machine(const struct binary *binary);
 

@@ -202,3 +202,21 @@ def test_no_function_of_nlohmann_json_stays_mangled(project):
     names = [row["name"] for row in project.json("list", "json.o")["functions"]]
     assert len(names) > 1000
     assert [name for name in names if name.startswith("_Z")] == []
+
+
+@pytest.mark.parametrize("relocations", [[], ["-Wl,--emit-relocs"]])
+def test_bolt_is_named_as_the_cause(project, relocations):
+    project.build(SHAPES, *relocations, output="before")
+    project.run("/usr/lib/llvm-22/bin/llvm-bolt", "before", "-o", "program")
+    assert project.record("./program", status=None).stdout == sleds.SHAPES_OUTPUT
+    assert any("BOLT" in entry["why"] for entry in project.json("report")["incomplete"])
+    assert "BOLT has rewritten it" in project.fluoro("doctor", "./program", status=1).stdout
+    patched = project.record("--patch", "*", "./program", status=None)
+    assert patched.stdout == sleds.SHAPES_OUTPUT
+
+
+def test_a_bolt_build_without_sleds_can_be_patched(project):
+    project.run("gcc", "-O2", SHAPES, "-Wl,--emit-relocs", "-o", "before")
+    project.run("/usr/lib/llvm-22/bin/llvm-bolt", "before", "-o", "program")
+    assert project.record("--patch", "split", "./program").stdout == sleds.SHAPES_OUTPUT
+    assert project.functions()["split"]["calls"] == 10

@@ -11,6 +11,7 @@
 #include "cli/doctor/checkup.h"
 #include "format/control.h"
 #include "format/sled_map.h"
+#include "record/control/obstacles.h"
 #include "symbols/symbols.h"
 
 #define REBUILD "compile and link it through fluoro cc, as in: make CC=\"fluoro cc gcc\""
@@ -76,7 +77,10 @@ static void check_sleds(struct checkup *checkup, struct binary *binary, bool has
         entries += sleds[i].kind == SLED_ENTRY || sleds[i].kind == SLED_ENTRY_WITH_ARGUMENT;
         exits += sleds[i].kind == SLED_EXIT || sleds[i].kind == SLED_TAIL;
     }
-    if (count == 0)
+    SCOPED(free_pointer) char *obstacle = obstacle_in_sleds(binary);
+    if (obstacle)
+        checkup_report(checkup, FINDING_PROBLEM, "sleds", NULL, "%s", obstacle);
+    else if (count == 0)
         checkup_report(checkup, FINDING_PROBLEM, "sleds",
                        has_runtime ? "compile its objects through fluoro cc too, after a clean"
                                    : REBUILD,

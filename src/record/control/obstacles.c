@@ -36,6 +36,18 @@ char *obstacle_in_runtime(const struct binary *binary)
         control.version < CONTROL_VERSION ? "an earlier" : "a later");
 }
 
+char *obstacle_in_sleds(const struct binary *binary)
+{
+    size_t count;
+    binary_sleds(binary, &count);
+    return count && binary_section(binary, BOLT_SECTION, NULL)
+               ? xstrdup(
+                     "BOLT has rewritten it, which moves or removes sleds and leaves their map as "
+                     "it was; record the build from before BOLT, or give --patch a BOLT build that "
+                     "has no sleds")
+               : NULL;
+}
+
 static char *obstacle_in_user(uid_t user)
 {
     return user == geteuid()

@@ -12,6 +12,8 @@
 char *obstacle_in_file(const struct stat *file);
 // From the program or library that holds the runtime.
 char *obstacle_in_runtime(const struct binary *binary);
+// From a program or library with sleds: why not all of them can be trusted to be there.
+char *obstacle_in_sleds(const struct binary *binary);
 // From a running process that should have found the arena with `nonce` in its environment. Sets
 // `*looked` unless the process has gone, or is still in the middle of its exec.
 char *obstacle_in_process(pid_t pid, uint64_t nonce, bool *looked);
