@@ -7,8 +7,12 @@ struct reading {
     struct tracee *tracee;
     struct tracee_thread *thread;
     uint64_t time;
-    uint32_t place; // of the word in its buffer
+    uint32_t place;               // of the word in its buffer
+    const uint64_t *stack_values; // the payload of a RECORD_STACK_VALUES that came just before
+    size_t stack_value_words;
 };
+
+static void read_record(const struct reading *reading, uint64_t word, const uint64_t *payload);
 
 static struct trace_event values_event(const struct bytes *packed, bool at_exit, uint64_t time)
 {
@@ -119,11 +123,28 @@ static void resume(const struct reading *reading, uint64_t id, uint64_t earlier)
         (struct trace_event){.kind = EVENT_RESUME, .function = function, .value = earlier});
 }
 
-static void resume_listed(const struct reading *reading, const uint64_t *pair)
+// Of two records of one type for a frame, the first is the later call's.
+static void restore_values(const struct reading *reading, uint64_t place)
 {
+    const uint64_t *words = reading->stack_values;
+    uint32_t wanted = 1U << RECORD_ARGUMENT | 1U << RECORD_VALUES;
+    for (size_t at = 0, count = reading->stack_value_words;
+         at < count && record_words(words[at]) < count - at; at += 1 + record_words(words[at])) {
+        uint32_t type = 1U << record_type(words[at]);
+        if ((uint32_t)words[at] == place && wanted & type) {
+            wanted &= ~type;
+            read_record(reading, words[at], words + at + 1);
+        }
+    }
+}
+
+static void resume_listed(const struct reading *reading, const uint64_t *payload, uint64_t place)
+{
+    const uint64_t *pair = payload + 1 + 2 * place;
     uint64_t start = pair[1];
     resume(reading, pair[0],
            start && start <= reading->time ? MAX(reading->time - start, UINT64_C(1)) : 0);
+    restore_values(reading, place);
 }
 
 // Makes the stream's stack agree with the thread's. Apart from gaps they differ only by one frame,
@@ -139,13 +160,13 @@ static void read_stack(const struct reading *reading, const uint64_t *payload, s
     if (exact && known == depth + 1) {
         read_exit(reading, EXIT_UNWOUND);
     } else if (exact && known + 1 == depth && listed) {
-        resume_listed(reading, payload + 2 * listed - 1);
+        resume_listed(reading, payload, listed - 1);
     } else if (!thread->broken && known >= listed && known <= depth) {
         thread->unknown_frames = depth - known;
     } else {
         add(reading, (struct trace_event){.kind = EVENT_GAP});
         for (uint64_t i = 0; i < listed; i++)
-            resume_listed(reading, payload + 1 + 2 * i);
+            resume_listed(reading, payload, i);
         thread->unknown_frames = depth - listed;
     }
     thread->broken = false;
@@ -290,7 +311,7 @@ bool events_read(struct collector *collector, struct tracee *tracee, struct trac
     if (until != UINT64_MAX)
         walk.end = end_at(walk, until);
 
-    struct reading reading = {collector, tracee, thread, 0, 0};
+    struct reading reading = {collector, tracee, .thread = thread};
     while (word_next(&walk)) {
         reading.time = word_time(&walk);
         reading.place = (uint32_t)(walk.next - 1 - first);
@@ -298,6 +319,10 @@ bool events_read(struct collector *collector, struct tracee *tracee, struct trac
             read_record(&reading, walk.word, walk.payload);
         else
             read_word(&reading, walk.word);
+        bool has_stack_values =
+            word_kind(walk.word) == WORD_RECORD && record_type(walk.word) == RECORD_STACK_VALUES;
+        reading.stack_values = walk.payload;
+        reading.stack_value_words = has_stack_values ? record_words(walk.word) : 0;
         if (!collector->config.min_ticks)
             walk.next +=
                 trace_stream_add_words(thread->stream, walk.next, (size_t)(walk.end - walk.next),

@@ -53,6 +53,7 @@ struct control_object {
     // If the sites are in stubs: their header (format/stubs.h), and the code that they stand for.
     uint64_t stubs, text, text_end;
     uint64_t token; // its number in the arena, or 0 until it has been announced
+    uint64_t turns; // how often the runtime has patched or unloaded it
 };
 
 // Lies in a page that fork leaves zeroed in the child.

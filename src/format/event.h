@@ -49,6 +49,9 @@ enum record_type {
     RECORD_TYPED,
     RECORD_CPU,    // no payload; its lower half is the processor that the events after it ran on
     RECORD_VALUES, // what a fetch list read for the innermost call: see fetch.h
+    // Precedes a RECORD_STACK. It holds the RECORD_ARGUMENT and RECORD_VALUES of the listed frames,
+    // each with the frame's place in that list for a time.
+    RECORD_STACK_VALUES,
 };
 
 enum { RECORD_TYPE_SHIFT = 24, RECORD_MAX_WORDS = (1 << RECORD_TYPE_SHIFT) - 1 };

@@ -196,6 +196,22 @@ bool remote_transact(struct remote *remote, bool (*work)(struct remote *, void *
                      remote->pid);
 }
 
+bool remote_may_go_on(struct remote *remote, uint64_t at, const struct control_object *row)
+{
+    int cause = errno;
+    uint64_t turns = remote->turns;
+    struct error ignored;
+    struct control_object now;
+    release(remote);
+    if (process_took_lock(remote) && remote_lock(remote, remote->control_at, &ignored) &&
+        remote_read(remote, at, &now, sizeof now) && now.turns == row->turns &&
+        now.token == row->token)
+        return true;
+    remote->turns = turns;
+    errno = cause;
+    return false;
+}
+
 bool remote_raise_gate(struct remote *remote)
 {
     uint64_t at = remote->control.page + offsetof(struct control_page, gate);

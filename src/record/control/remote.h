@@ -42,6 +42,10 @@ bool remote_write(struct remote *remote, uint64_t address, const void *from, siz
 // start each time that it fails because the process took the lock.
 bool remote_transact(struct remote *remote, bool (*work)(struct remote *, void *context),
                      void *context, struct error *err);
+// Within remote_transact(), after a write failed. Returns true if that was because the process took
+// the lock, and it has left alone the object at `at`, of which `row` is a copy. Writes to that
+// object can then go on, so a process that keeps loading libraries does not starve us.
+bool remote_may_go_on(struct remote *remote, uint64_t at, const struct control_object *row);
 // Within remote_transact(). Has every thread look at the control block at its next event.
 bool remote_raise_gate(struct remote *remote);
 // Returns once no processor can still run instructions that it fetched before the call.

@@ -10,7 +10,7 @@
 
 #define LARGEST_RANGE (UINT64_C(1) << 34)
 
-enum { PAGE = 4096, MAX_OBJECTS = 1 << 20 };
+enum { PAGE = 4096, MAX_OBJECTS = 1 << 20, MAX_INTERRUPTIONS = 10000 };
 
 // A copy of a range of the process's memory, whose pages are read when they are first used.
 struct mirror {
@@ -80,6 +80,7 @@ static bool mirror_flush(const struct mirror *mirror, struct remote *remote, boo
             to--;
         if (!remote_write(remote, mirror->address + from, mirror->copy + from, to - from))
             return false;
+        memcpy(mirror->original + from, mirror->copy + from, to - from);
         *wrote = true;
     }
     return true;
@@ -205,9 +206,13 @@ static bool run_step(struct remote *remote, void *context)
         return false;
     remote->refused_sites += sites_patch(&job, edit->step);
     bool ignored;
-    return !copy.unreadable && mirror_flush(&copy.flags, remote, &ignored) &&
-           mirror_flush(&copy.landing, remote, &edit->wrote_code) &&
-           mirror_flush(&copy.code, remote, &edit->wrote_code);
+    if (copy.unreadable || !mirror_flush(&copy.flags, remote, &ignored) ||
+        !mirror_flush(&copy.landing, remote, &edit->wrote_code))
+        return false;
+    for (int tries = 0; !mirror_flush(&copy.code, remote, &edit->wrote_code); tries++)
+        if (tries == MAX_INTERRUPTIONS || !remote_may_go_on(remote, pending->at, row))
+            return false;
+    return true;
 }
 
 static bool run_steps(struct remote *remote, struct edit *edit, struct error *err)

@@ -104,6 +104,8 @@ void frames_push(struct tracer *tracer, const struct probe *probe, uint16_t flag
     } else {
         flags |= unlikely(probe->id_word > WORD_ID_MASK) ? requests(tracer, probe) : 0;
         writer_enter(tracer, frame, probe, flags & FRAME_ARGUMENT);
+        if (unlikely(flags & FRAME_ARGUMENT))
+            values_keep_argument(tracer, frame, probe->value);
         flags |=
             unlikely(flags & FRAME_VALUES) && values_enter(tracer, frame, probe) ? FRAME_FIRED : 0;
     }
@@ -125,6 +127,8 @@ void frames_pop(struct tracer *tracer, enum word_kind kind, uint64_t now)
     bool fired = unlikely(flags & FRAME_VALUES) && values_leave(tracer, frame, kind, now);
     if (!trie && !(flags & FRAME_HIDDEN))
         writer_exit(tracer, frame, kind, now);
+    if (unlikely(flags & FRAME_ARGUMENT))
+        values_drop_argument(tracer, frame);
     if (flags & FRAME_SIGNAL)
         tracer->stack->signal_depth = 0;
     signal_fence();

@@ -188,6 +188,8 @@ void objects_remove(const void *table)
     HOLD_LOCK();
     HOLD_PATCHING();
     EACH_OBJECT (object)
-        if (object->shared.table == (uintptr_t)table)
+        if (object->shared.table == (uintptr_t)table) {
             object->shared.loaded = false;
+            object->shared.turns++;
+        }
 }

@@ -53,24 +53,30 @@ static uint64_t tracer_now(const struct tracer *tracer)
     return config->mode == ARENA_COUNT ? 0 : clock_read(config->clock);
 }
 
+// Lock held. Sets `inherited` for the tracers that keep their frames from before a fork.
+static void bind_tracers(struct thread *thread, bool *inherited)
+{
+    sessions_notice_fork();
+    thread_notice_fork(thread);
+    // Read first: a recorder may raise the gate again at any moment.
+    uint64_t gate;
+    do
+        gate = page.shared.gate;
+    while (recording_take_request());
+    for (size_t i = 0; i < MAX_SESSIONS; i++)
+        inherited[i] = tracer_bind(&thread->tracers[i], thread, process.sessions[i]);
+    thread_close_gates(thread);
+    thread->fast_path = process.fast_path;
+    thread->gate = gate;
+}
+
 // Brings the thread's tracers up to date with the gate.
 static COLD void catch_up(struct thread *thread)
 {
     bool inherited[MAX_SESSIONS];
     {
         HOLD_LOCK();
-        sessions_notice_fork();
-        thread_notice_fork(thread);
-        // Read first: a recorder may raise the gate again at any moment.
-        uint64_t gate;
-        do
-            gate = page.shared.gate;
-        while (recording_take_request());
-        for (size_t i = 0; i < MAX_SESSIONS; i++)
-            inherited[i] = tracer_bind(&thread->tracers[i], thread, process.sessions[i]);
-        thread_close_gates(thread);
-        thread->fast_path = process.fast_path;
-        thread->gate = gate;
+        bind_tracers(thread, inherited);
     }
     for (size_t i = 0; i < MAX_SESSIONS; i++) {
         struct tracer *tracer = &thread->tracers[i];
@@ -177,15 +183,37 @@ static COLD void count_threadless(void)
             atomic_fetch_add(&process.sessions[i]->row->lost_events, 1);
 }
 
+// Most of a new thread's cost is system calls, so it blocks signals once for all that it needs.
+static COLD struct thread *start_thread(struct probe *probe)
+{
+    HOLD_SIGNALS();
+    if (current_thread) // a signal handler got here first
+        return current_thread;
+    struct thread *thread = thread_create();
+    if (!thread)
+        return NULL;
+    bool inherited[MAX_SESSIONS];
+    HOLD_LOCK_ALONE();
+    bind_tracers(thread, inherited);
+    for (size_t i = 0; i < MAX_SESSIONS; i++) {
+        struct tracer *tracer = &thread->tracers[i];
+        if (tracer->session && probe->kind == SLED_ENTRY && wanted(tracer, probe) &&
+            !probe_is_counted(probe, tracer))
+            tracer_take_first_buffer(tracer);
+    }
+    return thread;
+}
+
 void probe_submit(struct probe *probe)
 {
     struct thread *thread = current_thread;
     if (unlikely(process.left_at))
         recording_check_left();
-    if (unlikely(!thread)) {
+    bool first = !thread;
+    if (unlikely(first)) {
         if (idle())
             return;
-        thread = thread_create();
+        thread = start_thread(probe);
         if (!thread) {
             count_threadless();
             return;
@@ -193,7 +221,8 @@ void probe_submit(struct probe *probe)
     }
     if (unlikely(thread->guard) && deferred_add(thread, probe))
         return;
-    bool doubtful = begin(thread, probe->sp - sizeof(void *)) || thread->fast_path == FAST_NONE;
+    bool doubtful =
+        begin(thread, probe->sp - sizeof(void *)) || first || thread->fast_path == FAST_NONE;
     for (size_t i = 0; i < MAX_SESSIONS; i++) {
         struct tracer *tracer = &thread->tracers[i];
         if (tracer->session && (likely(!doubtful) || wanted(tracer, probe)))

@@ -178,9 +178,6 @@ static struct thread *take_thread(void)
 
 COLD struct thread *thread_create(void)
 {
-    HOLD_SIGNALS();
-    if (current_thread) // a signal handler got here first
-        return current_thread;
     struct thread *thread = take_thread();
     if (thread) {
         // Should libc call traced code, the guard makes that wait.

@@ -40,7 +40,7 @@ extern __thread
 
 // `on_end` runs in each thread that ends, among its key destructors.
 void threads_start(void (*on_end)(void *thread));
-// The calling thread's state, made if need be. NULL when there can be none.
+// Makes the state of the calling thread, which has none. NULL if it cannot. Signals blocked.
 struct thread *thread_create(void);
 
 // The rest need the lock held.

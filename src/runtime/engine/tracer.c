@@ -179,10 +179,10 @@ static void count_thread(struct tracer *tracer, int change)
     tracer->session->pool.busy_threads += tracer->sequence == 1 ? change : 0;
 }
 
+// Lock held.
 static bool try_refill(struct tracer *tracer, uint32_t needed, uint64_t now)
 {
     struct session *session = tracer->session;
-    HOLD_LOCK();
     tracer->queued = 0;
     if (session->stopped)
         return false;
@@ -207,6 +207,15 @@ static bool try_refill(struct tracer *tracer, uint32_t needed, uint64_t now)
     return true;
 }
 
+void tracer_take_first_buffer(struct tracer *tracer)
+{
+    const struct session *session = tracer->session;
+    // The first event then writes what opens a buffer.
+    if (!session_builds_trie(session) && !session->traits->consume &&
+        !session->traits->xray_conventions)
+        tracer->unsure = try_refill(tracer, 0, clock_read(session->config.clock));
+}
+
 COLD bool tracer_refill(struct tracer *tracer, uint32_t needed)
 {
     struct session *session = tracer->session;
@@ -219,7 +228,10 @@ COLD bool tracer_refill(struct tracer *tracer, uint32_t needed)
     bool refilled, again;
     do {
         wait_expect(session, &wait);
-        refilled = try_refill(tracer, needed, began);
+        {
+            HOLD_LOCK();
+            refilled = try_refill(tracer, needed, began);
+        }
         consume(session);
         // Only buffers that are handed in can come back.
         again = !refilled && tracer->queued &&

@@ -140,6 +140,8 @@ bool tracer_bind(struct tracer *tracer, struct thread *thread, struct session *s
 void tracer_hand_in(struct tracer *tracer, bool dead);
 // Gives up the buffers of a thread that is ending, and may yet need another.
 void tracer_hand_in_early(struct tracer *tracer);
+// Lock held. Saves a new thread's first event from taking the lock, if it can.
+void tracer_take_first_buffer(struct tracer *tracer);
 // Moves on to a buffer with room for `needed` bytes, which only a lossless trace waits for. On
 // failure an event tracer is left with no buffer, and a trie with the one that it had.
 bool tracer_refill(struct tracer *tracer, uint32_t needed);

@@ -2,6 +2,7 @@
 
 #include "runtime/engine/frames.h"
 #include "runtime/engine/thread.h"
+#include "runtime/engine/values.h"
 #include "runtime/os/text.h"
 
 enum {
@@ -49,6 +50,12 @@ static void write_stack(struct tracer *tracer, uint64_t now)
     uint64_t *first = next_word(tracer), *word = first;
     if (tracer->gap)
         *word++ = record_make(RECORD_GAP, 0, now);
+    uint32_t values =
+        values_of_stack(tracer, tracer->stack->frames + depth - listed + 1, listed, word + 1);
+    if (values) {
+        *word = record_make(RECORD_STACK_VALUES, values, now);
+        word += 1 + values;
+    }
     *word++ = record_make(RECORD_STACK, 1 + 2 * listed, now);
     *word++ = depth;
     for (const struct frame *frame = tracer->stack->frames + depth - listed; listed--;) {
@@ -71,7 +78,8 @@ static void write_cpu(struct tracer *tracer)
 static COLD bool prepare(struct tracer *tracer, uint32_t words, uint64_t now)
 {
     bool stack = keeps_stacks(tracer) && (tracer->gap || tracer->unsure);
-    uint32_t stack_words = keeps_stacks(tracer) ? 3 + 2 * listed_frames(tracer) : 0;
+    uint32_t stack_words =
+        keeps_stacks(tracer) ? 3 + 2 * listed_frames(tracer) + values_room_for_stack(tracer) : 0;
     words += tracer->session->traits->notes_cpu;
     if (1 + stack_words + words > buffer_words(tracer))
         return false;

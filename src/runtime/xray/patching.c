@@ -129,6 +129,7 @@ static XRayPatchingStatus patch(struct xray_object *load, uint32_t function, boo
     struct object part = function ? slice(load, function) : *load->object;
     mark(load, first, last, on);
     uint32_t faults = object_patch(&part, NULL);
+    load->object->shared.turns++;
     if (faults & FAULT_PATCHING && !was_on)
         mark(load, first, last, false);
     if (faults & FAULT_PATCHING)

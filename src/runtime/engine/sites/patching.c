@@ -64,8 +64,9 @@ static size_t run_steps(const struct object *object, const bool *only)
     return refused;
 }
 
-uint32_t object_patch(const struct object *object, const bool *only)
+uint32_t object_patch(struct object *object, const bool *only)
 {
+    object->shared.turns++;
     if (!object->shared.landing)
         return FAULT_PATCHING;
     uint32_t faults = FAULT_PATCHING;

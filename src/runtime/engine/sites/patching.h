@@ -6,7 +6,7 @@
 
 // Makes the sites of a loaded object match their functions' flags: all of them, or those that
 // `only` marks. Returns the enum arena_fault bits of what went wrong.
-uint32_t object_patch(const struct object *object, const bool *only);
+uint32_t object_patch(struct object *object, const bool *only);
 // Whether object_patch() is known not to get the process killed by a seccomp filter. Ask before
 // patching at a time that the program has not chosen.
 bool patching_is_safe(void);

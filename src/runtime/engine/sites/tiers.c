@@ -13,7 +13,7 @@ static uint32_t function_in(const struct object *object, const struct tier_chang
     return function - 1 < object->shared.site_count ? function : 0;
 }
 
-static void change_object(const struct session *session, const struct object *object,
+static void change_object(const struct session *session, struct object *object,
                           struct arena_tiers *request, uint32_t count)
 {
     struct function_state *states = (struct function_state *)object->shared.states;
