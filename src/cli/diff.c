@@ -1,328 +1,204 @@
-// fluoro diff: what changed between two recordings.
+// fluoro diff: what changed between two recordings, or two sets of them.
 #include <math.h>
 #include <signal.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include "analysis/compare/diff.h"
-#include "analysis/walk/saturate.h"
 #include "base/text.h"
-#include "base/units.h"
 #include "cli/input.h"
+#include "cli/text/diff_output.h"
 #include "cli/text/profile_text.h"
-#include "cli/text/sheet.h"
-#include "symbols/names.h"
-
-enum { BEFORE, AFTER, SIDES, NUMBERS_WIDTH = 100 };
-static const char *const side_names[SIDES] = {"before", "after"};
-#define NOTABLE_DRIFT 0.02
 
 struct settings {
-    struct input_settings input, after_input;
+    struct input_settings input;
+    struct text_list after_executables, choices[DIFF_SIDES];
     struct selection_settings selection;
+    struct diff_layout layout;
+    const char *per;
     double fail_above; // negative until given
-    uint64_t limit;
     int format;
-    bool all, keep_drift, raw, full_names;
+    bool keep_drift, raw;
 };
 
-struct sides {
-    struct trace *traces[SIDES];
-    struct profile *profiles[SIDES];
+struct side {
+    struct input_settings settings;
+    struct pool strings;
+    struct input_files files;
+    struct trace *trace; // the sum of the files
+    struct profile *profile;
 };
 
-static void sides_free(struct sides *sides)
+static void side_free(struct side *side)
 {
-    for (int side = 0; side < SIDES; side++) {
-        profile_free(&sides->profiles[side]);
-        trace_close(&sides->traces[side]);
+    profile_free(&side->profile);
+    trace_close(&side->trace);
+    input_files_free(&side->files);
+    free((void *)side->settings.labels.items);
+    pool_free(&side->strings);
+}
+
+// Narrows the choice of recordings by what --before or --after says.
+static bool choose(struct side *side, const char *choice, struct error *err)
+{
+    const char *dots = strstr(choice, "..");
+    if (strchr(choice, '=')) {
+        vector_push(&side->settings.labels, choice);
+        return true;
     }
+    if (!dots)
+        return error_set(err, ERR_USAGE,
+                         "--before and --after take a label or a span of time, such as build=41 or "
+                         "13:00..14:00, and '%s' is neither",
+                         choice);
+    if (dots > choice)
+        side->settings.since = pool_text(&side->strings, choice, (size_t)(dots - choice));
+    if (dots[2])
+        side->settings.until = dots + 2;
+    return true;
 }
 
-static const struct profile_function nothing = {.function = TRACE_NONE};
-
-static const struct profile_function *or_nothing(const struct profile_function *function)
+static struct trace *next_part(void *files, struct error *err)
 {
-    return function ? function : &nothing;
+    return input_files_next(files, err);
 }
 
-// A row goes by its function's name and place after the change, unless it has vanished.
-static const struct trace *trace_of(const struct diff *diff, const struct diff_row *row)
+static bool side_open(struct side *side, enum diff_side which, const struct settings *settings,
+                      int count, char **operands, struct diff_options *options, struct error *err)
 {
-    return row->after ? diff->after->trace : diff->before->trace;
-}
-
-static uint32_t function_of(const struct diff_row *row)
-{
-    return or_nothing(row->after ? row->after : row->before)->function;
-}
-
-static int64_t to_signed(double value)
-{
-    int64_t size = (int64_t)MIN(saturating_round(fabs(value)), (uint64_t)INT64_MAX);
-    return value < 0 ? -size : size;
-}
-
-static void write_row(struct sheet *sheet, const struct diff *diff, const struct diff_row *row)
-{
-    const struct profile_function *before = or_nothing(row->before);
-    const struct profile_function *after = or_nothing(row->after);
-    bool timed = diff->has_times;
-    sheet_function(sheet, trace_of(diff, row), function_of(row));
-    sheet_text(sheet, "verdict", diff_verdict_name(row->verdict));
-    sheet_flag(sheet, "significant", row->significant);
-    sheet_number(sheet, "before_calls", true, before->calls);
-    sheet_number(sheet, "after_calls", true, after->calls);
-    sheet_number(sheet, "before_self_ns", diff->before->has_times, before->self);
-    sheet_number(sheet, "after_self_ns", diff->after->has_times, after->self);
-    sheet_number(sheet, "before_total_ns", diff->before->has_times, before->total);
-    sheet_number(sheet, "after_total_ns", diff->after->has_times, after->total);
-    sheet_signed(sheet, "change_ns", timed, to_signed(row->change));
-    sheet_signed(sheet, "from_calls_ns", timed, to_signed(row->from_calls));
-    sheet_signed(sheet, "from_cost_ns", timed, to_signed(row->change - round(row->from_calls)));
-    sheet_signed(sheet, "estimate_ns", timed, to_signed(row->estimate));
-    sheet_signed(sheet, "noise_ns", timed, to_signed(row->noise));
-    sheet_real(sheet, "growth", true, row->growth);
-    sheet_end_row(sheet);
-}
-
-static void write_side(struct json *json, int side, const struct profile *profile)
-{
-    json_begin_object(json, side_names[side]);
-    json_string(json, "path", profile->trace->path);
-    json_uint(json, "calls", profile->calls);
-    json_uint_if(json, "total_ns", profile->has_times, profile->total);
-    notices_json(json, profile->trace, profile);
-    json_end_object(json);
-}
-
-static void write_sheet(const struct diff *diff, const struct settings *settings, bool failed)
-{
-    struct sheet sheet;
-    sheet_begin(&sheet, settings->format, "functions");
-    write_row(&sheet, diff, &(struct diff_row){0});
-    for (size_t i = 0; i < diff->row_count && (!settings->limit || i < settings->limit); i++)
-        write_row(&sheet, diff, &diff->rows[i]);
-    sheet_end(&sheet);
-    if (sheet.format != FORMAT_JSON)
-        return;
-    json_string(&sheet.json, "compared", diff->has_times ? "time" : "calls");
-    json_double(&sheet.json, "drift", diff->has_times ? diff->drift : NAN);
-    json_double(&sheet.json, "growth", diff->growth);
-    json_bool(&sheet.json, "failed", failed);
-    write_side(&sheet.json, BEFORE, diff->before);
-    write_side(&sheet.json, AFTER, diff->after);
-    json_end_object(&sheet.json);
-}
-
-static void add_change(struct table *table, const struct diff *diff, double change)
-{
-    uint64_t size = saturating_round(fabs(change));
-    if (size)
-        table_format(table, "%c%s", change < 0 ? '-' : '+',
-                     (diff->has_times ? format_duration(size) : format_count(size)).text);
-    else
-        table_text(table, "0");
-}
-
-static void add_step(struct table *table, struct number_text (*format)(uint64_t), uint64_t before,
-                     uint64_t after)
-{
-    if (before == after)
-        table_text(table, format(after).text);
-    else
-        table_format(table, "%s -> %s", format(before).text, format(after).text);
-}
-
-static void add_row(struct table *table, const struct diff *diff, const struct diff_row *row,
-                    size_t width)
-{
-    const struct profile_function *before = or_nothing(row->before);
-    const struct profile_function *after = or_nothing(row->after);
-    table_text(table, diff_verdict_name(row->verdict));
-    if (row->significant)
-        table_style(table, row->estimate > 0 ? STYLE_RED : STYLE_GREEN);
-    if (row->before && row->after && isfinite(row->growth))
-        table_format(table, "%+.1f%%", 100 * row->growth);
-    else
-        table_text(table, "-");
-    add_change(table, diff, row->change);
-    if (diff->has_times) {
-        add_change(table, diff, row->from_calls);
-        add_change(table, diff, row->change - row->from_calls);
-        add_step(table, format_duration, before->self, after->self);
-    }
-    add_step(table, format_count, before->calls, after->calls);
-    table_function(table, trace_of(diff, row),
-                   &(struct profile_function){.function = function_of(row)}, width);
-    table_location(table, trace_of(diff, row), function_of(row));
-}
-
-static void add_columns(struct table *table, const struct diff *diff)
-{
-    table_column(table, "Verdict", ALIGN_LEFT);
-    table_column(table, "Growth", ALIGN_RIGHT);
-    table_column(table, diff->has_times ? "Measured" : "Change", ALIGN_RIGHT);
-    if (diff->has_times) {
-        table_column(table, "By calls", ALIGN_RIGHT);
-        table_column(table, "By cost", ALIGN_RIGHT);
-        table_column(table, "Self", ALIGN_RIGHT);
-    }
-    table_column(table, "Calls", ALIGN_RIGHT);
-    table_column(table, "Function", ALIGN_LEFT);
-    table_column(table, "Location", ALIGN_LEFT);
-}
-
-static void print_text(const struct diff *diff, const struct settings *settings)
-{
-    fputs("Before: ", stdout);
-    print_headline(stdout, diff->before);
-    fputs("\nAfter:  ", stdout);
-    print_headline(stdout, diff->after);
-    fputs("\n\n", stdout);
-
-    SCOPED(table_free) struct table table = {0};
-    add_columns(&table, diff);
-    size_t width = name_width(stdout, NUMBERS_WIDTH, settings->full_names);
-    size_t shown = 0;
-    size_t same = 0;
-    for (size_t i = 0; i < diff->row_count; i++) {
-        if (diff->rows[i].verdict == DIFF_SAME && !settings->all) {
-            same++;
-        } else if (!settings->limit || shown < settings->limit) {
-            add_row(&table, diff, &diff->rows[i], width);
-            shown++;
-        }
-    }
-    if (shown)
-        table_print(&table, stdout);
-    else
-        puts(diff->has_times ? "No change beyond noise." : "No change in calls.");
-    if (shown + same < diff->row_count)
-        printf("... and %s more over the limit\n",
-               format_count(diff->row_count - shown - same).text);
-    if (shown && same)
-        printf("... and %s unchanged; --all shows them\n", format_count(same).text);
-    if (fabs(diff->drift) >= NOTABLE_DRIFT)
-        printf(
-            "\nMost functions moved together. %+.1f%% is put down to the machine and left out of "
-            "Growth; --keep-drift counts it.\n",
-            100 * diff->drift);
+    side->settings = settings->input;
+    side->settings.labels = (struct text_list){0};
+    for (size_t i = 0; i < settings->input.labels.count; i++)
+        vector_push(&side->settings.labels, settings->input.labels.items[i]);
+    for (size_t i = 0; i < settings->choices[which].count; i++)
+        if (!choose(side, settings->choices[which].items[i], err))
+            return false;
+    if (which == DIFF_AFTER && settings->after_executables.count)
+        side->settings.executables = settings->after_executables;
+    if (!input_files_find(&side->files, &side->settings, count, operands, err) ||
+        !(side->trace = input_files_open(&side->files, false, err)) ||
+        !(side->profile = profile_build(side->trace, &options->profile, err)))
+        return false;
+    input_files_rewind(&side->files);
+    if (side->files.all.count > 1)
+        options->parts[which] = (struct diff_parts){next_part, &side->files};
+    return settings->fail_above < 0 || side->profile->node_count ||
+           error_set(err, ERR_DATA, "%s holds no calls, so --fail-above has nothing to judge",
+                     side->trace->path);
 }
 
 static void print_notices(const struct diff *diff, enum output_format format)
 {
-    const struct profile *profiles[SIDES] = {diff->before, diff->after};
+    const struct profile *profiles[DIFF_SIDES] = {diff->before, diff->after};
     const char *gap = "\n";
-    for (int side = 0; side < SIDES; side++) {
+    for (int side = 0; side < DIFF_SIDES; side++) {
         const struct trace *trace = profiles[side]->trace;
         SCOPED(notices_free) struct notices notices = notices_collect(trace, profiles[side]);
         for (size_t i = 0; i < notices.count; i++, gap = "") {
             SCOPED(free_pointer) char *line = text_escape(notices.items[i]);
             if (format == FORMAT_TEXT)
-                printf("%s%s %s\n", gap, side == BEFORE ? "Before:" : "After: ", line);
+                printf("%s%s %s\n", gap, side == DIFF_BEFORE ? "Before:" : "After: ", line);
             else if (format == FORMAT_CSV)
                 print_message("%s: %s", trace->path, line);
         }
         for (size_t i = 0; i < trace->warning_count; i++)
-            print_warning("%s: %s", side_names[side], trace->warnings[i]);
+            print_warning("%s: %s", diff_side_name(side), trace->warnings[i]);
     }
+}
+
+static void warn_of_differences(const struct diff *diff)
+{
+    const struct trace *before = diff->before->trace, *after = diff->after->trace;
     if (diff->before->has_times != diff->after->has_times)
         print_warning("%s was recorded in count mode, so only calls are compared",
-                      profiles[diff->before->has_times ? AFTER : BEFORE]->trace->path);
-    if (diff->before->trace->runs != diff->after->trace->runs)
-        print_warning("these are sums over different numbers of runs: %u before and %u after",
-                      diff->before->trace->runs, diff->after->trace->runs);
+                      (diff->before->has_times ? after : before)->path);
+    else if (before->mode != after->mode)
+        print_warning("the modes differ, %s before and %s after, and so does what the probes cost; "
+                      "record both alike",
+                      mode_name(before->mode), mode_name(after->mode));
+    else if (diff->has_times && strcmp(before->options, after->options) != 0)
+        print_warning("the options of record differ, '%s' before and '%s' after, which can change "
+                      "times; record both alike",
+                      before->options, after->options);
+    if (diff->has_times && diff->before->has_waits != diff->after->has_waits)
+        print_warning("%s has no context switches, so the times of both include waiting",
+                      (diff->before->has_waits ? after : before)->path);
 }
 
-// The first row that trips --fail-above, or NULL.
-static const struct diff_row *find_culprit(const struct diff *diff, double percent)
+// The sentence that says what trips --fail-above, or NULL. The caller frees it.
+static char *find_failure(const struct diff *diff, double percent)
 {
-    for (size_t i = 0; i < diff->row_count; i++)
-        if (diff_row_exceeds(&diff->rows[i], percent))
-            return &diff->rows[i];
-    return NULL;
-}
-
-static void print_failure(const struct diff *diff, const struct diff_row *culprit, double percent)
-{
+    const struct diff_row *row = diff->rows, *end = row + diff->row_count;
+    while (row < end && !(row->before && diff_exceeds(&row->amount, percent)))
+        row++;
+    if (percent < 0 || (row == end && !diff_exceeds(&diff->whole, percent)))
+        return NULL;
     SCOPED(free_pointer)
-    char *name = culprit
-                     ? name_shorten(trace_of(diff, culprit)->functions[function_of(culprit)].name,
-                                    NUMBERS_WIDTH)
-                     : xstrdup("the whole program");
-    double growth = culprit ? culprit->growth : diff->growth;
+    char *name = row < end ? diff_row_name(diff, row) : xstrdup("the whole program");
+    const struct diff_change *amount = row < end ? &row->amount : &diff->whole;
     SCOPED(free_pointer)
-    char *amount =
-        isfinite(growth) ? xasprintf("by %.1f%%", 100 * growth) : xstrdup("from nothing");
-    print_message("the %s of %s grew %s, which is above %g%%", diff->has_times ? "time" : "calls",
-                  name, amount, percent);
-}
-
-static bool open_sides(struct sides *sides, const struct settings *settings, char **paths,
-                       struct error *err)
-{
-    struct profile_options options = {.raw = settings->raw};
-    if (!selection_from_settings(&settings->selection, &options.selection, err))
-        return false;
-    for (int side = 0; side < SIDES; side++) {
-        bool own = side == AFTER && settings->after_input.executables.count;
-        sides->traces[side] =
-            input_open(own ? &settings->after_input : &settings->input, 1, &paths[side], err);
-        if (!sides->traces[side])
-            return false;
-        sides->profiles[side] = profile_build(sides->traces[side], &options, err);
-        if (!sides->profiles[side])
-            return false;
-        if (settings->fail_above >= 0 && !sides->profiles[side]->node_count)
-            return error_set(err, ERR_DATA,
-                             "%s holds no calls, so --fail-above has nothing to judge",
-                             paths[side]);
-    }
-    return true;
+    char *growth = isfinite(amount->growth) ? xasprintf("by %.1f%%", 100 * amount->growth)
+                                            : xstrdup("from nothing");
+    return xasprintf("the %s of %s grew %s, which is above %g%%",
+                     diff->has_times ? "time" : "calls", name, growth, percent);
 }
 
 static int run(void *context, int count, char **operands, struct error *err)
 {
     const struct settings *settings = context;
-    if (count != SIDES) {
-        error_set(err, ERR_USAGE, "diff takes two recordings: fluoro diff BEFORE AFTER");
-        return STATUS_USAGE;
-    }
-    SCOPED(sides_free) struct sides sides = {0};
-    if (!open_sides(&sides, settings, operands, err))
+    bool chosen = settings->choices[DIFF_BEFORE].count || settings->choices[DIFF_AFTER].count;
+    if (chosen ? !settings->choices[DIFF_BEFORE].count || !settings->choices[DIFF_AFTER].count
+               : count != DIFF_SIDES)
+        return error_set(err, ERR_USAGE,
+                         "diff takes two recordings or folders, as in 'fluoro diff BEFORE AFTER', "
+                         "or else both --before and --after to choose among many");
+    struct diff_options options = {.profile.raw = settings->raw,
+                                   .per = settings->per,
+                                   .threshold = fmax(settings->fail_above, 0)};
+    SCOPED(side_free) struct side before = {0}, after = {0};
+    SCOPED(diff_free) struct diff diff = {0};
+    if (!selection_from_settings(&settings->selection, &options.profile.selection, err) ||
+        !side_open(&before, DIFF_BEFORE, settings, chosen ? count : 1, operands, &options, err) ||
+        !side_open(&after, DIFF_AFTER, settings, chosen ? count : 1, operands + !chosen, &options,
+                   err) ||
+        !diff_build(&diff, before.profile, after.profile, &options, err))
         return STATUS_FAILED;
-    SCOPED(diff_free)
-    struct diff diff = diff_build(sides.profiles[BEFORE], sides.profiles[AFTER],
-                                  &(struct diff_options){settings->keep_drift});
-    bool gated = settings->fail_above >= 0;
-    const struct diff_row *culprit = gated ? find_culprit(&diff, settings->fail_above) : NULL;
-    bool failed = culprit || (gated && diff.growth > settings->fail_above / 100);
-    if (failed)
+    SCOPED(free_pointer) char *failure = find_failure(&diff, settings->fail_above);
+    if (failure)
         signal(SIGPIPE, SIG_IGN); // the status must survive `| head`
 
     if (settings->format == FORMAT_TEXT)
-        print_text(&diff, settings);
+        diff_print_text(&diff, &settings->layout);
     else
-        write_sheet(&diff, settings, failed);
+        diff_write_sheet(&diff, settings->format, &settings->layout, failure);
     print_notices(&diff, settings->format);
-    if (failed)
-        print_failure(&diff, culprit, settings->fail_above);
-    return failed ? STATUS_REGRESSED : STATUS_OK;
+    warn_of_differences(&diff);
+    if (failure)
+        print_message("%s", failure);
+    return failure ? STATUS_REGRESSED : STATUS_OK;
 }
 
 #define AT(field) offsetof(struct settings, field)
 static const struct option options[] = {
     {"fail-above", 0, OPTION_PERCENT, AT(fail_above), "PERCENT",
      .help = "exit with status 3 if a function or the whole program grew by more than this"},
-    {"all", 'a', OPTION_FLAG, AT(all), .help = "show unchanged functions in text too"},
-    {"limit", 'n', OPTION_COUNT, AT(limit), "N", .help = "show the first N rows"},
+    {"before", 0, OPTION_LIST, AT(choices[DIFF_BEFORE]), "CHOICE",
+     .help = "the first side is the recordings with this KEY=VALUE, or in this SINCE..UNTIL; "
+             "repeatable"},
+    {"after", 0, OPTION_LIST, AT(choices[DIFF_AFTER]), "CHOICE",
+     .help = "the same for the second side"},
+    {"per", 0, OPTION_TEXT, AT(per), "FUNCTION",
+     .help = "compare for equal numbers of calls of this function"},
+    {"all", 'a', OPTION_FLAG, AT(layout.all), .help = "show unchanged functions in text too"},
+    {"limit", 'n', OPTION_COUNT, AT(layout.limit), "N", .help = "show the first N rows"},
     {"keep-drift", 0, OPTION_FLAG, AT(keep_drift),
-     .help = "take a change that most functions share as real; for quiet machines"},
+     .help = "has no effect: a change that most functions share always counts"},
     GROUP_ROW(struct settings, selection, selection_options),
     RAW_ROW(AT(raw)),
-    FULL_NAMES_ROW(AT(full_names)),
+    FULL_NAMES_ROW(AT(layout.full_names)),
     FORMAT_ROW(AT(format)),
     GROUP_ROW(struct settings, input, input_options),
-    {"exe-after", 0, OPTION_FILES, AT(after_input.executables), "PROGRAM",
+    {"exe-after", 0, OPTION_FILES, AT(after_executables), "PROGRAM",
      .help = "as --exe, for AFTER where that is of another build"},
     {0},
 };
@@ -330,15 +206,20 @@ static const struct option options[] = {
 const struct command diff_command = {
     .name = "diff",
     .summary = "compare two recordings, and tell changes from noise",
-    .usage = "[OPTIONS] BEFORE AFTER",
+    .usage = "[OPTIONS] BEFORE AFTER\n"
+             "[OPTIONS] --before CHOICE --after CHOICE FILE...",
     .description =
-        "Matches functions by name and ranks them by their change in self time. Measured is that "
-        "change, split into what more or fewer calls explain and what the cost per call does. "
-        "Growth is the change without the machine's noise, and is what --fail-above judges.\n\n"
-        "Recordings in count mode are compared by calls, which do not vary between runs.",
+        "Gives a verdict on the whole program's running time, then on each function's own. With "
+        "several runs of a side (record --runs, or a folder), a change is judged against the "
+        "spread "
+        "between runs. With one of each, it must pass 10%, or a lower --fail-above. Periods of "
+        "record --every count as runs, and are compared for equal work.\n\n"
+        "Recordings in count mode are compared by calls.",
     .examples = "fluoro diff before.data after.data\n"
-                "# In CI: fail if anything became 10% slower\n"
-                "fluoro diff --fail-above 10% main.data branch.data\n",
+                "# In CI, with five runs in each: fail if anything became 10% slower\n"
+                "fluoro diff --fail-above 10% main.data branch.data\n"
+                "# This release against the last, from a fleet's periods\n"
+                "fluoro diff --before build=41 --after build=42 recordings/\n",
     .options = options,
     .settings_size = sizeof(struct settings),
     .defaults = &(const struct settings){.fail_above = -1},

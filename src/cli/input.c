@@ -1,24 +1,11 @@
 #include "cli/input.h"
 
-#include <errno.h>
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
-
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/usage/terminal.h"
-#include "collect/dump.h"
-#include "xray/convert/convert.h"
 
 const char *const formats_text_json[] = {"text", "json", NULL};
 const char *const formats_text_json_csv[] = {"text", "json", "csv", NULL};
-
-const struct option input_options[] = {
-    {"exe", 0, OPTION_FILES, offsetof(struct input_settings, executables), "PROGRAM",
-     .help = "name the functions of an XRay file; repeat it for libraries, in load order"},
-    {0},
-};
 
 #define AT(field) offsetof(struct selection_settings, field)
 const struct option selection_options[] = {
@@ -38,27 +25,19 @@ const struct option selection_options[] = {
 struct trace *input_open(const struct input_settings *settings, int count, char **operands,
                          struct error *err)
 {
-    if (count > 1) {
-        error_set(err, ERR_USAGE,
-                  "one recording at a time: '%s' is one too many ('fluoro merge' joins several)",
-                  operands[1]);
-        return NULL;
-    }
-    if (!count && access(DEFAULT_RECORDING, F_OK) != 0 && errno == ENOENT) {
-        error_set(err, ERR_IO,
-                  "there is no " DEFAULT_RECORDING " here; name a recording, or make one with "
-                  "'fluoro record PROGRAM'");
-        return NULL;
-    }
-    const char *path = count ? operands[0] : DEFAULT_RECORDING;
-    terminal_show_progress(true);
-    int fd = trace_open_file(&path, xray_is_file, err);
-    if (fd < 0)
-        return NULL;
-    if (xray_format_of(fd) == XRAY_FORMAT_NONE)
-        return dump_open(fd, path, err);
-    return xray_convert(fd, path, settings->executables.items, settings->executables.count, true,
-                        err);
+    SCOPED(input_files_free) struct input_files files = {0};
+    return input_files_find(&files, settings, count, operands, err)
+               ? input_files_open(&files, false, err)
+               : NULL;
+}
+
+struct trace *input_open_timeline(const struct input_settings *settings, int count, char **operands,
+                                  struct error *err)
+{
+    SCOPED(input_files_free) struct input_files files = {0};
+    return input_files_find(&files, settings, count, operands, err)
+               ? input_files_open(&files, true, err)
+               : NULL;
 }
 
 bool selection_from_settings(const struct selection_settings *settings, struct selection *selection,

@@ -12,19 +12,17 @@
 #include <stdio.h>
 
 #include "analysis/profile/notices.h"
+#include "cli/input_files.h"
 #include "cli/text/sheet.h"
 #include "cli/usage/command.h"
 
-#define DEFAULT_RECORDING "fluoro.data"
-
-struct input_settings {
-    struct text_list executables;
-};
-extern const struct option input_options[]; // --exe
-
-// Opens the one file among `operands`, or the default if there is none. `-` is standard input.
+// Opens the recordings that `operands` name (see cli/input_files.h). Several are added up into one
+// profile.
 struct trace *input_open(const struct input_settings *settings, int count, char **operands,
                          struct error *err);
+// The same, but several timelines are joined into one.
+struct trace *input_open_timeline(const struct input_settings *settings, int count, char **operands,
+                                  struct error *err);
 
 struct selection_settings {
     struct text_list threads, functions;

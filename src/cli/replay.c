@@ -282,7 +282,8 @@ static int run(void *context, int count, char **operands, struct error *err)
     if (!selection_from_settings(&settings->selection, &selection, err))
         return STATUS_USAGE;
     selection.last_calls = settings->last == ALL_CALLS ? 0 : settings->last;
-    SCOPED(trace_close) struct trace *trace = input_open(&settings->input, count, operands, err);
+    SCOPED(trace_close)
+    struct trace *trace = input_open_timeline(&settings->input, count, operands, err);
     terminal_show_progress(false);
     if (!trace || !replay(trace, settings, &selection, err))
         return STATUS_FAILED;

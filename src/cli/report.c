@@ -303,8 +303,8 @@ static bool can_sort(const struct trace *trace, enum sort_key key, struct error 
             err, ERR_DATA,
             "--sort %s needs times, and %s was recorded in count mode; sort by calls or name",
             sort_keys[key], trace->path);
-    if (sorts_by_waiting(key) &&
-        !(trace_has_events(trace) ? trace->has_waits : trace->sampling.has_waits))
+    if (sorts_by_waiting(key) && !trace->has_waits &&
+        (trace_has_events(trace) || !trace->sampling.has_waits))
         return error_set(err, ERR_DATA,
                          "--sort %s needs context switches, and %s has none; they come with "
                          "samples, and with --mode trace or --mode flight",

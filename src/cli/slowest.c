@@ -62,7 +62,7 @@ static int run(void *context, int count, char **operands, struct error *err)
     query.selection.functions = (const char *const *)operands;
     query.selection.function_count = 1;
     SCOPED(trace_close)
-    struct trace *trace = input_open(&settings->input, count - 1, operands + 1, err);
+    struct trace *trace = input_open_timeline(&settings->input, count - 1, operands + 1, err);
     if (!trace)
         return STATUS_FAILED;
 

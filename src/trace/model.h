@@ -102,6 +102,12 @@ struct trace_node {
     uint64_t unfinished; // calls that were closed by the end of the recording
 };
 
+// The part of a node's self time that was spent off the processor, and the part of that in which it
+// could have run. Only profiles that were merged from timelines know these.
+struct trace_node_wait {
+    uint64_t waiting, preempted;
+};
+
 struct trace_bucket {
     uint32_t function;
     uint32_t bucket; // see format/histogram.h
@@ -114,6 +120,7 @@ struct trace_tree {
     size_t node_count;
     const struct trace_bucket *buckets; // equal function and bucket may repeat; they add up
     size_t bucket_count;
+    const struct trace_node_wait *waits; // by node, or NULL
 };
 
 // Events of trace and flight modes. In each thread they are in time order and well nested: EXIT

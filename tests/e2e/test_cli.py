@@ -45,7 +45,7 @@ def test_every_command_has_help_with_examples(project):
         ("report --from 5", "needs a unit"),
         ("report --from 99999999999h", "too large"),
         ("report --from 2s --to 1s", "must come after"),
-        ("report a b", "one too many"),
+        ("report --since soon", "not a time"),
         ("diff a", "two recordings"),
         ("merge a", "output file"),
     ],

@@ -8,14 +8,12 @@ from scripted import Call, Script, counted
 COSTS = {"parse": 40_000, "plan": 90_000, "scan": 150_000, "sort": 60_000, "send": 20_000}
 
 
-def run(project, path, seed, *, factors=None, drift=1.0, load=0.0, extra=()):
-    """A run on a machine that is `drift` times slower and takes `load` of the time away."""
+def run(project, path, seed, *, factors=None, drift=1.0, extra=()):
+    """A run on a machine that is `drift` times slower."""
     chance = random.Random(seed)
 
     def call(name, cost, callees=()):
         cost *= drift * (factors or {}).get(name, 1) * chance.uniform(0.97, 1.05)
-        if chance.random() < load * cost / 4e6:
-            cost += chance.uniform(1e6, 7e6)
         return Call(name, int(cost), list(callees))
 
     rounds = [call("serve", 10_000, [call(*item) for item in COSTS.items()]) for _ in range(200)]
@@ -28,30 +26,100 @@ def changes(project, *arguments):
     return [(row["name"], row["verdict"]) for row in rows if row["verdict"] != "same"]
 
 
-@pytest.mark.parametrize(("drift", "load"), [(1, 0), (1.15, 0.1), (0.9, 1), (1.05, 3)])
-def test_noise_is_quiet_and_a_planted_slowdown_comes_first(project, drift, load):
-    for seed in range(1, 4):
-        before = run(project, "before", 0, load=load / 2)
-        again = run(project, "again", seed, drift=drift, load=load)
-        for pair in [(before, again), (again, before)]:
-            assert (
-                "No change beyond noise" in project.fluoro("diff", "--fail-above=1", *pair).stdout
-            )
-        slow = run(project, "slow", seed, drift=drift, load=load, factors={"sort": 1.2})
-        assert changes(project, before, slow) == [("sort", "slower")]
-        assert changes(project, slow, before) == [("sort", "faster")]
-        assert (
-            "sort" in project.fluoro("diff", "--fail-above", "10%", before, slow, status=3).stderr
-        )
-        project.fluoro("diff", "--fail-above", "40", before, slow)
+def single(project, path, *callees):
+    return Script().thread(100, "main", Call("main", 0, list(callees))).write(project, path)
 
 
-def test_a_slowdown_of_everything_is_no_drift(project):
-    before = run(project, "before", 0)
-    project.fluoro("diff", "--fail-above=25", before, run(project, "after", 1, drift=2), status=3)
-    slightly = run(project, "after", 1, drift=1.15)
-    assert "--keep-drift" in project.fluoro("diff", "--fail-above=10", before, slightly).stdout
-    project.fluoro("diff", "--fail-above=10", "--keep-drift", before, slightly, status=3)
+def batch(project, folder, milliseconds):
+    (project.folder / folder).mkdir()
+    for index, amount in enumerate(milliseconds):
+        single(project, f"{folder}/{index}.data", Call("work", int(amount * 10**6)))
+    return folder
+
+
+@pytest.mark.parametrize(("after", "verdict"), [(179, "slower"), (152, "same"), (100, "faster")])
+def test_single_runs_show_what_was_measured_against_one_threshold(project, after, verdict):
+    pair = [single(project, f"{ms}", Call("work", ms * 10**6)) for ms in (144, after)]
+    diff = project.json("diff", *pair)
+    row = diff["functions"][0]
+    assert (diff["verdict"], row["verdict"], diff["threshold"]) == (verdict, verdict, 0.1)
+    assert [diff["growth"], row["growth"]] == pytest.approx([after / 144 - 1] * 2, abs=1e-6)
+    text = project.fluoro("diff", *pair).stdout
+    assert text.startswith("The program ")
+    assert "threshold for a change is 10%" in text
+    project.fluoro("diff", "--fail-above=5", *pair, status=3 if after > 144 else 0)
+
+
+def test_a_planted_slowdown_comes_first(project):
+    before, again = run(project, "before", 0), run(project, "again", 1)
+    assert (
+        "No change beyond noise" in project.fluoro("diff", "--fail-above=1", before, again).stdout
+    )
+    slow = run(project, "slow", 1, factors={"sort": 1.2})
+    assert changes(project, before, slow) == [("sort", "slower")]
+    assert changes(project, slow, before) == [("sort", "faster")]
+    assert "sort" in project.fluoro("diff", "--fail-above", "10%", before, slow, status=3).stderr
+    project.fluoro("diff", "--fail-above", "40", before, slow)
+
+
+@pytest.mark.parametrize("drift", [1.15, 1.25, 2])
+def test_a_slowdown_of_everything_counts(project, drift):
+    pair = run(project, "before", 0), run(project, "after", 1, drift=drift)
+    assert project.json("diff", *pair)["growth"] == pytest.approx(drift - 1, abs=0.01)
+    project.fluoro("diff", "--fail-above=10", *pair, status=3)
+    project.fluoro("diff", "--fail-above=10", "--keep-drift", *pair, status=3)
+
+
+def test_runs_are_judged_against_their_spread(project):
+    steady = batch(project, "steady", [99, 100, 101, 100, 100])
+    slower = batch(project, "slower", [105, 106, 107, 106, 106])
+    diff = project.json("diff", steady, slower)
+    assert (diff["verdict"], diff["before"]["runs"], diff["threshold"]) == ("slower", 5, None)
+    margin = 2.306 * (0.5 / 5 + 0.5 / 5) ** 0.5 / 100  # Student's t with 8 degrees of freedom
+    assert diff["growth_low"] == pytest.approx(0.06 - margin, abs=1e-5)
+    assert diff["growth_high"] == pytest.approx(0.06 + margin, abs=1e-5)
+    assert changes(project, steady, slower) == [("work", "slower")]
+    wild = batch(project, "wild", [80, 150, 90, 160, 100, 140])
+    assert project.json("diff", steady, wild)["verdict"] == "same"
+    assert project.json("diff", steady, wild)["growth"] == pytest.approx(0.2)
+
+    for folder in (steady, slower):
+        project.fluoro("merge", folder, "-o", f"{folder}.data")
+    merged = project.json("diff", "steady.data", "slower.data")
+    assert merged["functions"] == diff["functions"]
+
+
+def test_inlining_is_no_change(project):
+    leaf = Call("leaf", 10**5)
+    helper = Call("helper", 10**6, [leaf])
+    other = Call("other", 10**6, [helper] * 10)
+    called = single(project, "called", Call("caller", 50, [helper] * 100), other)
+    for name, kept in [("everywhere", 0), ("in-one-caller", 0), ("at-one-site", 50)]:
+        inlined = [helper] * kept + [leaf] * (100 - kept)
+        rest = Call("other", 11 * 10**6, [leaf] * 10) if name == "everywhere" else other
+        single(project, name, Call("caller", 50 + (100 - kept) * 10**6, inlined), rest)
+        for pair in [(called, name), (name, called)]:
+            diff = project.json("diff", "--fail-above=1", *pair)
+            assert not [row for row in diff["functions"] if row["significant"]]
+            rows = {row["name"]: row for row in diff["functions"]}
+            assert (rows["caller"]["growth"], rows["helper"]["compared_in"]) == (0, "caller")
+
+    worse = single(project, "worse", Call("caller", 125 * 10**6, [leaf] * 100), other)
+    row = project.json("diff", called, worse)["functions"][0]
+    assert (row["name"], row["verdict"]) == ("caller", "slower")
+    assert row["growth"] == pytest.approx(0.25, abs=1e-4)
+
+
+def test_waiting_is_not_running_and_modes_that_differ_are_told(project):
+    for name, slept in [("short", 10), ("long", 500)]:
+        script = Script(waits=True).thread(100, "main", Call("work", (100 + slept) * 10**6))
+        script.add("wait", 10**6, (1 + slept) * 10**6, 0).write(project, name)
+    done = project.fluoro("diff", "--fail-above=1", "short", "long")
+    assert "100 ms -> 100 ms" in done.stdout
+    assert "blocked for 10.0 ms -> 500 ms" in done.stdout
+    project.fluoro("merge", "short", "long", "-o", "sum")
+    assert project.functions("sum")["work"]["waiting_ns"] == 510 * 10**6
+    assert "modes differ" in project.fluoro("diff", "short", "sum").stderr
 
 
 def test_a_rare_stall_is_a_change(project):
@@ -87,7 +155,7 @@ def test_count_recordings_compare_calls(project):
 
 
 def test_merge_adds_up_and_is_associative(project):
-    parts = [run(project, name, seed, load=seed) for seed, name in enumerate("abc")]
+    parts = [run(project, name, seed) for seed, name in enumerate("abc")]
     for inputs, output in [
         ("abc", "all"),
         ("ab", "d"),

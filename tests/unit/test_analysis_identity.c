@@ -1,6 +1,5 @@
 #include "recording.h"
 
-#include "analysis/compare/cost_mean.h"
 #include "analysis/compare/identity.h"
 
 #define LOCAL(text, path, source, at)                                                       \
@@ -61,36 +60,12 @@ static void namesakes_that_ran_in_different_recordings_stay_apart(void **state)
           CATALOG("new", GLOBAL("other", "/2/a.c"), LOCAL("step", "/2/b.c", "b.c", 1)), "--");
 }
 
-static struct trace_calibration mean_of(struct trace_calibration a, uint64_t a_calls,
-                                        struct trace_calibration b, uint64_t b_calls)
-{
-    struct cost_mean mean = {0};
-    cost_mean_add(&mean, &a, a_calls);
-    cost_mean_add(&mean, &b, b_calls);
-    return cost_mean_result(&mean);
-}
-
-static void probe_costs_average_associatively(void **state)
-{
-    (void)state;
-    const struct trace_calibration a = {2, {{11.3, 9.7, 13.1}, {77.7, 3.3, 0.1}}};
-    const struct trace_calibration b = {1, {{14.9, 12.1, 10.9}}};
-    const struct trace_calibration none = {0};
-    struct trace_calibration left = mean_of(mean_of(a, 7, b, 1000003), 1000010, none, 333);
-    struct trace_calibration right = mean_of(a, 7, mean_of(b, 1000003, none, 333), 1000336);
-    assert_memory_equal(left.points, right.points, sizeof left.points);
-    assert_memory_equal(mean_of(a, 1, a, 2).points, a.points, sizeof a.points);
-    assert_float_equal(mean_of(a, 3, none, 1).points[0].inside_ns, 0.75 * 9.7, 0.001);
-    assert_float_equal(mean_of(a, 1, b, 1).points[0].measured_ns, (11.3 + 14.9) / 2, 0.001);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(namesakes_match_across_build_folders),
         cmocka_unit_test(a_lone_name_survives_renaming_and_cloning),
         cmocka_unit_test(namesakes_that_ran_in_different_recordings_stay_apart),
-        cmocka_unit_test(probe_costs_average_associatively),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -78,7 +78,7 @@ static struct trace_tree random_tree(uint64_t number)
     }
     for (size_t i = 0; i < size / 2; i++)
         buckets[i] = (struct trace_bucket){nodes[i].function, i % HISTOGRAM_BUCKETS, nodes[i].max};
-    return (struct trace_tree){number / 2 % 3, nodes, size, buckets, size / 2};
+    return (struct trace_tree){number / 2 % 3, nodes, size, buckets, size / 2, NULL};
 }
 
 static void tree_free(const struct trace_tree *tree)

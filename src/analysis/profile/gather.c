@@ -67,6 +67,10 @@ static bool take_tree(void *context, const struct trace_tree *tree)
             numbers.raw_total = node->total;
             numbers.raw_max = node->calls == 1 && node->unfinished ? node->total : node->max;
         }
+        if (tree->waits) {
+            numbers.waiting = tree->waits[i].waiting;
+            numbers.preempted = tree->waits[i].preempted;
+        }
         moved[i] = call_tree_merge(&gathering->tree, place, &numbers);
     }
     for (size_t i = 0; i < tree->bucket_count; i++) {

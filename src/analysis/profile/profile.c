@@ -176,7 +176,7 @@ struct profile *profile_build(struct trace *trace, const struct profile_options 
     struct profile *profile = xcalloc(1, sizeof *profile);
     profile->trace = trace;
     profile->has_times = trace->mode != MODE_COUNT;
-    profile->has_waits = events && trace->has_waits;
+    profile->has_waits = trace->has_waits;
     profile->counted = trace_counted_functions(trace);
     profile->min_time_by_path = !events && filter.min_time;
 
@@ -198,7 +198,7 @@ struct profile *profile_build(struct trace *trace, const struct profile_options 
     struct function_table_options table = {
         .histograms = &histograms,
         .histograms_unselected = cut && !events,
-        .add_muted = !cut && !selection->thread_count && !options->per_thread,
+        .add_muted = !cut && !filter.threads && !options->per_thread,
         .job = &job,
         .add_counts = !options->measured,
     };

@@ -76,7 +76,7 @@ bool filter_init(struct filter *filter, const struct trace *trace,
         .min_time = selection->min_time,
         .last_events = selection->last_events,
     };
-    if (selection->thread_count)
+    if (selection->thread_count || selection->run)
         filter->threads = xcalloc(trace->thread_count, sizeof *filter->threads);
     for (size_t p = 0; p < selection->thread_count; p++) {
         bool found = false;
@@ -86,6 +86,10 @@ bool filter_init(struct filter *filter, const struct trace *trace,
         if (!found)
             return refuse_thread(trace, selection->threads[p], err);
     }
+    for (size_t i = 0; selection->run && i < trace->thread_count; i++)
+        filter->threads[i] =
+            (filter->threads[i] || !selection->thread_count) &&
+            map_get(&trace->process_runs, trace->threads[i].process) + 1 == selection->run;
     if (!selection->function_count)
         return true;
     filter->functions =

@@ -16,6 +16,7 @@ struct selection {
     // For calls_walk: only this many of each thread's calls, from its end. The calls that are open
     // there come first, as resumed. 0 is all.
     uint64_t last_calls;
+    uint32_t run; // only the threads of this run, counted from 1; 0 is all
 };
 
 // A selection with its patterns looked up in one trace.

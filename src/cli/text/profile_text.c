@@ -19,7 +19,7 @@ void print_headline(FILE *out, const struct profile *profile)
     fprintf(out, "%s%s%s: %s mode", terminal_style(out, STYLE_BOLD), title,
             terminal_style(out, STYLE_PLAIN), mode_name(trace->mode));
     if (trace->runs > 1)
-        fprintf(out, ", %s runs", format_count(trace->runs).text);
+        fprintf(out, ", %s %s", format_count(trace->runs).text, trace->period ? "periods" : "runs");
     if (trace->duration)
         fprintf(out, ", %s", format_duration(trace->duration).text);
     if (profile_is_sampled_only(profile))

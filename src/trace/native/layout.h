@@ -21,6 +21,7 @@ enum chunk_kind {
     CHUNK_END,
     CHUNK_SAMPLES,
     CHUNK_BLOCKING,
+    CHUNK_WAITED_TREES, // whose nodes have their waiting too
     CHUNK_KINDS,
 };
 

@@ -16,11 +16,13 @@ struct tree_reader {
     bool (*visit)(void *context, const struct trace_tree *);
     void *context;
     bool stopped;
+    bool with_waits; // the present chunk
 
     bool open;
     uint64_t number;
     uint32_t thread;
     VECTOR(struct trace_node) nodes;
+    VECTOR(struct trace_node_wait) waits; // by node, once any chunk has had them
     VECTOR(struct trace_bucket) buckets;
     VECTOR(struct node_run) runs;
     struct chunk_buffers buffers;
@@ -29,6 +31,7 @@ struct tree_reader {
 static void reader_free(struct tree_reader *reader)
 {
     free(reader->nodes.items);
+    free(reader->waits.items);
     free(reader->buckets.items);
     free(reader->runs.items);
     chunk_buffers_free(&reader->buffers);
@@ -36,8 +39,8 @@ static void reader_free(struct tree_reader *reader)
 
 static void deliver(struct tree_reader *reader)
 {
-    struct trace_tree tree = {reader->thread, reader->nodes.items, reader->nodes.count,
-                              reader->buckets.items, reader->buckets.count};
+    struct trace_tree tree = {reader->thread,        reader->nodes.items,   reader->nodes.count,
+                              reader->buckets.items, reader->buckets.count, reader->waits.items};
     if (reader->open && !reader->stopped)
         reader->stopped = !reader->visit(reader->context, &tree);
     reader->open = false;
@@ -94,8 +97,17 @@ static void read_nodes(struct tree_reader *reader, struct cursor *cursor, uint64
         node.total = ticks_to_ns(native, total);
         node.max = ticks_to_ns(native, cursor_varint(cursor) ^ (node.calls == 1 ? total : 0));
         node.unfinished = cursor_varint(cursor);
+        struct trace_node_wait wait = {0};
+        if (reader->with_waits) {
+            wait.waiting = ticks_to_ns(native, cursor_varint(cursor));
+            wait.preempted = ticks_to_ns(native, cursor_varint(cursor));
+        }
         if (cursor->failed)
             return;
+        if (reader->with_waits || reader->waits.items) {
+            vector_reserve(&reader->waits, reader->nodes.count + 1);
+            reader->waits.items[reader->nodes.count] = wait;
+        }
         vector_push(&reader->nodes, node);
         run->count++;
     }
@@ -142,7 +154,8 @@ bool native_read_trees(struct trace *trace, bool (*visit)(void *context, const s
     struct tree_reader reader = {.native = native, .visit = visit, .context = context};
     for (size_t i = 0; i < native->chunks.count && !reader.stopped; i++) {
         struct chunk *chunk = &native->chunks.items[i];
-        if (chunk->header.kind != CHUNK_TREES)
+        reader.with_waits = chunk->header.kind == CHUNK_WAITED_TREES;
+        if (chunk->header.kind != CHUNK_TREES && !reader.with_waits)
             continue;
         enum read_result result = chunk_read_body(native, chunk, &reader.buffers, err);
         if (result == READ_FAILED)

@@ -171,9 +171,13 @@ enum read_result chunk_read_body(struct native *native, struct chunk *chunk,
 const char *chunk_contents(enum chunk_kind kind)
 {
     static const char *const contents[CHUNK_KINDS] = {
-        [CHUNK_TABLES] = "names",     [CHUNK_EVENTS] = "events",
-        [CHUNK_TREES] = "call trees", [CHUNK_WAITS] = "context switches",
-        [CHUNK_SAMPLES] = "samples",  [CHUNK_BLOCKING] = "blocking calls",
+        [CHUNK_TABLES] = "names",
+        [CHUNK_EVENTS] = "events",
+        [CHUNK_TREES] = "call trees",
+        [CHUNK_WAITED_TREES] = "call trees",
+        [CHUNK_WAITS] = "context switches",
+        [CHUNK_SAMPLES] = "samples",
+        [CHUNK_BLOCKING] = "blocking calls",
     };
     return contents[kind];
 }

@@ -8,22 +8,28 @@ void trees_flush(struct trace_writer *writer)
     if (!writer->trees.size)
         return;
     block_pack(&writer->packer, PACK_GENERAL, &writer->trees, 0, &writer->body);
-    output_data(writer, CHUNK_TREES, &(struct bytes){0});
+    output_data(writer, writer->state.has_waits ? CHUNK_WAITED_TREES : CHUNK_TREES,
+                &(struct bytes){0});
     writer->trees.size = 0;
 }
 
-static void put_nodes(struct bytes *out, const struct trace_node *nodes, size_t first, size_t count)
+static void put_nodes(struct bytes *out, const struct trace_tree *tree, size_t first, size_t count,
+                      bool with_waits)
 {
     bytes_varint(out, count);
     uint64_t function = 0;
     for (size_t i = first; i < first + count; i++) {
-        const struct trace_node *node = &nodes[i];
+        const struct trace_node *node = &tree->nodes[i];
         bytes_varint(out, node->parent < i ? i - node->parent : 0);
         bytes_varint(out, zigzag_encode(node->function - function));
         bytes_varint(out, node->calls);
         bytes_varint(out, node->total);
         bytes_varint(out, node->max ^ (node->calls == 1 ? node->total : 0));
         bytes_varint(out, node->unfinished);
+        if (with_waits) {
+            bytes_varint(out, tree->waits ? tree->waits[i].waiting : 0);
+            bytes_varint(out, tree->waits ? tree->waits[i].preempted : 0);
+        }
         function = node->function;
     }
 }
@@ -53,7 +59,7 @@ void trace_writer_tree(struct trace_writer *writer, const struct trace_tree *tre
         bytes_varint(out, number);
         bytes_varint(out, tree->thread);
         bytes_varint(out, node);
-        put_nodes(out, tree->nodes, node, nodes);
+        put_nodes(out, tree, node, nodes, writer->state.has_waits);
         put_buckets(out, tree->buckets, bucket, buckets);
         node += nodes;
         bucket += buckets;
