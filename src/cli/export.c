@@ -11,14 +11,13 @@
 #include "cli/usage/terminal.h"
 
 enum { NO_FORMAT = -1, WRITE_SIZE = 256 << 10 };
-enum weight { WEIGHT_TIME, WEIGHT_CALLS };
 
 struct settings {
     struct input_settings input;
     struct selection_settings selection;
     const char *output;
     int format, weight;
-    bool per_thread, raw;
+    bool per_thread, inlined, raw;
 };
 
 #define AT(field) offsetof(struct settings, field)
@@ -28,10 +27,12 @@ static const struct option options[] = {
     {"output", 'o', OPTION_FILE, AT(output), "FILE",
      .help = "where to write it (default: standard output)"},
     {"weight", 0, OPTION_CHOICE, AT(weight), "WEIGHT",
-     "weigh folded, flamegraph and speedscope stacks by self time (the default) or by calls",
-     .choices = (const char *const[]){"time", "calls", NULL}},
+     "weigh folded, flamegraph and speedscope stacks by running time (the default), by waiting, by "
+     "both, or by calls",
+     .choices = (const char *const[]){"running", "waiting", "time", "calls", NULL}},
     {"per-thread", 0, OPTION_FLAG, AT(per_thread),
      .help = "start folded and flamegraph stacks with their thread"},
+    {"inline", 0, OPTION_FLAG, AT(inlined), .help = "give inlined functions frames of their own"},
     {"raw", 0, OPTION_FLAG, AT(raw), .help = "keep the probes' cost in the times, as timelines do"},
     GROUP_ROW(struct settings, selection, selection_options),
     GROUP_ROW(struct settings, input, input_options),
@@ -45,7 +46,8 @@ static bool check_usage(const struct settings *settings, struct error *err)
         return error_set(err, ERR_USAGE, "export needs --format with %s", choices);
     }
     const struct export_format *format = export_formats[settings->format];
-    if (settings->weight == WEIGHT_CALLS && !format->one_weight)
+    if ((settings->weight == WEIGHT_CALLS || settings->weight == WEIGHT_WAITING) &&
+        !format->one_weight)
         return error_set(err, ERR_USAGE,
                          "--weight is for folded, flamegraph and speedscope; %s has both calls and "
                          "times",
@@ -80,7 +82,8 @@ static bool open_output(struct output *out, const struct settings *settings, con
 static int run(void *context, int count, char **operands, struct error *err)
 {
     const struct settings *settings = context;
-    struct export_options wanted = {.by_calls = settings->weight == WEIGHT_CALLS,
+    struct export_options wanted = {.weight = (enum export_weight)settings->weight,
+                                    .inlined = settings->inlined,
                                     .per_thread = settings->per_thread,
                                     .raw = settings->raw};
     if (!check_usage(settings, err) ||

@@ -1,5 +1,6 @@
-// Callgrind's profile format, with two events: nanoseconds and calls. Every name is given a number
-// on first use, which also keeps one that starts with a parenthesis from being taken for a number.
+// Callgrind's profile format, with running time, calls and waiting time as events. Every name is
+// given a number on first use, which also keeps one that starts with a parenthesis from being taken
+// for a number.
 #include <inttypes.h>
 
 #include "base/memory.h"
@@ -35,11 +36,14 @@ static void write_function(const struct callgrind *c, uint32_t index, bool as_ca
 }
 
 // Ends a line.
-static void write_costs(const struct callgrind *c, uint64_t time, uint64_t calls)
+static void write_costs(const struct callgrind *c, uint64_t time, uint64_t waiting, uint64_t calls)
 {
     if (c->job->profile->has_times)
-        fprintf(c->out, " %" PRIu64, time);
-    fprintf(c->out, " %" PRIu64 "\n", calls);
+        fprintf(c->out, " %" PRIu64, time - MIN(waiting, time));
+    fprintf(c->out, " %" PRIu64, calls);
+    if (c->job->profile->has_waits)
+        fprintf(c->out, " %" PRIu64, waiting);
+    fputc('\n', c->out);
 }
 
 // After `calls=0`, readers would take the callee's cost for the caller's own.
@@ -48,7 +52,7 @@ static void write_edge(const struct callgrind *c, const struct edge *edge, uint3
     write_function(c, edge->callee, true);
     fprintf(c->out, "calls=%" PRIu64 " %u\n%u", MAX(edge->calls, (uint64_t)1),
             c->job->trace->functions[edge->callee].line, line);
-    write_costs(c, edge->total, edge->all_calls);
+    write_costs(c, edge->total, edge->total_waiting, edge->all_calls);
 }
 
 static void write_header(const struct callgrind *c)
@@ -60,10 +64,12 @@ static void write_header(const struct callgrind *c)
     SCOPED(notices_free) struct notices notes = export_notes(c->job);
     for (size_t i = 0; i < notes.count; i++)
         fprintf(c->out, "desc: Note: %s\n", notes.items[i]);
-    fprintf(c->out, "positions: line\n%sevents: %sCalls\nsummary:",
-            profile->has_times ? "event: ns : Time in nanoseconds\n" : "",
-            profile->has_times ? "ns " : "");
-    write_costs(c, profile->total, profile->calls);
+    fprintf(c->out, "positions: line\n%sevents: %sCalls%s\nsummary:",
+            profile->has_waits   ? "event: ns : Running time in nanoseconds\n"
+            : profile->has_times ? "event: ns : Time in nanoseconds\n"
+                                 : "",
+            profile->has_times ? "ns " : "", profile->has_waits ? " Waiting" : "");
+    write_costs(c, profile->total, profile->waiting, profile->calls);
 }
 
 // Readers find the total of a function that has callers by adding up their calls. One that is a
@@ -94,6 +100,13 @@ static void write_callgrind(struct export_job *job)
         if (edges.items[i].caller != TRACE_NONE)
             first_edge[edges.items[i].caller] = i;
 
+    bool any_unknown = false;
+    for (size_t i = 0; i < edges.count; i++)
+        any_unknown |= edges.items[i].calls_unknown && edges.items[i].caller != TRACE_NONE;
+    if (any_unknown)
+        export_remark(job, xstrdup("An edge that only samples saw says 1 call, since this format "
+                                   "needs a number. The event Calls has the counts."));
+
     const struct callgrind c = {job, job->out, named};
     write_header(&c);
     for (size_t i = 0; i < job->profile->function_count; i++) {
@@ -102,7 +115,7 @@ static void write_callgrind(struct export_job *job)
         fputc('\n', job->out);
         write_function(&c, row->function, false);
         fprintf(job->out, "%u", line);
-        write_costs(&c, row->self, row->calls);
+        write_costs(&c, row->self, row->waiting, row->calls_unknown ? 0 : row->calls);
         for (size_t at = first_edge[row->function];
              at < edges.count && edges.items[at].caller == row->function; at++)
             write_edge(&c, &edges.items[at], line);

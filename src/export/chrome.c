@@ -5,7 +5,7 @@
 
 #include "analysis/walk/instants.h"
 #include "base/text.h"
-#include "export/export.h"
+#include "export/moments.h"
 #include "export/timeline.h"
 
 #define EXACT_IN_JAVASCRIPT (INT64_C(1) << 53)
@@ -149,6 +149,31 @@ static bool instant(void *context, const struct trace_event *event, uint32_t dep
     return true;
 }
 
+// The format's own tables for a sampling profiler. A frame's id is its node's number.
+static void put_samples(const struct export_job *job, const struct sample_tree *samples)
+{
+    fputs_unlocked("\n\"stackFrames\":{", job->out);
+    for (size_t i = 0; i < samples->tree.nodes.count; i++) {
+        const struct profile_node *node = &samples->tree.nodes.items[i];
+        SCOPED(free_pointer) char *name = timeline_quote(job->labels.items[node->function]);
+        fprintf(job->out, "%s\n\"%zu\":{\"category\":\"sample\",\"name\":%s", i ? "," : "", i,
+                name);
+        if (node->parent != TRACE_NONE)
+            fprintf(job->out, ",\"parent\":\"%u\"", node->parent);
+        putc_unlocked('}', job->out);
+    }
+    fputs_unlocked("},\n\"samples\":[", job->out);
+    for (size_t i = 0; i < samples->moments.count; i++) {
+        const struct sample_moment *moment = &samples->moments.items[i];
+        fprintf(job->out,
+                "%s\n{\"cpu\":0,\"tid\":%u,\"ts\":%" PRIu64 ".%03" PRIu64
+                ",\"name\":\"cpu-clock\",\"sf\":\"%u\",\"weight\":%u}",
+                i ? "," : "", job->trace->threads[moment->thread].tid, moment->time / 1000,
+                moment->time % 1000, moment->stack, moment->period);
+    }
+    fputs_unlocked("],", job->out);
+}
+
 static bool write_chrome(struct export_job *job, struct error *err)
 {
     size_t count = job->trace->function_count;
@@ -157,13 +182,17 @@ static bool write_chrome(struct export_job *job, struct error *err)
     struct chrome c = {job, job->out, names.items, .described = described};
     const struct call_visitor visitor = {begin_thread, enter, leave, instant, .context = &c};
     fputs_unlocked("{\"traceEvents\":[", job->out);
-    if (!export_walk(job, &visitor, err))
+    SCOPED(sample_tree_free) struct sample_tree samples = {0};
+    if (!export_walk(job, &visitor, err) || !export_moments(job, &samples, err))
         return false;
     if (c.deep)
         export_remark(job, xasprintf("Some stacks are over %d calls deep, which Perfetto misreads "
                                      "in this format; --format perfetto has no such limit.",
                                      PERFETTO_LEVELS));
-    fputs_unlocked("\n],\n\"displayTimeUnit\":\"ns\",\n\"otherData\":", job->out);
+    fputs_unlocked("\n],", job->out);
+    if (samples.moments.count)
+        put_samples(job, &samples);
+    fputs_unlocked("\n\"displayTimeUnit\":\"ns\",\n\"otherData\":", job->out);
     struct json json = {.out = job->out, .compact = true};
     export_notes_json(job, &json, NULL);
     fputs_unlocked("}\n", job->out);

@@ -1,4 +1,4 @@
-// The call graph for Graphviz. A box is darker the more self time it has, and an arrow is thicker
+// The call graph for Graphviz. A box is darker the more it ran itself, and an arrow is thicker
 // the more time it carries; without times, both go by calls.
 #include <inttypes.h>
 #include <math.h>
@@ -28,14 +28,17 @@ static void write_text(FILE *out, const char *escaped, size_t columns)
 
 static double share(const struct profile *profile, uint64_t time, uint64_t calls)
 {
-    uint64_t whole = profile->has_times ? profile->total : profile->calls;
+    uint64_t whole = profile->has_times ? profile->total - MIN(profile->waiting, profile->total)
+                                        : profile->calls;
     return whole ? (double)(profile->has_times ? time : calls) / (double)whole : 0;
 }
 
 // The exact numbers, as attributes for gvpr and scripts.
-static void write_numbers(const struct export_job *job, uint64_t calls, uint64_t total)
+static void write_numbers(const struct export_job *job, bool has_calls, uint64_t calls,
+                          uint64_t total)
 {
-    fprintf(job->out, ", calls=%" PRIu64, calls);
+    if (has_calls)
+        fprintf(job->out, ", calls=%" PRIu64, calls);
     if (job->profile->has_times)
         fprintf(job->out, ", total_ns=%" PRIu64, total);
 }
@@ -46,32 +49,39 @@ static void write_node(const struct export_job *job, const struct profile_functi
     const char *label = job->labels.items[row->function];
     fprintf(out, "  f%u [label=\"", row->function);
     write_text(out, label, LABEL_COLUMNS);
-    fprintf(out, "\\n%s call%s%s", format_count(row->calls).text, plural(row->calls),
-            row->muted ? ", then muted" : "");
+    if (!row->calls_unknown)
+        fprintf(out, "\\n%s call%s%s", format_count(row->calls).text, plural(row->calls),
+                row->muted ? ", then muted" : "");
     if (job->profile->has_times)
         fprintf(out, "\\ntotal %s, self %s", format_duration(row->total).text,
                 format_duration(row->self).text);
+    if (row->waiting)
+        fprintf(out, ", of which %s waiting", format_duration(row->waiting).text);
     if (text_width(label) > LABEL_COLUMNS) {
         fputs("\", tooltip=\"", out);
         write_text(out, label, TEXT_COLUMNS);
     }
     fprintf(out, "\", fillcolor=\"0.07 %.2f 1\"",
-            0.8 * sqrt(share(job->profile, row->self, row->calls)));
-    write_numbers(job, row->calls, row->total);
+            0.8 * sqrt(share(job->profile, SELF_RUNNING(row), row->calls)));
+    write_numbers(job, !row->calls_unknown, row->calls, row->total);
     if (job->profile->has_times)
         fprintf(out, ", self_ns=%" PRIu64, row->self);
+    if (job->profile->has_waits)
+        fprintf(out, ", waiting_ns=%" PRIu64, row->waiting);
     fputs("];\n", out);
 }
 
 static void write_edge(const struct export_job *job, const struct edge *edge)
 {
-    fprintf(job->out, "  f%u -> f%u [label=\" %s call%s", edge->caller, edge->callee,
-            format_count(edge->calls).text, plural(edge->calls));
+    fprintf(job->out, "  f%u -> f%u [label=\"", edge->caller, edge->callee);
+    if (!edge->calls_unknown)
+        fprintf(job->out, " %s call%s", format_count(edge->calls).text, plural(edge->calls));
     if (job->profile->has_times && edge->caller != edge->callee)
-        fprintf(job->out, "\\n %s", format_duration(edge->total).text);
+        fprintf(job->out, "%s %s", edge->calls_unknown ? "" : "\\n",
+                format_duration(edge->total).text);
     fprintf(job->out, "\", penwidth=%.1f",
-            1 + 4 * share(job->profile, edge->total, edge->all_calls));
-    write_numbers(job, edge->calls, edge->total);
+            1 + 4 * share(job->profile, TOTAL_RUNNING(edge), edge->all_calls));
+    write_numbers(job, !edge->calls_unknown, edge->calls, edge->total);
     fputs("];\n", job->out);
 }
 

@@ -25,7 +25,8 @@ bool export_prepare(struct export_job *job, const struct export_format *format, 
                          job->trace->path, mode_name(job->trace->mode), format->name);
     job->format = format;
     job->labels = labels_make(job->trace);
-    if (format->write_timeline && has_events && !options->by_calls) {
+    if (format->write_timeline && has_events && options->weight != WEIGHT_CALLS &&
+        options->weight != WEIGHT_WAITING) {
         SCOPED(filter_free) struct filter filter = {0};
         return filter_init(&filter, job->trace, &options->selection, err);
     }
@@ -33,12 +34,18 @@ bool export_prepare(struct export_job *job, const struct export_format *format, 
     struct profile_options wanted = {
         .selection = options->selection,
         .raw = options->raw,
+        .inlined = options->inlined,
         .per_thread = options->per_thread || format->threads == THREADS_APART,
     };
     job->profile = profile_build(job->trace, &wanted, err);
     if (!job->profile)
         return false;
-    options->by_calls |= !job->profile->has_times;
+    if (options->weight == WEIGHT_WAITING && !job->profile->has_waits)
+        return error_set(err, ERR_DATA,
+                         "--weight waiting needs context switches, and %s has none; they come with "
+                         "samples, and with --mode trace or --mode flight",
+                         job->trace->path);
+    options->weight = job->profile->has_times ? options->weight : WEIGHT_CALLS;
     job->has_calls = job->profile->node_count > 0;
     return true;
 }

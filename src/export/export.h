@@ -15,11 +15,14 @@
 #define EXPORT_FORMATS(X) \
     X(perfetto) X(chrome) X(pprof) X(speedscope) X(callgrind) X(folded) X(flamegraph) X(dot) X(xray)
 
+// What a stack weighs, where a format gives it one number.
+enum export_weight { WEIGHT_RUNNING, WEIGHT_WAITING, WEIGHT_TIME, WEIGHT_CALLS };
+
 struct export_options {
     struct selection selection;
-    bool by_calls;   // where a stack has one weight, its calls and not its self time
+    enum export_weight weight;
     bool per_thread; // where stacks have no thread, start each with its thread's name
-    bool raw;
+    bool inlined, raw;
 };
 
 // Fill in the first two, and leave the rest zero.
@@ -40,7 +43,7 @@ enum export_threads { THREADS_APART, THREADS_ON_REQUEST, THREADS_MERGED };
 struct export_format {
     const char *name;
     bool binary;
-    bool one_weight; // it takes `by_calls`
+    bool one_weight; // it takes a `weight`
     enum export_threads threads;
     // One or both. With both, a recording that has single calls gives a timeline.
     bool (*write_timeline)(struct export_job *job, struct error *err);

@@ -35,7 +35,9 @@ static uint64_t all_calls(const struct picture *picture, const struct profile_no
 
 static uint64_t total_weight(const struct picture *picture, const struct profile_node *stack)
 {
-    return picture->job->options.by_calls ? all_calls(picture, stack) : stack->total;
+    const struct profile_node whole = {
+        .calls = all_calls(picture, stack), .self = stack->total, .waiting = stack->total_waiting};
+    return stack_weight(picture->job, &whole);
 }
 
 static double width_of(const struct picture *picture, const struct profile_node *stack)
@@ -60,10 +62,16 @@ static void write_tooltip(const struct picture *picture, const struct profile_no
     uint64_t calls = stack->function == TRACE_NONE ? all_calls(picture, stack) : stack->calls;
     fputs("<title>", out);
     xml_write(out, label);
-    fprintf(out, " (%s call%s, ", format_count(calls).text, plural(calls));
+    fputs(" (", out);
+    if (!stack->calls_unknown && (calls || stack->function != TRACE_NONE))
+        fprintf(out, "%s call%s, ", format_count(calls).text, plural(calls));
     if (picture->job->profile->has_times)
-        fprintf(out, "%s, self %s, ", format_duration(stack->total).text,
-                format_duration(stack->self).text);
+        fprintf(out, "%s, self %s, ", format_duration(TOTAL_RUNNING(stack)).text,
+                format_duration(SELF_RUNNING(stack)).text);
+    if (stack->total_waiting)
+        fprintf(out, "waiting %s, ", format_duration(stack->total_waiting).text);
+    if (stack->calls_unknown && stack->self && stack->samples < FEW_SAMPLES)
+        fputs("few samples, ", out);
     fprintf(out, "%s)</title>",
             format_share((double)total_weight(picture, stack),
                          (double)total_weight(picture, &picture->all))
@@ -124,6 +132,9 @@ static struct picture lay_out(struct export_job *job, const struct stacks *stack
     for (size_t i = 0; i < stacks->count; i++) {
         picture.all.calls += stacks->items[i].calls;
         picture.all.total += stacks->items[i].self;
+        picture.all.total_waiting += stacks->items[i].waiting;
+        picture.all.calls_unknown |=
+            stacks->items[i].kind == FRAME_CALL && stacks->items[i].calls_unknown;
     }
     picture.scale = (WIDTH - 2 * MARGIN) / MAX((double)total_weight(&picture, &picture.all), 1.0);
     picture.narrow = stacks->count > MANY_FRAMES ? VISIBLE_WIDTH : 0;
@@ -171,6 +182,11 @@ static struct notices wrap_notes(const struct export_job *job)
 
 static void write_flamegraph(struct export_job *job)
 {
+    const char *const measures[] = {[WEIGHT_RUNNING] =
+                                        job->profile->has_waits ? "its running time" : "its time",
+                                    [WEIGHT_WAITING] = "its waiting time",
+                                    [WEIGHT_TIME] = "its time",
+                                    [WEIGHT_CALLS] = "its number of calls"};
     SCOPED(stacks_free) struct stacks stacks = stacks_build(job, SPELLED_MAX_DEPTH);
     struct picture picture = lay_out(job, &stacks);
     SCOPED(notices_free) struct notices notes = wrap_notes(job);
@@ -187,7 +203,7 @@ static void write_flamegraph(struct export_job *job)
     write_line(job->out, "title", 22, export_title(job));
     write_line(job->out, "note", 40,
                xasprintf("A frame's width is %s, callees included. Point at one for details.",
-                         job->options.by_calls ? "its number of calls" : "its time"));
+                         measures[job->options.weight]));
     write_frames(&picture, &stacks);
     for (uint32_t i = 0; i < notes.count; i++)
         write_line(job->out, "note", footer + i * ROW, xstrdup(notes.items[i]));

@@ -34,9 +34,11 @@ struct edges edges_build(struct export_job *job)
             vector_push(&edges, empty);
         struct edge *edge = &edges.items[place];
         edge->calls += stack->calls;
+        edge->calls_unknown |= stack->calls_unknown;
         if (open[stack->function]++ == 0) {
             edge->all_calls += stacks.all_calls[i];
             edge->total += stack->total;
+            edge->total_waiting += stack->total_waiting;
         }
         path[depth++] = stack->function;
     }

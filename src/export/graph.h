@@ -9,7 +9,8 @@ struct edge {
     uint64_t calls;
     // With the callee's callees. A call within another of the same function adds nothing, so the
     // edges into a function add up to its total.
-    uint64_t all_calls, total;
+    uint64_t all_calls, total, total_waiting;
+    bool calls_unknown;
 };
 
 // Sorted by caller, then callee.

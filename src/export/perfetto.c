@@ -7,6 +7,7 @@
 #include "analysis/walk/instants.h"
 #include "base/text.h"
 #include "export/export.h"
+#include "export/perfetto_samples.h"
 #include "export/perfetto_schema.h"
 #include "export/perfetto_states.h"
 #include "export/protobuf.h"
@@ -334,6 +335,7 @@ static bool write_perfetto(struct export_job *job, struct error *err)
     write_block(&p);
     p.sequence = FIRST_SEQUENCE + (uint32_t)job->trace->thread_count;
     ok = ok && perfetto_write_states(job, spans, p.sequence, err);
+    ok = ok && perfetto_write_samples(job, ++p.sequence, err);
     put_notes(&p);
     write_block(&p);
     protobuf_free(&p.block);

@@ -160,6 +160,10 @@ static void put_sample(struct pprof *p, const struct profile_node *stack, const 
     protobuf_varint(b, stack->calls);
     if (p->job->profile->has_times)
         protobuf_varint(b, stack->self);
+    if (p->job->profile->has_waits) {
+        protobuf_varint(b, stack->waiting);
+        protobuf_varint(b, SELF_RUNNING(stack));
+    }
     protobuf_end(b, list);
     for (size_t i = 0; stack->thread != TRACE_NONE && i < COUNT_OF(label_keys); i += 2) {
         put_pair(b, SAMPLE_LABEL, p->keys + i, p->values[i]);
@@ -209,7 +213,11 @@ static void write_pprof(struct export_job *job)
     add_string(&p, "");
     put_sample_type(&p, "calls", "count");
     if (job->profile->has_times)
-        put_sample_type(&p, "time", "nanoseconds"); // the last is the default
+        put_sample_type(&p, "time", "nanoseconds");
+    if (job->profile->has_waits) {
+        put_sample_type(&p, "waiting", "nanoseconds");
+        put_sample_type(&p, "running", "nanoseconds"); // the last is the default
+    }
     for (uint32_t i = 0; i < job->trace->object_count; i++)
         put_mapping(&p, i);
     put_samples(&p);

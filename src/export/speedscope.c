@@ -1,5 +1,7 @@
 // speedscope's JSON, with a profile for each thread: "evented" from single calls, or "sampled" with
-// a weighted sample for each stack. A frame's index is its function's.
+// a weighted sample for each stack. After a timeline's threads come their samples. A frame's index
+// is its function's.
+#include "export/moments.h"
 #include "export/stacks.h"
 #include "export/timeline.h"
 
@@ -42,19 +44,20 @@ static void end_file(struct speedscope *s)
     json_end_object(&s->json);
 }
 
-static void begin_profile(struct speedscope *s, const char *type, uint32_t thread)
+static void begin_profile(struct speedscope *s, const char *prefix, const char *type,
+                          uint32_t thread)
 {
     const struct trace *trace = s->job->trace;
     SCOPED(free_pointer) char *name = NULL;
     if (thread != TRACE_NONE) {
         SCOPED(free_pointer) char *label = thread_label(trace, thread);
         const char *process = trace->processes[trace->threads[thread].process].name;
-        name = xasprintf("%s%s%s", label, *process ? " in " : "", process);
+        name = xasprintf("%s%s%s%s", prefix, label, *process ? " in " : "", process);
     }
     json_begin_object(&s->json, NULL);
     json_string(&s->json, "type", type);
     json_string(&s->json, "name", name ? name : "all threads");
-    json_string(&s->json, "unit", s->job->options.by_calls ? "none" : "nanoseconds");
+    json_string(&s->json, "unit", s->job->options.weight == WEIGHT_CALLS ? "none" : "nanoseconds");
 }
 
 // Closes the profile's last array too.
@@ -69,7 +72,7 @@ static void end_profile(struct speedscope *s, uint64_t start, uint64_t end)
 static bool begin_thread(void *context, uint32_t thread)
 {
     struct speedscope *s = context;
-    begin_profile(s, "evented", thread);
+    begin_profile(s, "", "evented", thread);
     json_begin_array(&s->json, "events");
     s->has_events = false;
     s->start = s->end = 0;
@@ -110,13 +113,45 @@ static bool end_thread(void *context, uint32_t thread)
     return true;
 }
 
+// Writes the samples of one thread from `first`, and returns the next thread's first.
+static size_t put_moments(struct speedscope *s, const struct sample_tree *samples, size_t first)
+{
+    const struct sample_moment *moments = samples->moments.items;
+    const struct profile_node *nodes = samples->tree.nodes.items;
+    VECTOR(uint32_t) path = {0};
+    size_t end = first;
+    begin_profile(s, "samples of ", "sampled", moments[first].thread);
+    json_begin_array(&s->json, "samples");
+    for (; end < samples->moments.count && moments[end].thread == moments[first].thread; end++) {
+        for (uint32_t at = moments[end].stack; at != TRACE_NONE; at = nodes[at].parent)
+            vector_push(&path, nodes[at].function);
+        json_begin_array(&s->json, NULL);
+        while (path.count)
+            json_uint(&s->json, NULL, path.items[--path.count]);
+        json_end_array(&s->json);
+    }
+    free(path.items);
+    json_end_array(&s->json);
+    json_begin_array(&s->json, "weights");
+    uint64_t sum = 0;
+    for (size_t i = first; i < end; i++) {
+        json_uint(&s->json, NULL, moments[i].period);
+        sum += moments[i].period;
+    }
+    end_profile(s, 0, sum);
+    return end;
+}
+
 static bool write_evented(struct export_job *job, struct error *err)
 {
     struct speedscope s = {job, .json = {.out = job->out, .compact = true}};
     const struct call_visitor visitor = {begin_thread, enter, leave, NULL, end_thread, &s};
     begin_file(&s);
-    if (!export_walk(job, &visitor, err))
+    SCOPED(sample_tree_free) struct sample_tree samples = {0};
+    if (!export_walk(job, &visitor, err) || !export_moments(job, &samples, err))
         return false;
+    for (size_t at = 0; at < samples.moments.count;)
+        at = put_moments(&s, &samples, at);
     end_file(&s);
     return true;
 }
@@ -125,7 +160,7 @@ static bool write_evented(struct export_job *job, struct error *err)
 static void put_samples(struct speedscope *s, const struct profile_node *stacks, size_t count)
 {
     uint32_t path[SPELLED_MAX_DEPTH + 1] = {0};
-    begin_profile(s, "sampled", stacks[0].thread);
+    begin_profile(s, "", "sampled", stacks[0].thread);
     json_begin_array(&s->json, "samples");
     for (size_t i = 0; i < count; i++) {
         path[stacks[i].depth] = stacks[i].function;

@@ -15,6 +15,9 @@ struct stacks {
 
 // Functions below `max_depth` levels, unless that is 0, become callees of the frame at that level,
 // with a remark. Each keeps its calls and self time.
+//
+// A stack whose calls are unknown has none. Where the format shows calls, those of each function
+// that are on no known path are at the top level, so that its count is whole.
 struct stacks stacks_build(struct export_job *job, uint32_t max_depth);
 void stacks_free(struct stacks *stacks);
 
@@ -23,5 +26,9 @@ char *stack_label(const struct export_job *job, const struct profile_node *stack
 
 static inline uint64_t stack_weight(const struct export_job *job, const struct profile_node *stack)
 {
-    return job->options.by_calls ? stack->calls : stack->self;
+    const uint64_t weights[] = {[WEIGHT_RUNNING] = SELF_RUNNING(stack),
+                                [WEIGHT_WAITING] = stack->waiting,
+                                [WEIGHT_TIME] = stack->self,
+                                [WEIGHT_CALLS] = stack->calls};
+    return weights[job->options.weight];
 }

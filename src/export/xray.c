@@ -118,6 +118,8 @@ static bool write_xray(struct export_job *job, struct error *err)
     const struct call_visitor visitor = {begin_thread, enter, leave, .context = &x};
     if (!export_walk(job, &visitor, err))
         return false;
+    if (sampling_is_enough(&job->trace->sampling))
+        export_remark(job, xstrdup("Left out: the samples, which this format cannot hold."));
     if (x.resumed)
         export_remark(job,
                       xasprintf("The log has an entry for %s frame%s whose call began earlier. "

@@ -45,22 +45,26 @@ static void add_mutes(struct notices *notices, const struct trace *trace)
     map_free(&seen);
 }
 
-static void add_counted(struct notices *notices, const struct profile *profile)
+static void add_counted(struct notices *notices, const struct trace *trace,
+                        const struct profile *profile)
 {
+    SCOPED(free_pointer) bool *counted = trace_counted_functions(trace);
     uint64_t count = 0;
-    for (size_t i = 0; profile->counted && i < profile->trace->function_count; i++)
-        count += profile->counted[i];
-    add_loss(notices, count, "short function",
-             profile->counted_in_callers
-                 ? "counted and not timed. With no samples, their time stays with their timed "
-                   "callers, and is in no row where they have none. --budget off times every call."
-                 : "counted, with times from samples. --budget off times every call.");
+    for (size_t i = 0; i < trace->function_count; i++)
+        count += counted[i];
+    const char *fate = "counted, with times from samples. --budget off times every call.";
+    if (!profile)
+        fate = "counted, so only some of the calls are here. --budget off keeps every call.";
+    else if (profile->counted_in_callers)
+        fate = "counted, not timed. With no samples that time stays with the timed caller, or is "
+               "in no row if there is none. --budget off times every call.";
+    add_loss(notices, count, "frequent function", fate);
 }
 
 static void add_sampling(struct notices *notices, const struct profile *profile)
 {
     const struct trace_sampling *sampling = &profile->trace->sampling;
-    if ((double)sampling->count * (double)sampling->period < TRACE_LEAST_SAMPLED_NS)
+    if (!sampling_is_enough(sampling))
         return;
     if (profile_is_sampled_only(profile))
         vector_push(notices,
@@ -114,10 +118,9 @@ struct notices notices_collect(const struct trace *trace, const struct profile *
     add_loss(&notices, losses->skipped_functions, "function",
              "skipped by --only or --skip while recording.");
     add_mutes(&notices, trace);
-    if (profile) {
-        add_counted(&notices, profile);
+    add_counted(&notices, trace, profile);
+    if (profile)
         add_sampling(&notices, profile);
-    }
     if (profile && profile->min_time_by_path)
         vector_push(&notices, xstrdup("--min-time left out the paths on which every call was "
                                       "shorter. Only --mode trace and flight keep single calls."));

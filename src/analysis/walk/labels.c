@@ -97,8 +97,12 @@ struct labels labels_make(const struct trace *trace)
     static suffix_maker *const makers[] = {by_source_name, by_object, by_source_path, by_number};
     struct labels labels = {(char **)xcalloc(trace->function_count, sizeof(char *)),
                             trace->function_count};
-    for (size_t i = 0; i < labels.count; i++)
-        labels.items[i] = text_escape(*trace->functions[i].name ? trace->functions[i].name : "?");
+    for (size_t i = 0; i < labels.count; i++) {
+        const struct trace_function *function = &trace->functions[i];
+        SCOPED(free_pointer) char *name = text_escape(*function->name ? function->name : "?");
+        labels.items[i] =
+            xasprintf("%s%s", name, function_is_inlined(function) ? " [inlined]" : "");
+    }
     for (size_t step = 0; tell_apart(trace, &labels, makers[step]);)
         step += step + 1 < COUNT_OF(makers);
     return labels;
