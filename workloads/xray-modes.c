@@ -1,7 +1,8 @@
 // Makes any program log every call through the XRay API, with either runtime. Link it in, compiled
 // without sleds, and set XRAY_BENCH_MODE to xray-basic, xray-fdr or xray-profiling. The mode starts
 // before main, and is finalised and flushed at exit. Stock XRay links its profiler only when given
-// -fxray-modes=xray-basic,xray-fdr,xray-profiling.
+// -fxray-modes=xray-basic,xray-fdr,xray-profiling. The mode `handler` sets a handler that only
+// counts.
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,6 +10,7 @@
 // Clang's own xray_log_interface.h does not compile as C.
 int __xray_log_select_mode(const char *mode);
 int __xray_log_init_mode(const char *mode, const char *options);
+int __xray_set_handler(void (*handler)(int id, int kind));
 int __xray_patch(void);
 int __xray_unpatch(void);
 int __xray_log_finalize(void);
@@ -35,6 +37,12 @@ static void expect(int status, int wanted, const char *step)
     }
 }
 
+static void count_event(int id, int kind)
+{
+    static _Thread_local volatile long events;
+    events += id + kind;
+}
+
 static void stop(void)
 {
     expect(__xray_unpatch(), PATCHED, "unpatch");
@@ -48,6 +56,11 @@ __attribute__((constructor)) static void start(void)
     const char *mode = getenv("XRAY_BENCH_MODE");
     if (!mode || !*mode)
         return;
+    if (strcmp(mode, "handler") == 0) {
+        expect(__xray_set_handler(count_event), 1, "set_handler");
+        expect(__xray_patch(), PATCHED, "patch");
+        return;
+    }
     expect(__xray_log_select_mode(mode), SELECTED, "select");
     expect(__xray_log_init_mode(mode, options_for(mode)), INITIALIZED, "init");
     expect(__xray_patch(), PATCHED, "patch");

@@ -175,8 +175,10 @@ def test_the_records_are_laid_out_as_clangs(project):
 
 
 def test_a_handler_cannot_destroy_the_programs_registers(project, compiler):
-    project.build(SOURCES / "registers.c", *ONLY_MARKED, compiler=compiler)
-    assert project.run("./program").stdout == "2 8 2.5 6 1 42 10 2 0\n"
+    project.build(SOURCES / "registers.c", *ONLY_MARKED, "-g0", compiler=compiler)
+    # Valgrind's processor has AVX2 and no AVX-512, which takes other code.
+    for emulator in ([], ["valgrind", "-q", "--tool=none", "--smc-check=all"]):
+        assert project.run(*emulator, "./program").stdout == "2 8 2.5 6 1 42 15 12 2 0\n"
 
 
 def test_ids_come_from_the_map_alone(project):

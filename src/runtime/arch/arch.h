@@ -42,6 +42,7 @@ enum fast_path {
     FAST_PATHS,
     FAST_NONE = FAST_PATHS,
     FAST_ERASING, // FAST_EVENTS under a minimum time, behind the same gate; needs ARCH_CAN_ERASE
+    FAST_DIRECT,  // to the direct observer, with no session and no gate; needs ARCH_CAN_GO_DIRECT
 };
 
 // For a function whose caller expects it to change no register. Only x86-64 has such callers.
@@ -51,6 +52,9 @@ enum fast_path {
 #define ARCH_KEEPS_REGISTERS
 #endif
 
+#ifndef ARCH_CAN_GO_DIRECT
+#define ARCH_CAN_GO_DIRECT 0
+#endif
 #ifndef ARCH_CAN_ERASE
 #define ARCH_CAN_ERASE 0
 #endif

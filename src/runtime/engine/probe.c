@@ -14,9 +14,13 @@
 #include "runtime/engine/writer.h"
 #include "runtime/os/clock.h"
 
+direct_observer_t *_Atomic direct_observer;
+
 static enum fast_path choose_fast_path(void)
 {
     const struct session *session = process.sessions[0];
+    if (ARCH_CAN_GO_DIRECT && direct_observer && !session && !process.sessions[1])
+        return FAST_DIRECT;
     if (!session || process.sessions[1] || session->traits->wants & process.observed)
         return FAST_NONE;
     // A recorder calibrates a minimum time as the slow path.
@@ -35,7 +39,7 @@ static enum fast_path choose_fast_path(void)
 void probes_reconfigure(void)
 {
     enum fast_path path = choose_fast_path();
-    process.fast_path = path == FAST_ERASING ? FAST_EVENTS : path;
+    process.fast_path = path == FAST_ERASING ? FAST_EVENTS : path == FAST_DIRECT ? FAST_NONE : path;
     landings_retarget(arch_trampolines(path));
     gate_advance();
 }
@@ -169,12 +173,6 @@ static inline void deliver(struct tracer *tracer, struct probe *probe)
     tracer->returning = NULL;
 }
 
-// With nothing running, a thread needs no state, unless there is a fork or a request to act on.
-static bool idle(void)
-{
-    return !process.sessions[0] && !process.sessions[1] && control.request == process.request_taken;
-}
-
 static COLD void count_threadless(void)
 {
     HOLD_LOCK();
@@ -211,7 +209,7 @@ void probe_submit(struct probe *probe)
         recording_check_left();
     bool first = !thread;
     if (unlikely(first)) {
-        if (idle())
+        if (probes_idle())
             return;
         thread = start_thread(probe);
         if (!thread) {
@@ -316,7 +314,7 @@ void probe_thread_ends(void *argument)
 void probe_process_ends(void)
 {
     struct thread *thread = current_thread;
-    if (!thread || idle())
+    if (!thread || probes_idle())
         return;
     HOLD_SIGNALS();
     begin_last(thread);

@@ -3,6 +3,7 @@
 
 #include "format/event.h"
 #include "runtime/arch/arch.h"
+#include "runtime/os/process.h"
 
 struct thread;
 
@@ -41,6 +42,17 @@ void probes_reconfigure(void);
 // Lock held. The observer may withhold an event from sessions. It sees all that is meant for those
 // whose `wants` are among `observed`, since they take the slow path.
 void probes_observe(void (*observer)(struct probe *), uint16_t observed);
+// While no session runs, a function's sleds may call this in place of probe_dispatch, with every
+// register saved. It returns false to have the event dispatched after all, which it must unless
+// probes_idle(). Set it before probes_observe(), and never clear it.
+typedef bool direct_observer_t(const struct registers *registers, enum sled_kind kind);
+extern __attribute__((visibility("hidden"))) direct_observer_t *_Atomic direct_observer;
+
+// With nothing running, a thread needs no state, unless there is a fork or a request to act on.
+static inline bool probes_idle(void)
+{
+    return !process.sessions[0] && !process.sessions[1] && control.request == process.request_taken;
+}
 
 // Whether the caller is a signal handler that interrupted a probe.
 bool probe_interrupted(void);

@@ -73,8 +73,27 @@ static void route(struct probe *probe)
         arch_call_preserving(call_handler, &call);
 }
 
+// The same for the plain events of a process that only has handlers.
+static bool route_directly(const struct registers *registers, enum sled_kind kind)
+{
+    uint32_t id_word = arch_id_word(registers), id = id_word & WORD_ID_MASK;
+    if (unlikely(!probes_idle() || id_word & SLED_LOG_ARGS))
+        return false;
+    const struct object *object = objects_find(id);
+    handler_t handler = plain_handler;
+    if (likely(handler && object_read_flags(object, id) & FUNCTION_XRAY)) {
+        int *error = &errno, saved = *error;
+        ((void (*)(int32_t, XRayEntryType))handler)((int32_t)packed_id(object, id, UINT64_MAX),
+                                                    (XRayEntryType)kind);
+        *error = saved;
+    }
+    return true;
+}
+
 void handlers_review(void)
 {
+    if (plain_handler && plain_handler != HANDLER_BUILT_IN)
+        direct_observer = route_directly;
     bool built_in = plain_handler == HANDLER_BUILT_IN &&
                     (!argument_handler || argument_handler == HANDLER_BUILT_IN);
     // Even with no handler, a recording's fast path would take our sleds for its own.

@@ -63,6 +63,26 @@ TRACED long across_event_in_avx512(long value)
     return mask + vector;
 }
 
+TRACED void nothing(void)
+{
+    __asm__ volatile("");
+}
+
+// As a caller may that knows what its callee leaves alone.
+FLUORO_XRAY_NEVER static long across_call(long value)
+{
+    long mask = value, vector = value, low = value;
+    int able = __builtin_cpu_supports("avx512bw");
+    if (able)
+        __asm__ volatile("vzeroupper; kmovq %0, %%k3; vmovq %0, %%xmm20" ::"r"(value));
+    __asm__ volatile("vmovq %0, %%xmm15" ::"r"(value));
+    nothing();
+    __asm__ volatile("vmovq %%xmm15, %0" : "=r"(low));
+    if (able)
+        __asm__ volatile("kmovq %%k3, %0; vmovq %%xmm20, %1" : "=r"(mask), "=r"(vector));
+    return mask + vector + low;
+}
+
 TRACED int check(void)
 {
     volatile double one = 1;
@@ -79,7 +99,7 @@ FLUORO_XRAY_NEVER int main(void)
     __xray_set_customevent_handler(on_custom);
     __xray_patch();
     check();
-    printf("%ld ", across_event_in_avx512(21));
+    printf("%ld %ld ", across_event_in_avx512(21), across_call(5));
     printf("%d %d %d\n", calls, events, misaligned);
     return 0;
 }

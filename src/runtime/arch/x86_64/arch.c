@@ -72,6 +72,7 @@ void counter_missed(void);
 void count_entry(void), count_exit(void), profile_entry(void), profile_exit(void);
 void events_entry(void), events_exit(void), erasing_entry(void), erasing_exit(void);
 void count_tail(void), profile_tail(void), events_tail(void);
+void direct_entry(void), direct_exit(void), direct_tail(void);
 void save_and_call(void (*function)(void *), void *argument, uint64_t components, size_t size);
 bool move_and_call(void (*function)(void *), void *argument);
 uint64_t enabled_components(void);
@@ -87,7 +88,6 @@ enum {
     COMPONENT_AVX = 4,
     COMPONENT_MASKS = 0x20,
     XSAVE_LEAF = 0xd,
-    XSAVE_TELLS_USE = 4, // XGETBV(1) works
 };
 
 static uintptr_t fiber_return;
@@ -130,28 +130,29 @@ static uint64_t measure_state(void)
     return components << 32 | size;
 }
 
-static bool can_move(uint64_t components)
+// Which registers vectors.inc moves.
+enum { VECTORS_NONE, VECTORS_AVX, VECTORS_AVX512 };
+_Atomic uint8_t vector_width;
+
+static uint64_t saved_state(void)
 {
+    static _Atomic uint64_t known;
+    if (likely(known))
+        return known;
+    uint64_t state = measure_state(), components = state >> 32;
     unsigned a, b, c, d;
-    if (!(components & COMPONENT_AVX) || components & COMPONENT_APX)
-        return false;
     __cpuid_count(7, 0, a, b, c, d);
-    bool masks_fit = !(components & COMPONENT_MASKS) || b & bit_AVX512BW;
-    __cpuid_count(XSAVE_LEAF, 1, a, b, c, d);
-    return masks_fit && a & XSAVE_TELLS_USE;
+    if (components & COMPONENT_MASKS)
+        vector_width = b & bit_AVX512BW ? VECTORS_AVX512 : VECTORS_NONE; // for 64-bit masks
+    else if (components & COMPONENT_AVX)
+        vector_width = VECTORS_AVX;
+    return known = state;
 }
 
 void arch_call_preserving(void (*function)(void *), void *argument)
 {
-    static _Atomic uint64_t known;
-    static _Atomic bool movable;
-    uint64_t state = atomic_load_explicit(&known, memory_order_relaxed);
-    if (unlikely(!state)) {
-        state = measure_state();
-        atomic_store(&movable, can_move(state >> 32));
-        atomic_store(&known, state);
-    }
-    if (!atomic_load_explicit(&movable, memory_order_relaxed) || !move_and_call(function, argument))
+    uint64_t state = saved_state();
+    if (vector_width == VECTORS_NONE || !move_and_call(function, argument))
         save_and_call(function, argument, state >> 32, (uint32_t)state);
 }
 
@@ -162,8 +163,11 @@ struct arch_targets arch_trampolines(enum fast_path path)
         [FAST_COUNT] = {count_entry, count_exit, count_tail},
         [FAST_EVENTS] = {events_entry, events_exit, events_tail},
         [FAST_ERASING] = {erasing_entry, erasing_exit, slow_tail},
+        [FAST_DIRECT] = {direct_entry, direct_exit, direct_tail},
         [FAST_NONE] = {slow_entry, slow_exit, slow_tail},
     };
+    if (path == FAST_DIRECT && (!saved_state() || vector_width == VECTORS_NONE))
+        path = FAST_NONE;
     return (struct arch_targets){rows[path][0], rows[path][1], rows[path][2], slow_custom,
                                  slow_typed,    slow_tail,     counter_missed};
 }

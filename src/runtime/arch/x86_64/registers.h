@@ -8,6 +8,7 @@
 
 #define ARCH_VDSO_CLOCK "__vdso_clock_gettime"
 #define ARCH_CAN_ERASE 1
+#define ARCH_CAN_GO_DIRECT 1
 #define ARCH_SIGNAL_FRAME 1024
 #define ARCH_MAX_PAGE_SIZE 4096
 #define ARCH_ARGUMENT_REGISTERS 6

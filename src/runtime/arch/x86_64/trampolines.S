@@ -4,6 +4,7 @@
 // These are the trampolines that always work; fast_paths.S has the ones for plain events.
 #include "runtime/arch/x86_64/function.inc"
 #include "runtime/arch/x86_64/offsets.h"
+#include "runtime/arch/x86_64/vectors.inc"
 
 #define KIND_ENTRY 0
 #define KIND_EXIT 1
@@ -49,7 +50,8 @@ FUNCTION counter_missed
 END counter_missed
 
 // Builds a struct registers and calls probe_dispatch(registers, kind).
-.macro SLOW name, kind
+// With direct=1 it first tries direct_observer(registers, kind), with the vector registers saved.
+.macro SLOW name, kind, direct=0
 FUNCTION \name
     lea -128(%rsp), %rsp
     .cfi_adjust_cfa_offset 128
@@ -79,11 +81,21 @@ FUNCTION \name
     testb $0, -1024(%rsp)
     mov %rsp, %rbx
     .cfi_def_cfa_register %rbx
+.if \direct
+    SAVE_VECTORS 1f, x87=(\kind==KIND_EXIT)
+    mov %rbx, %rdi
+    mov $\kind, %esi
+    call *direct_observer(%rip)
+    RESTORE_VECTORS
+    test %al, %al
+    jnz 2f
+1:  mov %rbx, %rsp
+.endif
     and $-16, %rsp
     mov %rbx, %rdi
     mov $\kind, %esi
     call probe_dispatch
-    mov %rbx, %rsp
+2:  mov %rbx, %rsp
     .cfi_def_cfa_register %rsp
 .if \kind >= KIND_TAIL
     mov 32(%rsp), %rax
@@ -112,6 +124,9 @@ SLOW slow_exit, KIND_EXIT
 SLOW slow_tail, KIND_TAIL
 SLOW slow_custom, KIND_CUSTOM
 SLOW slow_typed, KIND_TYPED
+SLOW direct_entry, KIND_ENTRY, direct=1
+SLOW direct_exit, KIND_EXIT, direct=1
+SLOW direct_tail, KIND_TAIL, direct=1
 
 // void save_and_call(function, argument, uint64_t components, size_t size)
 // Saves those XSAVE components, or with none does an FXSAVE, and gives the function an empty x87
@@ -154,59 +169,22 @@ FUNCTION save_and_call
 END save_and_call
 
 // bool move_and_call(function, argument)
-// The same at a tenth of the cost, for the usual state: an empty x87 stack, and nothing in the
-// upper parts of the first 16 vector registers. In any other it returns false and calls nothing.
-// Needs AVX, XGETBV(1), and with AVX-512 its 64-bit masks.
-#define IN_USE_UPPER 0x44
-#define IN_USE_AVX512 0xa0
-#define X87_TOP 0x3800
+// The same by SAVE_VECTORS. In an unusual state it returns false and calls nothing.
 FUNCTION move_and_call
     push %rbp
     .cfi_adjust_cfa_offset 8
     .cfi_rel_offset %rbp, 0
     mov %rsp, %rbp
     .cfi_def_cfa_register %rbp
-    mov $1, %ecx
-    xgetbv
-    mov %eax, %ecx
-    and $IN_USE_UPPER, %eax
-    jnz 3f
-    fnstsw %ax
-    test $X87_TOP, %eax
-    jnz 3f
-    push %rcx
-    sub $16*16+16*64+8*8, %rsp
-    and $-64, %rsp
-    .irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
-    movaps %xmm\n, 16*\n(%rsp)
-    .endr
-    test $IN_USE_AVX512, %ecx
-    jz 1f
-    .irp n, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31
-    vmovaps %zmm\n, 256+64*(\n-16)(%rsp)
-    .endr
-    .irp n, 0, 1, 2, 3, 4, 5, 6, 7
-    kmovq %k\n, 1280+8*\n(%rsp)
-    .endr
-1:  mov %rdi, %rax
+    SAVE_VECTORS 1f
+    mov %rdi, %rax
     mov %rsi, %rdi
     call *%rax
-    vzeroupper
-    .irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
-    movaps 16*\n(%rsp), %xmm\n
-    .endr
-    testb $IN_USE_AVX512, -8(%rbp)
-    jz 2f
-    .irp n, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31
-    vmovaps 256+64*(\n-16)(%rsp), %zmm\n
-    .endr
-    .irp n, 0, 1, 2, 3, 4, 5, 6, 7
-    kmovq 1280+8*\n(%rsp), %k\n
-    .endr
-2:  xor %eax, %eax
-3:  test %eax, %eax
-    setz %al
-    leave
+    RESTORE_VECTORS
+    mov $1, %eax
+    jmp 2f
+1:  xor %eax, %eax
+2:  leave
     .cfi_def_cfa %rsp, 8
     ret
 END move_and_call
