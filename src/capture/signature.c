@@ -4,6 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "capture/reads.h"
+#include "format/sled_map.h"
+#include "symbols/binary.h"
 #include "symbols/names.h"
 
 static const char removed[] = "the compiler removed it, or did not say where it is at the entry";
@@ -114,7 +117,22 @@ static struct place registers_of(const Dwarf_Op *ops, size_t count, uint16_t mac
     return place;
 }
 
-static struct described describe(Dwarf_Die die, uint64_t entry, uint16_t machine)
+// clang describes a bool as a register, masked and converted. Its lowest byte is the value.
+static bool is_widened_bool(Dwarf_Die *die, const Dwarf_Op *ops, size_t count)
+{
+    bool widens =
+        count > 2 && ops[0].atom >= DW_OP_breg0 && ops[0].atom <= DW_OP_breg31 && !ops[0].number;
+    for (size_t i = 1; widens && i + 1 < count; i++) {
+        bool mask =
+            ops[i + 1].atom == DW_OP_and &&
+            (ops[i].atom == DW_OP_lit1 || (ops[i].atom == DW_OP_constu && ops[i].number & 1));
+        widens = mask || ops[i].atom == DW_OP_convert;
+        i += mask;
+    }
+    return widens && type_of(die).kind == TYPE_BOOL;
+}
+
+static struct described describe(Dwarf_Die die, uint64_t entry, uint64_t body, uint16_t machine)
 {
     struct described described = {die, .at_entry.why_not = removed};
     Dwarf_Attribute location;
@@ -128,9 +146,12 @@ static struct described describe(Dwarf_Die die, uint64_t entry, uint16_t machine
          (at = dwarf_getlocations(&location, at, &base, &start, &end, &ops, &count)) > 0;) {
         described.located |= count > 0;
         described.listed = end != (Dwarf_Addr)-1;
-        if (count && (start == entry || !described.listed)) {
-            described.at_entry = registers_of(ops, count, machine);
-            described.computed = ops[count - 1].atom == DW_OP_stack_value;
+        if (count && (start == entry || start == body || !described.listed)) {
+            Dwarf_Op plain = {.atom = (uint8_t)(ops[0].atom - DW_OP_breg0 + DW_OP_reg0)};
+            bool widened = is_widened_bool(&die, ops, count);
+            described.at_entry =
+                widened ? registers_of(&plain, 1, machine) : registers_of(ops, count, machine);
+            described.computed = !widened && ops[count - 1].atom == DW_OP_stack_value;
             break;
         }
     }
@@ -194,7 +215,7 @@ static bool promotes(Dwarf_Die *function, const struct parameter *parameter)
 }
 
 static void place_parameters(struct signature *signature, Dwarf_Die *die,
-                             const struct described *described)
+                             const struct described *described, const struct reads *reads)
 {
     struct compiler compiler = compiler_of(die);
     struct convention convention = {signature->machine, .rust = compiler.rust};
@@ -212,8 +233,10 @@ static void place_parameters(struct signature *signature, Dwarf_Die *die,
             contradicts(&described[i], &parameter->place) && (described[i].listed || compiler.llvm);
         changed |= moved || (unused && local);
         optimised |= described[i].listed;
-        if (unused)
-            parameter->place = (struct place){.why_not = removed};
+        if (unused) {
+            parameter->place = reads_narrow(reads, parameter->place, parameter->type.size);
+            parameter->place.why_not = removed;
+        }
         if (promotes(die, parameter))
             parameter->place = (struct place){.why_not = "the function has no prototype"};
     }
@@ -234,16 +257,47 @@ static void place_parameters(struct signature *signature, Dwarf_Die *die,
             .why_not = "the compiler may have removed the result of this local function or clone"};
 }
 
-struct signature signature_read(Dwarf_Die *die, uint64_t address, const char *symbol,
-                                uint16_t machine)
+// clang begins to describe parameters only there.
+static uint64_t after_entry_sled(const struct binary *binary, uint64_t address)
 {
+    enum { X86_SLED = 11, AARCH64_SLED = 32 };
+    for (size_t i = 0; i < binary->sleds.count; i++) {
+        const struct binary_sled *sled = &binary->sleds.items[i];
+        if (sled->function == address &&
+            (sled->kind == SLED_ENTRY || sled->kind == SLED_ENTRY_WITH_ARGUMENT))
+            return sled->address + (binary_machine(binary) == EM_AARCH64 ? AARCH64_SLED : X86_SLED);
+    }
+    return address;
+}
+
+static struct reads reads_at(const struct binary *binary, uint64_t address)
+{
+    GElf_Shdr header;
+    for (Elf_Scn *section = NULL;
+         binary_machine(binary) == EM_X86_64 &&
+         (section = section_of_type(&binary->file, section, SHT_PROGBITS, &header));) {
+        if (header.sh_flags & SHF_EXECINSTR && address - header.sh_addr < header.sh_size) {
+            struct cursor code = section_bytes(section);
+            return cursor_take(&code, address - header.sh_addr) ? reads_find(code)
+                                                                : (struct reads){0};
+        }
+    }
+    return (struct reads){0};
+}
+
+struct signature signature_read(struct binary *binary, uint64_t address, const char *symbol)
+{
+    uint16_t machine = binary_machine(binary);
     struct signature signature = {machine, .clone = is_clone(symbol), .result.name = "return"};
-    if (!die)
+    Dwarf_Die function, *die = &function;
+    if (!subprogram_at(binary, address, die))
         return signature;
+    uint64_t body = after_entry_sled(binary, address);
+    struct reads reads = reads_at(binary, body);
     die_list dies = ordered_parameters(die);
     SCOPED(free_pointer) struct described *described = xcalloc(dies.count + 1, sizeof *described);
     for (size_t i = 0; i < dies.count; i++) {
-        described[i] = describe(dies.items[i], address, machine);
+        described[i] = describe(dies.items[i], address, body, machine);
         vector_push(&signature.parameters, (struct parameter){dwarf_diename(&dies.items[i]),
                                                               .type = type_of(&dies.items[i])});
     }
@@ -252,7 +306,7 @@ struct signature signature_read(Dwarf_Die *die, uint64_t address, const char *sy
     // -g1 and assembly give a function's name and lines, but no types.
     signature.typed =
         dies.count || signature.result.type.kind != TYPE_VOID || die_flag(die, DW_AT_prototyped);
-    place_parameters(&signature, die, described);
+    place_parameters(&signature, die, described, &reads);
     return signature;
 }
 

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "capture/convention.h"
+#include "symbols/symbols.h"
 
 struct parameter {
     const char *name; // NULL if it has none
@@ -22,7 +23,6 @@ struct signature {
     struct parameter result;
 };
 
-// `die` is the function's, or NULL. `symbol` may be NULL too.
-struct signature signature_read(Dwarf_Die *die, uint64_t address, const char *symbol,
-                                uint16_t machine);
+// Of the function at that link-time address. With no debug information it has no parameters.
+struct signature signature_read(struct binary *binary, uint64_t address, const char *symbol);
 void signature_free(struct signature *signature);

@@ -1,18 +1,11 @@
 // fluoro annotate: a function's source, with the time of each line.
 #include <stdlib.h>
-#include <string.h>
-#include <sys/stat.h>
 
-#include "analysis/profile/annotation.h"
-#include "analysis/walk/saturate.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/input.h"
 #include "cli/text/profile_text.h"
-#include "cli/text/sources.h"
-#include "symbols/names.h"
-
-enum { CONTEXT_LINES = 3, LONGEST_QUIET_STRETCH = 20, INLINED_NAME_WIDTH = 48 };
+#include "cli/text/source_listing.h"
 
 struct settings {
     struct input_settings input;
@@ -21,166 +14,74 @@ struct settings {
     int format;
 };
 
-struct listing {
-    const struct profile *profile;
-    const struct annotation *annotation;
-    struct sources sources;
-    struct marks marks;
-    struct table table;
-    uint64_t whole; // the self time of the function at hand
-};
-
-static void add_quiet_row(struct listing *listing, const char *number, const char *text)
+static void add_row(struct table *table, const struct source_listing *listing,
+                    const struct listing_row *row, struct marks *marks)
 {
-    for (size_t i = 0; i + 2 < listing->table.columns.count; i++)
-        table_text(&listing->table, "");
-    table_text(&listing->table, number);
-    table_style(&listing->table, STYLE_DIM);
-    table_text(&listing->table, text);
-}
-
-// Adds the lines from `first` up to but not including `end`, which have no samples.
-static void add_quiet_lines(struct listing *listing, const struct source *source, size_t first,
-                            size_t end)
-{
-    end = MIN(end, source->lines.count + 1);
-    for (size_t number = first; number < end; number++) {
-        if (end - first > LONGEST_QUIET_STRETCH && number == first + CONTEXT_LINES) {
-            add_quiet_row(listing, "...", "");
-            number = end - CONTEXT_LINES;
-        }
-        add_quiet_row(listing, format_digits(number).text, source_line(source, number));
-    }
-}
-
-static void add_line(struct listing *listing, const struct annotated_line *line, bool in_place)
-{
-    struct table *table = &listing->table;
-    if (line->all_samples) {
-        table_text(table, format_share((double)line->all_self, (double)listing->whole).text);
-        table_self_time(table, line->all_self, line->all_samples < FEW_SAMPLES, &listing->marks);
+    const struct annotated_line *line = row->line;
+    if (line && line->all_samples) {
+        table_text(table, format_share((double)line->all_self, (double)listing->self).text);
+        table_self_time(table, line->all_self, line->all_samples < FEW_SAMPLES, marks);
     } else {
         table_text(table, "");
         table_text(table, "");
     }
-    table_text(table, line->all_callees ? format_duration(line->all_callees).text : "");
-    table_text(table, in_place ? format_digits(line->line).text : "");
-    const char *text =
-        line->file ? source_line(sources_get(&listing->sources, line->file), line->line) : "";
-    if (in_place) {
-        table_text(table, text);
+    table_text(table, line && line->all_callees ? format_duration(line->all_callees).text : "");
+    table_text(table, row->number ? format_digits(row->number).text : line ? "" : "...");
+    if (!line)
+        table_style(table, STYLE_DIM);
+    if (!line || !row->inlined) {
+        table_text(table, row->text);
         return;
     }
-    SCOPED(free_pointer)
-    char *name = name_bare(listing->profile->trace->functions[line->function].name);
-    SCOPED(free_pointer) char *brief = name_shorten(name, INLINED_NAME_WIDTH);
-    SCOPED(free_pointer)
-    char *place = line->file && line->line ? xasprintf("%s:%u", path_base(line->file), line->line)
-                                           : xstrdup("no line");
-    table_format(table, "%*s> %s (%s)%s%s", 2 * (int)line->depth + 2, "", brief, place,
-                 *text ? "  " : "", text + strspn(text, " "));
+    table_format(table, "%*s> %s%s%s", 2 * (int)line->depth + 2, "", row->inlined,
+                 *row->text ? "  " : "", row->text);
     table_style(table, STYLE_DIM);
 }
 
-// Where the function's text ends: at a closing brace that is indented as its first line is.
-static size_t find_end(const struct source *source, size_t first, size_t last_sampled)
+static void print_listing(const struct profile *profile, const struct source_listing *listing,
+                          struct marks *marks)
 {
-    size_t indent = strspn(source_line(source, first), " ");
-    for (size_t number = last_sampled; number <= source->lines.count; number++) {
-        const char *text = source_line(source, number);
-        size_t spaces = strspn(text, " ");
-        if ((spaces <= indent && text[spaces] == '}') || (number == first && strchr(text, '}')))
-            return number + 1;
-    }
-    return last_sampled + 1 + CONTEXT_LINES;
-}
-
-static void print_heading(const struct listing *listing, const struct trace_function *function,
-                          uint64_t samples)
-{
+    static const char *const titles[] = {"Share", "Self", "Callees", "Line"};
+    const struct trace_function *function = &profile->trace->functions[listing->function];
     SCOPED(free_pointer) char *name = text_escape(function->name);
     SCOPED(free_pointer) char *file = text_escape(function->file ? function->file : "no source");
     printf("\n%s%s%s%s, %s\n%s self, %s of the running time, from %s sample%s\n",
            terminal_style(stdout, STYLE_BOLD), name, terminal_style(stdout, STYLE_PLAIN),
            function_is_inlined(function) ? " [inlined]" : "", file,
-           format_duration(listing->whole).text,
-           format_share((double)listing->whole, (double)profile_weight(listing->profile)).text,
-           format_count(samples).text, plural(samples));
-}
-
-// Prints the function whose lines begin at `first`, and returns where the next one's do.
-static size_t print_function(struct listing *listing, size_t first)
-{
-    const struct annotated_line *lines = listing->annotation->lines.items;
-    const struct trace_function *function =
-        &listing->profile->trace->functions[lines[first].function];
-    size_t end = first;
-    uint64_t samples = listing->whole = 0;
-    for (; end < listing->annotation->lines.count &&
-           (lines[end].depth || lines[end].function == lines[first].function);
-         end++) {
-        accumulate(&listing->whole, lines[end].self);
-        accumulate(&samples, lines[end].samples);
-    }
-    static const char *const titles[] = {"Share", "Self", "Callees", "Line"};
+           format_duration(listing->self).text,
+           format_share((double)listing->self, (double)profile_weight(profile)).text,
+           format_count(listing->samples).text, plural(listing->samples));
+    SCOPED(table_free) struct table table = {0};
     for (size_t i = 0; i < COUNT_OF(titles); i++)
-        table_column(&listing->table, titles[i], ALIGN_RIGHT);
-    table_column(&listing->table, "Source", ALIGN_LEFT);
-
-    const struct source *source =
-        function->file ? sources_get(&listing->sources, function->file) : NULL;
-    size_t next = MAX(function->line, 1U);
-    for (size_t i = first; i < end; i++) {
-        const struct annotated_line *line = &lines[i];
-        bool in_place = !line->depth && source && line->file && line->line &&
-                        strcmp(line->file, function->file) == 0;
-        if (in_place) {
-            add_quiet_lines(listing, source, next, line->line);
-            next = MAX(next, (size_t)line->line + 1);
-        }
-        add_line(listing, line, in_place);
-    }
-    if (source)
-        add_quiet_lines(listing, source, next, find_end(source, function->line, next - 1));
-    print_heading(listing, function, samples);
-    table_print(&listing->table, stdout);
-    table_free(&listing->table);
-    return end;
-}
-
-static void warn_of_sources(const struct listing *listing)
-{
-    const struct sources *sources = &listing->sources;
-    time_t recorded = (time_t)(listing->profile->trace->started_unix_ns / 1000000000);
-    if (!sources->all.count)
-        print_warning("the recording has no lines for it; build with -g");
-    for (size_t i = 0; i < sources->all.count; i++) {
-        const struct source *source = sources->all.items[i];
-        if (!source->path)
-            print_warning("cannot read %s; --source-dir names the folder that it has moved to",
-                          source->recorded);
-        else if (recorded && source->changed > recorded)
-            print_warning("%s is newer than the recording, so its lines may have moved",
-                          source->path);
-    }
+        table_column(&table, titles[i], ALIGN_RIGHT);
+    table_column(&table, "Source", ALIGN_LEFT);
+    for (size_t i = 0; i < listing->rows.count; i++)
+        add_row(&table, listing, &listing->rows.items[i], marks);
+    table_print(&table, stdout);
 }
 
 static void print_text(const struct settings *settings, const struct profile *profile,
                        const struct annotation *annotation)
 {
-    struct listing listing = {
-        profile, annotation,
-        .sources = {.folders = settings->folders.items, .folder_count = settings->folders.count}};
+    SCOPED(sources_free)
+    struct sources sources = {.folders = settings->folders.items,
+                              .folder_count = settings->folders.count};
+    struct marks marks = {0};
     print_headline(stdout, profile);
     putchar('\n');
-    for (size_t at = 0; at < annotation->lines.count;)
-        at = print_function(&listing, at);
-    print_marks_key(stdout, &listing.marks);
-    if (annotation->lines.count)
-        warn_of_sources(&listing);
-    else
+    for (size_t at = 0; at < annotation->lines.count;) {
+        SCOPED(source_listing_free) struct source_listing listing = {0};
+        at = source_listing_make(&listing, profile->trace, annotation, at, &sources);
+        print_listing(profile, &listing, &marks);
+    }
+    print_marks_key(stdout, &marks);
+    if (!annotation->lines.count)
         puts("\nNo sample was taken in it. Record for longer, or with a higher --sample-rate.");
-    sources_free(&listing.sources);
+    else if (!sources.all.count)
+        print_warning("the recording has no lines for it; build with -g");
+    SCOPED(notices_free) struct notices doubts = source_listing_doubts(profile->trace, &sources);
+    for (size_t i = 0; i < doubts.count; i++)
+        print_warning("%s", doubts.items[i]);
 }
 
 static void write_line(struct sheet *sheet, const struct trace *trace, size_t id,
@@ -215,13 +116,7 @@ static bool check_usage(const struct settings *settings, int count, struct error
     if (!count)
         return error_set(err, ERR_USAGE,
                          "annotate which function? Name one, as in `fluoro annotate main`");
-    for (size_t i = 0; i < settings->folders.count; i++) {
-        struct stat status;
-        if (stat(settings->folders.items[i], &status) != 0 || !S_ISDIR(status.st_mode))
-            return error_set(err, ERR_USAGE, "--source-dir %s is not a folder",
-                             settings->folders.items[i]);
-    }
-    return true;
+    return sources_check_folders(settings->folders.items, settings->folders.count, err);
 }
 
 static int run(void *context, int count, char **operands, struct error *err)

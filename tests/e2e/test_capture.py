@@ -122,7 +122,6 @@ def test_a_value_that_was_moved_is_right_or_refused(project, values, expression)
         ("--capture", "step@number->x", "int has no members"),
         ("--capture", "handle@request->kye", "Request has no member kye; it has key, method"),
         ("--capture", "handle@request->tag[4]", "has 4 elements"),
-        ("--capture", "handle@*request", "more than 16 parts"),
         ("--capture", "handle@request" + "->next" * 7, "at most 6 times"),
         ("--capture", "text@return", "returns nothing"),
         ("--trigger-if", "step@number<0", "between spaces"),
@@ -135,6 +134,14 @@ def test_mistakes_are_named_before_the_program_runs(project, program, option, te
     done = project.record(option, text, program, status=125)
     assert cause in done.stderr
     assert done.stdout == ""
+
+
+def test_values_past_the_limit_are_named(project, program):
+    project.record("--capture", "handle@*request,*request->next,*request->next->next", program)
+    [missing] = project.json("report")["incomplete"]
+    assert missing["what"] == "the value *request->next->next of handle(Request*)"
+    assert "at most 32" in missing["why"]
+    assert list(captured(project, "handle")[0]) == ["*request", "*request->next"]
 
 
 def test_without_debug_information(project):

@@ -12,7 +12,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         SCOPED(capture_free) struct capture_rule capture = {0};
         bool parsed = (condition ? capture_parse_condition : capture_parse)(&capture, text, &err);
         REQUIRE(parsed ? capture.expressions.count > 0 : err.message[0] != 0);
-        SCOPED(signature_free) struct signature signature = signature_read(NULL, 0, "f", EM_X86_64);
+        SCOPED(signature_free)
+        struct signature signature = {EM_X86_64, .result.name = "return"};
         SCOPED(capture_plan_free) struct capture_plan plan = {0};
         for (size_t i = 0; parsed && i < capture.expressions.count; i++)
             REQUIRE(capture_plan_add(&plan, &signature, &capture.expressions.items[i], &err) ||

@@ -33,6 +33,7 @@ struct search {
     struct slowest *result;
     size_t limit;
     const char *by;
+    bool only_triggered;
     bool has_key;           // some call had that value
     char *other_names;      // the values of a call that had not
     struct tally **tallies; // by function
@@ -99,7 +100,7 @@ static void rank_call(struct search *s, const struct slow_call *call)
 {
     struct slow_calls *calls = &s->result->calls;
     if (call->end < s->filter.from || call->start >= s->filter.to ||
-        call->duration < s->filter.min_time)
+        call->duration < s->filter.min_time || (s->only_triggered && !call->triggered))
         return;
     if (s->by && is_whole(call))
         group_call(s, call);
@@ -142,7 +143,9 @@ static void match_triggers(struct search *s, struct slow_call *call)
     for (size_t i = 0; i < s->trace->trigger_count; i++) {
         const struct trace_trigger *trigger = &s->trace->triggers[i];
         if (trigger->thread != call->thread || !s->filter.functions[trigger->function] ||
-            trigger->end < call->start || saturating_sub(trigger->end, call->end) > TRIGGER_SLACK)
+            trigger->end < call->start ||
+            (trigger->start >= call->end && trigger->end > call->end) ||
+            saturating_sub(trigger->end, call->end) > TRIGGER_SLACK)
             continue;
         bool same = trigger->function == call->function &&
                     saturating_sub(call->end, trigger->end) <= TRIGGER_SLACK;
@@ -306,6 +309,7 @@ static bool find(struct slowest *result, struct trace *trace, const struct slowe
         .result = result,
         .limit = limit ? limit : SIZE_MAX,
         .by = query->by,
+        .only_triggered = query->triggered,
         .tallies = tallies,
         .triggers_seen = seen,
         .shortest_trigger = UINT64_MAX,

@@ -96,6 +96,7 @@ struct slowest_query {
     size_t limit;   // how many calls to keep; 0 is all
     const char *by; // groups all whole calls by the captured value of this name; or NULL
     double tail;    // keeps this percentage of the calls instead, and groups them by cause; or 0
+    bool triggered; // chooses only among the calls that tripped a trigger
 };
 
 // Free the result even if this fails.

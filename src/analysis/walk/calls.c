@@ -82,13 +82,15 @@ static void announce(struct walk *walk, const struct call *call)
 static void open_call(struct call_cursor *cursor, struct call *call)
 {
     (void)cursor;
-    call->callees = 0;
+    call->callees = call->blocked = call->runnable = 0;
 }
 
 static void close_call(struct call_cursor *cursor, struct call *call)
 {
     struct walk *walk = (struct walk *)cursor;
     uint32_t depth = call->depth;
+    call[-1].blocked += call->blocked;
+    call[-1].runnable += call->runnable;
     if (!cursor_selects(cursor, call))
         return;
     bool in_range = !call->cut || call->end > call->start;
@@ -129,6 +131,12 @@ static void add_instant(struct call_cursor *cursor, const struct trace_event *ev
     release_instants(walk);
 }
 
+static void add_wait(struct call_cursor *cursor, struct call *call, const struct trace_wait *wait)
+{
+    (void)cursor;
+    *(wait->runnable ? &call->runnable : &call->blocked) += wait->end - wait->start;
+}
+
 CURSOR_FAST_PATH(fast_path, open_call, close_call)
 
 static bool walk_thread(struct walk *walk, uint32_t thread, uint64_t hidden, struct error *err)
@@ -166,8 +174,8 @@ static bool walk_last_calls(struct walk *walk, struct filter *filter, size_t fir
 bool calls_walk(struct trace *trace, const struct selection *selection,
                 const struct call_visitor *visitor, struct error *err)
 {
-    static const struct cursor_hooks hooks = {open_call, close_call, .instant = add_instant,
-                                              .fast_path = fast_path};
+    static const struct cursor_hooks hooks = {open_call, close_call, add_wait, add_instant,
+                                              fast_path};
     if (!trace_has_events(trace))
         return error_set(err, ERR_DATA,
                          "%s was recorded in %s mode, which keeps no single calls; record with "

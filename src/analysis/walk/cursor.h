@@ -33,7 +33,8 @@ struct call {
     uint64_t duration; // of the whole call so far: with earlier stretches, and without stalls
     uint64_t stalled;  // the part of this stretch spent waiting for the recorder
     uint64_t callees;  // for calls_walk: time in selected direct callees, without stalls
-    uint64_t earlier;  // the part of `duration` before this stretch; 0 if none, or unknown
+    uint64_t blocked, runnable; // for calls_walk: time off the processor, with that of callees
+    uint64_t earlier;           // the part of `duration` before this stretch; 0 if none, or unknown
     uint64_t argument;
     struct values values; // read them with call_values
     struct call_position position;

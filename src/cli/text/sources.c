@@ -57,6 +57,16 @@ static bool try_folders(const struct sources *sources, struct source *source)
     return false;
 }
 
+bool sources_check_folders(const char *const *folders, size_t count, struct error *err)
+{
+    for (size_t i = 0; i < count; i++) {
+        struct stat status;
+        if (stat(folders[i], &status) != 0 || !S_ISDIR(status.st_mode))
+            return error_set(err, ERR_USAGE, "--source-dir %s is not a folder", folders[i]);
+    }
+    return true;
+}
+
 const struct source *sources_get(struct sources *sources, const char *recorded)
 {
     for (size_t i = 0; i < sources->all.count; i++)

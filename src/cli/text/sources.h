@@ -3,6 +3,7 @@
 
 #include <time.h>
 
+#include "base/error.h"
 #include "base/memory.h"
 
 struct source {
@@ -21,6 +22,8 @@ struct sources {
     VECTOR(struct source *) all;
 };
 
+// Fails if one of them is not a folder.
+bool sources_check_folders(const char *const *folders, size_t count, struct error *err);
 // `recorded` must outlive `sources`. A file that is not found has no lines.
 const struct source *sources_get(struct sources *sources, const char *recorded);
 // Lines count from 1. Empty for a line that the file does not have.

@@ -9,13 +9,6 @@
 
 enum { MOST_REFUSALS = 20 };
 
-static struct signature signature_of(struct binary *binary, uint64_t address, const char *symbol)
-{
-    Dwarf_Die die;
-    bool described = subprogram_at(binary, address, &die);
-    return signature_read(described ? &die : NULL, address, symbol, binary_machine(binary));
-}
-
 static void refuse(struct watches *watches, const char *values, const char *function,
                    const char *why)
 {
@@ -44,7 +37,7 @@ uint16_t watches_add(struct watches *watches, struct binary *binary, uint32_t id
     }
     const struct function *function = function_of(binary, id);
     SCOPED(signature_free)
-    struct signature signature = signature_of(binary, function->address, function->symbol);
+    struct signature signature = signature_read(binary, function->address, function->symbol);
     struct capture_plan *plan = xcalloc(1, sizeof *plan);
     for (size_t i = 0; i < captures->count; i++) {
         for (size_t k = 0; k < captures->items[i]->expressions.count; k++) {
@@ -88,7 +81,7 @@ static bool suits(void *context, const struct trace_function *function)
     if (!function_matches(check->pattern, function, check->binary->object.path))
         return false;
     SCOPED(signature_free)
-    struct signature signature = signature_of(check->binary, function->address, function->symbol);
+    struct signature signature = signature_read(check->binary, function->address, function->symbol);
     SCOPED(capture_plan_free) struct capture_plan plan = {0};
     struct error cause;
     if (capture_plan_add(&plan, &signature, check->expression, &cause) || plan.entry.list.count ||
