@@ -71,8 +71,10 @@ void runtime_start(char **arguments, char **environment)
     threads_start(probe_thread_ends);
     sys(SYS_madvise, &page, sizeof page, MADV_WIPEONFORK);
     pthread_atfork(NULL, NULL, wipe_after_fork);
-    // Once there are threads this takes tens of milliseconds; sessions_reclaim() will need it.
+    // Once there are threads these take tens of milliseconds. sessions_reclaim() will need the
+    // first, and patching the second.
     sys(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED);
+    sys(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED_SYNC_CORE);
     page.pid = (uint32_t)sys(SYS_getpid);
     gate_advance();
     counters_start();
