@@ -46,6 +46,18 @@ static bool was_attached(const struct account *account, const struct life *life)
     return life->pid == account->attached && !life->began;
 }
 
+// Returns false if nothing is known to be wrong with the library itself.
+static bool judge_library(const struct life *life, struct catalog_file *file,
+                          struct shortfalls *list)
+{
+    SCOPED(free_pointer)
+    char *why =
+        file != life->program && file != life->runtime ? obstacle_in_library(file->binary) : NULL;
+    if (why)
+        add_shortfall(list, (struct shortfall){file->path, why, true, life->pid, 1});
+    return why;
+}
+
 static void judge_files(const struct life *life, struct shortfalls *list)
 {
     SCOPED(pointer_map_free) struct pointer_map placed = {0};
@@ -56,13 +68,13 @@ static void judge_files(const struct life *life, struct shortfalls *list)
         // A process that makes no call while we are attached never becomes a tracee.
         bool traced =
             life->tracee ? pointer_get(&placed, (uintptr_t)file) != NULL : file->announced;
-        if (!traced && is_due(life, &life->files.items[i]))
-            add_shortfall(
-                list, (struct shortfall){
-                          file->path,
-                          "it has sleds and was mapped, but never announced them to the runtime, "
-                          "which a library does as it starts if `fluoro cc` linked it",
-                          true, life->pid, 1});
+        if (!traced && is_due(life, &life->files.items[i]) && !judge_library(life, file, list))
+            add_shortfall(list, (struct shortfall){
+                                    file->path,
+                                    "it has sleds and was mapped as code, but the runtime never "
+                                    "heard of them. If it did finish loading, link it again "
+                                    "through `fluoro cc`",
+                                    true, life->pid, 1});
     }
 }
 
@@ -82,16 +94,25 @@ static char *why_untraced(const struct account *account, const struct life *life
     if (account->attached)
         return xstrdup("it is a new program, and an attached recorder follows a process only until "
                        "that runs another; attach to it with -p");
-    return xstrdup(
-        "it never reached the recorder. For that it has to start, with " ARENA_VARIABLE
-        " in its environment, which `env -i` and sudo remove, and as the recorder's user");
+    return xstrdup("it never reached the recorder, and showed no cause. It needs " ARENA_VARIABLE
+                   " in its environment, which `env -i` and sudo remove");
+}
+
+// A runtime joins the arena with its first object, so it may have had no reason to.
+static bool had_nothing_to_announce(const struct life *life, struct shortfalls *list)
+{
+    size_t explained = 0;
+    for (size_t i = 0; life->runtime && i < life->files.count; i++)
+        explained += judge_library(life, life->files.items[i].file, list);
+    return explained == life->files.count;
 }
 
 static void judge(const struct account *account, const struct life *life, struct shortfalls *list)
 {
     if (life->tracee || (was_attached(account, life) && life->runtime)) {
         judge_files(life, list);
-    } else if (life->hidden || (life->files.count && is_due(life, life->files.items))) {
+    } else if (life->hidden || (life->files.count && is_due(life, life->files.items) &&
+                                !had_nothing_to_announce(life, list))) {
         SCOPED(free_pointer) char *why = why_untraced(account, life);
         add_shortfall(list, (struct shortfall){(char *)life->name, why, false, life->pid, 1});
     }

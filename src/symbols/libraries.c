@@ -66,6 +66,13 @@ static bool registers_sleds(const struct elf_file *file)
     return false;
 }
 
+bool library_keeps_sleds_to_itself(const char *path)
+{
+    SCOPED(elf_file_close) struct elf_file file = {0};
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    return fd >= 0 && elf_file_open(&file, fd, path, &(struct error){0}) && !registers_sleds(&file);
+}
+
 // Returns 1 + the library's number, or 0 if `path` is no library for the program's machine.
 static size_t load(struct search *search, const char *path, size_t loader)
 {

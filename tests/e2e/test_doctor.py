@@ -5,6 +5,7 @@ import re
 import shutil
 
 import pytest
+from confinement import NOBODY, as_root
 from harness import FLUORO
 from sleds import SHAPES
 
@@ -48,7 +49,13 @@ def test_a_healthy_machine_and_program(project):
         ),
         ("$F cc gcc $S -o program", "names", "limit", "-g"),
         ("$F cc gcc -s $S -o program", "names", "limit", "strip"),
-        ("$F cc gcc $S -o program; chmod u+s program", "program", "problem", "set-uid"),
+        ("$F cc gcc -c -fPIC $S; gcc -shared shapes.o -o program", "runtime", "problem", "link it"),
+        (
+            "$F cc gcc -g $S -o d; objcopy -g --add-gnu-debuglink=d d program; rm d",
+            "names",
+            "limit",
+            "debug file that was not found",
+        ),
         ("$F cc gcc $S -o program; chmod a-x program", "program", "problem", "chmod"),
         ("$F cc gcc -c $S -o program", "program", "problem", "linked program"),
         ("$F cc gcc $S -o program; truncate -s 5000 program", "program", "problem", "fix"),
@@ -62,6 +69,37 @@ def test_findings_about_a_program(project, steps, subject, verdict, words):
     found = doctor(project, "./program", status=int(verdict == "problem"))
     assert found[subject][0] == verdict
     assert words in found[subject][1]
+
+
+@as_root
+def test_a_set_uid_program_is_a_problem_only_for_others(project):
+    program = project.build(SHAPES)
+    program.chmod(0o4755)
+    assert doctor(project, program)["program"][0] == "ok"
+    os.chown(program, NOBODY, -1)
+    program.chmod(0o4755)
+    assert "set-uid" in doctor(project, program, status=1)["program"][1]
+
+
+def test_a_runtime_of_another_release(project):
+    program = project.build(SHAPES)
+    content = program.read_bytes()
+    program.write_bytes(re.sub(rb"FLUOROC\0.\0\0\0", b"FLUOROC\0\1\0\0\0", content))
+    assert "an earlier release" in doctor(project, program, status=1)["runtime"][1]
+
+
+def test_a_compiler_whose_programs_have_no_sleds(project):
+    script = '#!/bin/sh\nexec clang-22 "$@" -fno-xray-instrument\n'
+    project.write("quiet-cc", script).chmod(0o755)
+    found = doctor(project, env={"CC": "./quiet-cc"})
+    assert (found["gcc"][0], found["./quiet-cc"][0]) == ("ok", "limit")
+
+
+def test_a_sandbox_that_forbids_a_needed_call(project, confined):
+    source = "#include <sys/syscall.h>\nSYS_mremap"
+    number = project.run("gcc", "-E", "-P", "-", input=source).stdout.split()[-1]
+    command = [confined, "refuse", number, "exec", FLUORO, "doctor"]
+    assert "fix: Allow mremap" in project.run(*command, env=NO_COMPILERS, status=1).stdout
 
 
 def test_a_broken_compiler(project):

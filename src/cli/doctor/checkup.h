@@ -18,6 +18,10 @@ __attribute__((format(printf, 5, 6))) void checkup_report(struct checkup *checku
                                                           enum finding finding, const char *subject,
                                                           const char *fix, const char *format, ...);
 
+// Reports an answer of record/control/obstacles.h as a problem, and frees it. Returns whether there
+// was one.
+bool checkup_obstacle(struct checkup *checkup, const char *subject, char *obstacle);
+
 void check_compilers(struct checkup *checkup);
 void check_host(struct checkup *checkup);
 // Fails only if `name` cannot be found.

@@ -1,10 +1,12 @@
-// Tries each compiler by doing the main job with it: build a small program, record it, and look for
-// its function in the report.
+// Tries each compiler by doing the main job with it: build a small program with optimisation,
+// record it, and see that every call is there.
 #include <ftw.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "analysis/profile/profile.h"
 #include "base/memory.h"
 #include "base/paths.h"
 #include "cc/system.h"
@@ -13,13 +15,23 @@
 // Distributions name releases gcc-12 and clang-19. Of these only the newest is tried.
 enum { NEWEST_RELEASE = 40 };
 
+#define CALLS 3
+#define TEXT_OF(number) #number
+#define C_SOURCE(calls)                                                             \
+    "volatile int turns;\n"                                                         \
+    "__attribute__((noinline)) void checkup_probe(void) { while (++turns % 4); }\n" \
+    "int main(void) { for (int i = 0; i < " TEXT_OF(calls) "; i++) checkup_probe(); }\n"
+#define RUST_SOURCE(calls)                                               \
+    "#[inline(never)] fn checkup_probe() { std::hint::black_box(0); }\n" \
+    "fn main() { for _ in 0.." TEXT_OF(calls) " { checkup_probe() } }\n"
+
 static const struct language {
     const char *compiler, *suffix, *source;
     bool numbered;
 } languages[] = {
-    {"gcc", "c", "void checkup_probe(void) {}\nint main(void) { checkup_probe(); }\n", true},
-    {"clang", "c", "void checkup_probe(void) {}\nint main(void) { checkup_probe(); }\n", true},
-    {"rustc", "rs", "fn checkup_probe() {}\nfn main() { checkup_probe() }\n", false},
+    {"gcc", "c", C_SOURCE(CALLS), true},
+    {"clang", "c", C_SOURCE(CALLS), true},
+    {"rustc", "rs", RUST_SOURCE(CALLS), false},
 };
 
 // The compiler's name on PATH, or NULL.
@@ -38,20 +50,38 @@ static char *find_compiler(const struct language *language)
 }
 
 // Runs one of our own commands. On failure, `err` holds the first line that it printed.
-static bool succeeds(char *const *argv, const char *expected, struct error *err)
+static bool succeeds(char *const *argv, struct error *err)
 {
     SCOPED(free_pointer) char *output = NULL;
     int status = run_command(argv, &output, ERRORS_WITH_OUTPUT);
     if (status < 0)
         return error_errno(err, "cannot run fluoro %s", argv[1]);
-    if (status == 0 && strstr(output, expected))
-        return true;
     if (status == 0)
-        return error_set(err, ERR_DATA, "the recording of a test program lacks its calls");
+        return true;
     const char *line = after_prefix(output, "fluoro: ");
     line = line ? line : output;
     return error_set(err, ERR_IO, "fluoro %s failed: %.*s", argv[1], (int)strcspn(line, "\n"),
                      line);
+}
+
+static bool has_all_calls(const char *path, struct error *err)
+{
+    SCOPED(trace_close) struct trace *trace = trace_open(path, err);
+    SCOPED(profile_free)
+    struct profile *profile =
+        trace ? profile_build(trace, &(struct profile_options){.measured = true}, err) : NULL;
+    if (!profile)
+        return false;
+    uint64_t calls = 0;
+    for (size_t i = 0; i < profile->function_count; i++)
+        if (strstr(trace->functions[profile->functions[i].function].name, "checkup_probe"))
+            calls += profile->functions[i].calls;
+    for (size_t i = 0; calls != CALLS && i < trace->warning_count; i++)
+        if (trace->omissions[i].what)
+            return error_set(err, ERR_DATA, "a test program's recording is %s", trace->warnings[i]);
+    return calls == CALLS ||
+           error_set(err, ERR_DATA, "a test program made %d calls, and %" PRIu64 " were recorded",
+                     CALLS, calls);
 }
 
 // Returns the fix for what went wrong, or NULL.
@@ -69,12 +99,12 @@ static const char *try_compiler(const struct language *language, char *compiler,
         return "set TMPDIR to a folder with free space";
     }
     char *self = "/proc/self/exe";
-    if (!succeeds((char *[]){self, "cc", compiler, source, "-o", program, NULL}, "", err))
+    if (!succeeds((char *[]){self, "cc", compiler, "-O", "-g", source, "-o", program, NULL}, err))
         return "install a current release with its linker and C library (Debian: libc6-dev)";
-    if (!succeeds((char *[]){self, "record", "--quiet", "-o", data, program, NULL}, "", err) ||
-        !succeeds((char *[]){self, "report", "--format", "json", data, NULL}, "checkup_probe", err))
+    char *record[] = {self, "record", "--quiet", "--sample-rate", "off", "-o", data, program, NULL};
+    if (!succeeds(record, err))
         return "fix any problem below, and set TMPDIR to a folder whose programs may run";
-    return NULL;
+    return has_all_calls(data, err) ? NULL : "fix any problem below, or use another compiler";
 }
 
 static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place)
@@ -94,12 +124,19 @@ void check_compilers(struct checkup *checkup)
         return;
     }
     unsigned found = 0, working = 0;
-    for (size_t i = 0; i < COUNT_OF(languages); i++) {
-        SCOPED(free_pointer) char *compiler = find_compiler(&languages[i]);
+    // After those on PATH comes the C compiler that builds would use.
+    const char *chosen = getenv("CC");
+    bool has_chosen = chosen && *chosen && !strchr(chosen, ' ');
+    for (size_t i = 0; i < COUNT_OF(languages) + has_chosen; i++) {
+        const struct language *language = &languages[i < COUNT_OF(languages) ? i : 0];
+        SCOPED(free_pointer)
+        char *compiler = i < COUNT_OF(languages) ? find_compiler(language) : xstrdup(chosen);
+        has_chosen =
+            has_chosen && !(i < COUNT_OF(languages) && compiler && strcmp(compiler, chosen) == 0);
         if (!compiler)
             continue;
         struct error err = {0};
-        const char *fix = try_compiler(&languages[i], compiler, folder, &err);
+        const char *fix = try_compiler(language, compiler, folder, &err);
         checkup_report(checkup, fix ? FINDING_LIMIT : FINDING_OK, compiler, fix, "%s",
                        fix ? err.message : "a test program builds and records");
         found++;

@@ -13,6 +13,7 @@
 #include "cc/system.h"
 #include "cli/doctor/checkup.h"
 #include "format/counter.h"
+#include "record/control/sandbox.h"
 #include "record/kernel/rings.h"
 
 enum { TRIAL_SIZE = 1 << 20 };
@@ -126,9 +127,11 @@ static void check_switches(struct checkup *checkup)
 {
     struct error err = {0};
     SCOPED(rings_close)
-    struct rings *rings = rings_open(getpid(), &(struct rings_options){.switches = true}, &err);
+    struct rings *rings =
+        rings_open(getpid(), &(struct rings_options){.switches = true, .sample_rate = 1}, &err);
     if (rings) {
-        checkup_report(checkup, FINDING_OK, "switches", NULL, "context switches can be recorded");
+        checkup_report(checkup, FINDING_OK, "switches", NULL,
+                       "context switches and samples can be recorded");
         return;
     }
     char *fix = strstr(err.message, "); ");
@@ -136,6 +139,18 @@ static void check_switches(struct checkup *checkup)
         fix[1] = '\0';
     checkup_report(checkup, FINDING_LIMIT, "switches", fix ? fix + 3 : "allow perf_event_open",
                    "%s", err.message);
+}
+
+// Whatever we start inherits our seccomp filters.
+static void check_sandbox(struct checkup *checkup)
+{
+    struct error err = {0};
+    if (!sandbox_allows_recording(getpid(), &err))
+        checkup_report(checkup, FINDING_PROBLEM, "sandbox", strrchr(err.message, '.') + 2,
+                       "a seccomp filter forbids system calls that a recorded program makes");
+    else
+        checkup_report(checkup, FINDING_OK, "sandbox", NULL,
+                       "the runtime's system calls are allowed");
 }
 
 static void check_output(struct checkup *checkup)
@@ -153,6 +168,7 @@ void check_host(struct checkup *checkup)
     check_clock(checkup);
     check_shared_memory(checkup);
     check_patching(checkup);
+    check_sandbox(checkup);
     check_attaching(checkup);
     check_switches(checkup);
     check_output(checkup);

@@ -99,7 +99,7 @@ static void check_runtime(struct checkup *checkup, const struct linkage *linkage
     if (has_runtime && linkage->has_loader && !linkage->needs_runtime && !linkage->exports_runtime)
         checkup_report(checkup, FINDING_LIMIT, "runtime",
                        "list __fluoro_* and __xray_* as global in its version script",
-                       "linked in but hidden, so its shared libraries are not recorded");
+                       "linked in but hidden, so its libraries cannot use fluoro.h or XRay's API");
     else if (has_runtime)
         checkup_report(checkup, FINDING_OK, "runtime", NULL, "linked in");
     else if (linkage->is_library)
@@ -129,6 +129,14 @@ static void check_names(struct checkup *checkup, struct binary *binary)
                        "do not strip it, or keep its debug file where its debug link or build id "
                        "leads",
                        "none, so functions are shown by address");
+    else if (count && !located && binary_section(binary, ".debug_line", NULL))
+        checkup_report(checkup, FINDING_LIMIT, "names",
+                       "compile the objects that have sleds with -g, and keep any .dwo files",
+                       "it has debug information, but none that locates its functions");
+    else if (count && !located && binary_section(binary, ".gnu_debuglink", NULL))
+        checkup_report(checkup, FINDING_LIMIT, "names",
+                       "put that file beside it, or name its folder in FLUORO_DEBUG_DIRS",
+                       "its source lines are in a debug file that was not found");
     else if (count && !located)
         checkup_report(checkup, FINDING_LIMIT, "names", "compile with -g",
                        "functions have names, but no source lines");
@@ -139,10 +147,9 @@ static void check_names(struct checkup *checkup, struct binary *binary)
 static void check_mode(struct checkup *checkup, const char *path, const struct stat *status,
                        const struct linkage *linkage)
 {
-    if (status->st_mode & (S_ISUID | S_ISGID))
-        checkup_report(checkup, FINDING_PROBLEM, "program", "record a copy that lacks that bit",
-                       "%s is set-uid or set-gid, and such a program ignores the recorder", path);
-    else if (!linkage->is_library && access(path, X_OK) != 0)
+    if (checkup_obstacle(checkup, "program", obstacle_in_file(status)))
+        return;
+    if (!linkage->is_library && access(path, X_OK) != 0)
         checkup_report(checkup, FINDING_PROBLEM, "program", "allow it with chmod +x",
                        "%s may not be run", path);
     else if (!linkage->is_host_machine)
@@ -181,7 +188,11 @@ bool check_program(struct checkup *checkup, const char *name, struct error *err)
     bool has_runtime = linkage.needs_runtime || binary_section(binary, CONTROL_SECTION, NULL);
     check_mode(checkup, path, &status, &linkage);
     check_sleds(checkup, binary, has_runtime);
-    check_runtime(checkup, &linkage, has_runtime);
+    bool is_instrumented_library = linkage.is_library && binary_function_count(binary);
+    if (!checkup_obstacle(checkup, "runtime",
+                          is_instrumented_library ? obstacle_in_library(binary)
+                                                  : obstacle_in_runtime(binary)))
+        check_runtime(checkup, &linkage, has_runtime);
     check_names(checkup, binary);
     return true;
 }

@@ -1,3 +1,4 @@
+#include <assert.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
@@ -39,6 +40,18 @@ void checkup_report(struct checkup *checkup, enum finding finding, const char *s
     }
     putchar('\n');
     fflush(stdout);
+}
+
+bool checkup_obstacle(struct checkup *checkup, const char *subject, char *obstacle)
+{
+    if (!obstacle)
+        return false;
+    const char *fix = strstr(obstacle, "; ");
+    assert(fix);
+    checkup_report(checkup, FINDING_PROBLEM, subject, fix + 2, "%.*s", (int)(fix - obstacle),
+                   obstacle);
+    free(obstacle);
+    return true;
 }
 
 static int run(void *settings, int count, char **operands, struct error *err)

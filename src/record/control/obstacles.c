@@ -9,6 +9,7 @@
 #include "collect/proc.h"
 #include "format/arena.h"
 #include "format/control.h"
+#include "symbols/libraries.h"
 
 char *obstacle_in_file(const struct stat *file)
 {
@@ -48,6 +49,36 @@ char *obstacle_in_sleds(const struct binary *binary)
                : NULL;
 }
 
+char *obstacle_in_library(const struct binary *binary)
+{
+    return library_keeps_sleds_to_itself(binary_object(binary)->path)
+               ? xstrdup("it has sleds, but not the constructor that tells the runtime of them; "
+                         "link it through `fluoro cc` too")
+               : NULL;
+}
+
+static bool differs_in(pid_t pid, const char *name)
+{
+    struct stat its = proc_stat(pid, name), ours = proc_stat(getpid(), name);
+    return its.st_ino != ours.st_ino || its.st_dev != ours.st_dev;
+}
+
+// The two ways to the arena are our /proc, and the socket of format/handover.h.
+static char *obstacle_in_confinement(pid_t pid)
+{
+    if (!differs_in(pid, "ns/user") && !differs_in(pid, "root/proc"))
+        return NULL;
+    const char *barrier = differs_in(pid, "ns/net")     ? "a network namespace of its own"
+                          : proc_status(pid, "Seccomp") ? "a seccomp filter"
+                                                        : NULL;
+    return barrier
+               ? xasprintf("it cannot open the recorder's files in /proc, and has %s, which keeps "
+                           "it from the recorder's socket; run the recorder inside its "
+                           "container, or attach to it with -p",
+                           barrier)
+               : NULL;
+}
+
 static char *obstacle_in_user(uid_t user)
 {
     return user == geteuid()
@@ -79,9 +110,10 @@ char *obstacle_in_process(pid_t pid, uint64_t nonce, bool *looked)
     bytes_append(&variables, "", 1);
     SCOPED(free_pointer) char *ours = xasprintf(ARENA_VARIABLE "=%" PRIu64 ":", nonce);
     if (!readable || find_variable(&variables, ours))
-        return obstacle_in_user(user);
+        return obstacle_in_user(user) ?: (readable ? obstacle_in_confinement(pid) : NULL);
     if (find_variable(&variables, ARENA_VARIABLE "="))
-        return xstrdup("it was started under another recorder, whose recording has it");
+        return xstrdup(
+            "it was started under another recorder, whose recording has it; read that one");
     return xstrdup(
         "it was started without " ARENA_VARIABLE
         " in its environment, as by `env -i`; pass the variable on, or attach to it with -p");
@@ -91,7 +123,7 @@ char *obstacle_in_joining(int error, uid_t user)
 {
     switch (error) {
     case ENOTSUP:
-        return xstrdup("it has forbidden itself to read the processor's counter (PR_SET_TSC), so "
+        return xstrdup("it has forbidden itself to read the processor's counter (PR_SET_TSC); "
                        "only --mode count can record it");
     case EMFILE:
         return xstrdup("it has no free descriptor with which to open the recorder's memory; raise "

@@ -1,6 +1,6 @@
 // Why a program with sleds cannot be traced, as far as that can be seen. The recorder's account and
-// `doctor` both ask here. Each answer is a clause with the cause and the fix, which the caller
-// frees; NULL means that nothing was found.
+// `doctor` both ask here. Each answer is the cause, a semicolon and the fix, and the caller frees
+// it. NULL means that nothing was found.
 #pragma once
 
 #include <sys/stat.h>
@@ -14,6 +14,8 @@ char *obstacle_in_file(const struct stat *file);
 char *obstacle_in_runtime(const struct binary *binary);
 // From a program or library with sleds: why not all of them can be trusted to be there.
 char *obstacle_in_sleds(const struct binary *binary);
+// From a library that has sleds.
+char *obstacle_in_library(const struct binary *binary);
 // From a running process that should have found the arena with `nonce` in its environment. Sets
 // `*looked` unless the process has gone, or is still in the middle of its exec.
 char *obstacle_in_process(pid_t pid, uint64_t nonce, bool *looked);
