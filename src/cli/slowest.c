@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "cli/input.h"
-#include "cli/slowest_output.h"
+#include "cli/text/slowest_output.h"
 #include "cli/usage/terminal.h"
 
 enum { TEXT_CALLS = 5, TEXT_GROUPS = 20 };
@@ -15,6 +15,7 @@ struct settings {
     const char *by;
     double tail; // negative until given
     int format;
+    bool triggered;
 };
 
 // The functions' rows, from a recording that has no single calls. Times are as measured, as the
@@ -44,8 +45,10 @@ static int run(void *context, int count, char **operands, struct error *err)
 {
     const struct settings *settings = context;
     bool as_json = settings->format == FORMAT_JSON;
-    struct slowest_query query = {
-        .limit = settings->limit, .by = settings->by, .tail = MAX(settings->tail, 0.0)};
+    struct slowest_query query = {.limit = settings->limit,
+                                  .by = settings->by,
+                                  .tail = MAX(settings->tail, 0.0),
+                                  .triggered = settings->triggered};
     bool grouped = query.by || query.tail;
     if (!count)
         return error_set(err, ERR_USAGE,
@@ -84,8 +87,8 @@ static int run(void *context, int count, char **operands, struct error *err)
         return STATUS_FAILED;
 
     SCOPED(labels_free) struct labels labels = labels_make(trace);
-    const struct slowest_findings findings = {trace, &query, profile ? profile : &as_measured,
-                                              slowest, labels};
+    const struct slowest_findings findings = {trace,   &query, profile ? profile : &as_measured,
+                                              slowest, labels, stdout};
     (as_json ? slowest_print_json : slowest_print_text)(&findings);
     if (profile && as_json)
         print_message("%s mode keeps no single calls; record with --mode trace or --mode flight",
@@ -103,6 +106,8 @@ static const struct option options[] = {
      .help = "group this share of the calls, the slowest, by what made them slow"},
     {"by", 0, OPTION_TEXT, AT(by), "EXPR",
      .help = "give a count and percentiles for each value that --capture or --arg kept"},
+    {"triggered", 0, OPTION_FLAG, AT(triggered),
+     .help = "only calls that tripped --trigger or --trigger-if"},
     {"format", 0, OPTION_CHOICE, AT(format), "FORMAT", "text or json",
      .choices = formats_text_json},
     {"thread", 0, OPTION_LIST, AT(selection.threads), "THREAD",

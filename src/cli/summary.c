@@ -99,9 +99,10 @@ static void print_triggers(const struct trace *trace, const char *operand)
     char *kept = fired > trace->trigger_count ? xasprintf("; %s kept, as --keep allows",
                                                           format_count(trace->trigger_count).text)
                                               : xstrdup("");
-    print_message("%s trigger%s fired%s. The slowest call took %s: fluoro slowest%s%s",
+    print_message("%s trigger%s fired%s. The slowest call took %s: fluoro slowest%s%s%s",
                   format_count(fired).text, plural(fired), kept,
-                  format_duration(slowest->end - slowest->start).text, name, operand);
+                  format_duration(slowest->end - slowest->start).text,
+                  strstr(trace->options, "--trigger-if") ? " --triggered" : "", name, operand);
 }
 
 static char *describe_losses(const struct trace *trace)

@@ -163,7 +163,10 @@ def test_without_debug_information(project):
     ],
 )
 def test_trigger_if(project, program, condition, numbers):
-    project.record("--trigger-if", f"step@{condition}", "--capture", "step@number", program)
+    done = project.record("--trigger-if", f"step@{condition}", "--capture", "step@number", program)
+    assert "fluoro slowest --triggered" in done.stderr
+    only = project.json("slowest", "--triggered", "step")["calls"]
+    assert sorted(call["values"]["number"] for call in only) == numbers
     calls = project.json("slowest", "step", "--limit", "1000")["calls"]
     assert sorted(call["values"]["number"] for call in calls if call["triggered"]) == numbers
 

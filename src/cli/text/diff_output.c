@@ -143,15 +143,28 @@ static struct number_text format_calls(const struct diff_row *row, enum diff_sid
                                   : (struct number_text){"-"};
 }
 
+static bool knows_growth(const struct diff_row *row)
+{
+    return row->before && row->after && isfinite(row->amount.growth) && !row->compared_in;
+}
+
+struct number_text diff_format_growth(const struct diff_row *row)
+{
+    struct number_text growth = {"-"};
+    if (knows_growth(row))
+        snprintf(growth.text, sizeof growth.text, "%+.1f%%", 100 * row->amount.growth);
+    return growth;
+}
+
 static void add_row(struct table *table, const struct diff *diff, const struct diff_row *row,
                     size_t width)
 {
     const struct diff_change *amount = &row->amount;
-    bool has_growth = row->before && row->after && isfinite(amount->growth) && !row->compared_in;
+    bool has_growth = knows_growth(row);
     table_text(table, diff_verdict_name(row->verdict));
     if (amount->significant)
         table_style(table, amount->change > 0 ? STYLE_RED : STYLE_GREEN);
-    table_format(table, has_growth ? "%+.1f%%" : "-", 100 * amount->growth);
+    table_text(table, diff_format_growth(row).text);
     if (diff->has_spread)
         table_format(table, has_growth && amount->before > 0 ? "%+.1f%% to %+.1f%%" : "-",
                      100 * growth_limit(diff, amount, -1), 100 * growth_limit(diff, amount, 1));
@@ -186,40 +199,41 @@ static void add_columns(struct table *table, const struct diff *diff)
     table_column(table, "Location", ALIGN_LEFT);
 }
 
-static void print_amount(const struct diff *diff, const char *what,
+static void print_amount(FILE *out, const struct diff *diff, const char *what,
                          const struct diff_change *amount)
 {
-    printf("%s %s -> %s", what, format_amount(diff, amount->before).text,
-           format_amount(diff, amount->after).text);
+    fprintf(out, "%s %s -> %s", what, format_amount(diff, amount->before).text,
+            format_amount(diff, amount->after).text);
     if (isfinite(amount->growth))
-        printf(", %+.1f%%", 100 * amount->growth);
+        fprintf(out, ", %+.1f%%", 100 * amount->growth);
     if (!isnan(growth_limit(diff, amount, 1)))
-        printf(" (%d%% interval %+.1f%% to %+.1f%%)", DIFF_CONFIDENCE_PERCENT,
-               100 * growth_limit(diff, amount, -1), 100 * growth_limit(diff, amount, 1));
-    puts(".");
+        fprintf(out, " (%d%% interval %+.1f%% to %+.1f%%)", DIFF_CONFIDENCE_PERCENT,
+                100 * growth_limit(diff, amount, -1), 100 * growth_limit(diff, amount, 1));
+    fputs(".\n", out);
 }
 
-static void print_basis(const struct diff *diff)
+static void print_basis(FILE *out, const struct diff *diff)
 {
     if (diff->per) {
         SCOPED(free_pointer) char *name = diff_row_name(diff, diff->per);
         SCOPED(free_pointer) char *escaped = text_escape(name);
         uint64_t calls = saturating_round(diff->per_amount);
-        printf("Amounts are for %s call%s of %s; --per names another measure of work.\n",
-               format_count(calls).text, plural(calls), escaped);
+        fprintf(out, "Amounts are for %s call%s of %s; --per names another measure of work.\n",
+                format_count(calls).text, plural(calls), escaped);
     } else if (diff->per_amount) {
-        printf("Amounts are for %s of recording; --per compares for equal work.\n",
-               format_duration(saturating_round(diff->per_amount)).text);
+        fprintf(out, "Amounts are for %s of recording; --per compares for equal work.\n",
+                format_duration(saturating_round(diff->per_amount)).text);
     } else if (diff->before->trace->runs > 1 || diff->after->trace->runs > 1) {
-        puts("Amounts are means for one run.");
+        fputs("Amounts are means for one run.\n", out);
     }
     if (!diff->has_spread && diff->has_times)
-        printf("With one measurement of each, the threshold for a change is %g%% and %s. `record "
-               "--runs 5` measures the noise instead.\n",
-               100 * diff->threshold, format_duration(DIFF_LEAST_NS).text);
+        fprintf(out,
+                "With one measurement of each, the threshold for a change is %g%% and %s. `record "
+                "--runs 5` measures the noise instead.\n",
+                100 * diff->threshold, format_duration(DIFF_LEAST_NS).text);
 }
 
-static void print_verdict(const struct diff *diff)
+void diff_print_verdict(FILE *out, const struct diff *diff)
 {
     static const char *const verdicts[] = {[DIFF_SAME] = "shows no clear change",
                                            [DIFF_SLOWER] = "is slower",
@@ -229,21 +243,21 @@ static void print_verdict(const struct diff *diff)
     enum style style = !diff->whole.significant ? STYLE_BOLD
                        : diff->whole.change > 0 ? STYLE_RED
                                                 : STYLE_GREEN;
-    printf("%sThe program %s%s: ", terminal_style(stdout, style), verdicts[diff->verdict],
-           terminal_style(stdout, STYLE_PLAIN));
-    print_amount(diff,
+    fprintf(out, "%sThe program %s%s: ", terminal_style(out, style), verdicts[diff->verdict],
+            terminal_style(out, STYLE_PLAIN));
+    print_amount(out, diff,
                  !diff->has_times  ? "calls"
                  : diff->has_waits ? "running time"
                                    : "time",
                  &diff->whole);
     if (diff->blocked.significant)
-        print_amount(diff, "Its threads were blocked for", &diff->blocked);
-    print_basis(diff);
+        print_amount(out, diff, "Its threads were blocked for", &diff->blocked);
+    print_basis(out, diff);
 }
 
 void diff_print_text(const struct diff *diff, const struct diff_layout *layout)
 {
-    print_verdict(diff);
+    diff_print_verdict(stdout, diff);
     fputs("\nBefore: ", stdout);
     print_headline(stdout, diff->before);
     fputs("\nAfter:  ", stdout);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/compare/diff.h"
+#include "base/units.h"
 #include "cli/text/sheet.h"
 
 struct diff_layout {
@@ -13,6 +14,11 @@ struct diff_layout {
 void diff_print_text(const struct diff *diff, const struct diff_layout *layout);
 void diff_write_sheet(const struct diff *diff, enum output_format format,
                       const struct diff_layout *layout, bool failed);
+
+// The text's opening lines: the verdict on the whole program, and what it rests on.
+void diff_print_verdict(FILE *out, const struct diff *diff);
+// "+12.5%", or "-" where a row has no growth.
+struct number_text diff_format_growth(const struct diff_row *row);
 
 // Shortened for a sentence, and not escaped. The caller frees it.
 char *diff_row_name(const struct diff *diff, const struct diff_row *row);

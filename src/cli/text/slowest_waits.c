@@ -3,15 +3,15 @@
 
 #include "analysis/calls/causes.h"
 #include "base/text.h"
-#include "cli/slowest_output.h"
 #include "cli/text/call_text.h"
+#include "cli/text/slowest_output.h"
 
 enum { WAITS_SHOWN = 3, SHOWN_FRACTION = 10, CALLEES_SHOWN = 2, LINKS_AT_EACH_END = 2 };
 
 static void print_thread(const struct slowest_findings *f, uint32_t thread)
 {
     SCOPED(free_pointer) char *label = thread_label(f->trace, thread);
-    fputs(label, stdout);
+    fputs(label, f->out);
 }
 
 // "in fsync at log.c:12"
@@ -19,9 +19,9 @@ static void print_place(const struct slowest_findings *f, const struct explained
 {
     SCOPED(free_pointer) char *site = wait->site.in ? wait_site_name(&wait->site) : NULL;
     if (site || wait->function != TRACE_NONE)
-        fputs(" in ", stdout);
+        fputs(" in ", f->out);
     if (site)
-        text_write(stdout, site);
+        text_write(f->out, site);
     else if (wait->function != TRACE_NONE)
         slowest_print_name(f, wait->function, STYLE_PLAIN);
 }
@@ -31,19 +31,19 @@ static void print_waker(const struct slowest_findings *f, const struct explained
     enum wait_kind kind = wait->site.kind;
     if (!wait->waker_tid) {
         if (wait->site.in && wait_kind_has_waker(kind))
-            fputs("; its waker is unknown", stdout);
+            fputs("; its waker is unknown", f->out);
         return;
     }
-    fputs(", until ", stdout);
+    fputs(", until ", f->out);
     if (wait->waker)
         print_thread(f, wait->waker->thread);
     else
-        printf("thread %u", wait->waker_tid);
+        fprintf(f->out, "thread %u", wait->waker_tid);
     fputs(kind == WAIT_JOIN                           ? " ended"
           : kind == WAIT_MUTEX || kind == WAIT_RWLOCK ? " released it"
           : kind == WAIT_CONDITION                    ? " signalled"
                                                       : " woke it",
-          stdout);
+          f->out);
 }
 
 // The task, and the innermost few of the calls that took most of its time.
@@ -51,38 +51,38 @@ static void print_path(const struct slowest_findings *f, const struct activity *
 {
     const struct function_time *path = activity->path.items;
     size_t count = activity->path.count;
-    fputs(" ran ", stdout);
+    fputs(" ran ", f->out);
     slowest_print_name(f, path[0].function, STYLE_YELLOW);
-    printf(" (%s)", format_duration(path[0].total).text);
+    fprintf(f->out, " (%s)", format_duration(path[0].total).text);
     if (count > 1 + CALLEES_SHOWN)
-        fputs(" > ...", stdout);
+        fputs(" > ...", f->out);
     for (size_t i = MAX(saturating_sub(count, CALLEES_SHOWN), (uint64_t)1); i < count; i++) {
-        fputs(" > ", stdout);
+        fputs(" > ", f->out);
         slowest_print_name(f, path[i].function, STYLE_PLAIN);
-        printf(" (%s)", format_duration(path[i].total).text);
+        fprintf(f->out, " (%s)", format_duration(path[i].total).text);
     }
 }
 
 static void print_activity(const struct slowest_findings *f, const struct activity *activity)
 {
     const struct explained_wait *wait = activity->wait;
-    fputs(INDENT "Meanwhile ", stdout);
+    fputs(INDENT "Meanwhile ", f->out);
     print_thread(f, activity->thread);
     if (activity->path.count)
         print_path(f, activity);
     else
-        fputs(wait ? " was" : " was in no call that the recording holds", stdout);
+        fputs(wait ? " was" : " was in no call that the recording holds", f->out);
     if (wait) {
-        fputs(activity->path.count ? ", blocked" : " blocked", stdout);
+        fputs(activity->path.count ? ", blocked" : " blocked", f->out);
         if (wait->site.in || !activity->path.count ||
             wait->function != activity->path.items[activity->path.count - 1].function)
             print_place(f, wait);
-        printf(" (%s)", format_duration(wait->duration).text);
+        fprintf(f->out, " (%s)", format_duration(wait->duration).text);
         print_waker(f, wait);
     }
     if (activity->runnable >= activity->length / SHOWN_FRACTION && activity->runnable)
-        printf("; it was preempted for %s", format_duration(activity->runnable).text);
-    puts(".");
+        fprintf(f->out, "; it was preempted for %s", format_duration(activity->runnable).text);
+    fputs(".\n", f->out);
 }
 
 static const struct activity *next_waker(const struct activity *activity)
@@ -101,8 +101,8 @@ static void print_chain(const struct slowest_findings *f, const struct activity 
             count == 2 * LINKS_AT_EACH_END + 1)
             print_activity(f, at);
         else if (index == LINKS_AT_EACH_END)
-            printf(INDENT "(%zu more waits follow, each for the next.)\n",
-                   count - 2 * LINKS_AT_EACH_END);
+            fprintf(f->out, INDENT "(%zu more waits follow, each for the next.)\n",
+                    count - 2 * LINKS_AT_EACH_END);
     }
 }
 
@@ -112,13 +112,13 @@ void slowest_print_waits(const struct slowest_findings *f, const struct slow_cal
     for (size_t i = 0; wait && i < WAITS_SHOWN; wait = wait->next, i++) {
         if (wait->duration < call->duration / SHOWN_FRACTION || (!wait->site.in && !wait->others))
             continue;
-        printf(INDENT "%s blocked", format_duration(wait->duration).text);
+        fprintf(f->out, INDENT "%s blocked", format_duration(wait->duration).text);
         print_place(f, wait);
         if (wait->count > 1)
-            printf(" (%s times; the longest took %s)", format_count(wait->count).text,
-                   format_duration(wait->end - wait->start).text);
+            fprintf(f->out, " (%s times; the longest took %s)", format_count(wait->count).text,
+                    format_duration(wait->end - wait->start).text);
         print_waker(f, wait);
-        puts(".");
+        fputs(".\n", f->out);
         print_chain(f, wait->waker);
         for (const struct activity *other = wait->others; other; other = other->next)
             print_activity(f, other);

@@ -6,8 +6,8 @@
 #include "analysis/walk/instants.h"
 #include "analysis/walk/saturate.h"
 #include "base/text.h"
-#include "cli/slowest_output.h"
 #include "cli/text/call_text.h"
+#include "cli/text/slowest_output.h"
 #include "cli/text/table.h"
 #include "format/histogram.h"
 
@@ -20,9 +20,10 @@ enum {
     OCTAVES = HISTOGRAM_BUCKETS >> HISTOGRAM_SUB_BITS,
 };
 
-static void print_styled(const char *text, enum style style)
+static void print_styled(const struct slowest_findings *f, const char *text, enum style style)
 {
-    printf("%s%s%s", terminal_style(stdout, style), text, terminal_style(stdout, STYLE_PLAIN));
+    fprintf(f->out, "%s%s%s", terminal_style(f->out, style), text,
+            terminal_style(f->out, STYLE_PLAIN));
 }
 
 static char *short_name(const struct slowest_findings *f, uint32_t function)
@@ -35,7 +36,7 @@ static char *short_name(const struct slowest_findings *f, uint32_t function)
 void slowest_print_name(const struct slowest_findings *f, uint32_t function, enum style style)
 {
     SCOPED(free_pointer) char *name = short_name(f, function);
-    print_styled(name, style);
+    print_styled(f, name, style);
 }
 
 static void print_summary(const struct slowest_findings *f, const struct slow_function *function)
@@ -43,23 +44,23 @@ static void print_summary(const struct slowest_findings *f, const struct slow_fu
     static const unsigned percents[] = {90, 99};
     const struct profile_function *row = &function->durations;
     slowest_print_name(f, row->function, STYLE_BOLD);
-    printf(": %s call%s", format_count(row->calls).text, plural(row->calls));
+    fprintf(f->out, ": %s call%s", format_count(row->calls).text, plural(row->calls));
     if (function->has_typical)
-        printf(", typically %s", format_duration(function->typical).text);
+        fprintf(f->out, ", typically %s", format_duration(function->typical).text);
     else if (f->profile->has_times && !row->has_max && row->calls)
-        printf(", %s on average", format_duration(row->sum / row->calls).text);
+        fprintf(f->out, ", %s on average", format_duration(row->sum / row->calls).text);
     uint64_t ns;
     for (size_t i = 0; i < COUNT_OF(percents); i++)
         if (row->calls >= 100 / (100 - percents[i]) &&
             profile_quantile(f->profile, row, percents[i] / 100.0, &ns))
-            printf(", %u%% within %s", percents[i], format_duration(ns).text);
+            fprintf(f->out, ", %u%% within %s", percents[i], format_duration(ns).text);
     if (row->has_max && row->calls > 1)
-        printf(", slowest %s", format_duration(row->max).text);
-    putchar('\n');
+        fprintf(f->out, ", slowest %s", format_duration(row->max).text);
+    fputc('\n', f->out);
 }
 
 // A bar for each doubling of the duration.
-static void print_distribution(const struct profile_function *row)
+static void print_distribution(const struct slowest_findings *f, const struct profile_function *row)
 {
     if (!row->bucket_count)
         return;
@@ -89,8 +90,8 @@ static void print_distribution(const struct profile_function *row)
         table_text(&table, format_share((double)counts[i], (double)all).text);
         table_text(&table, bar);
     }
-    putchar('\n');
-    table_print(&table, stdout);
+    fputc('\n', f->out);
+    table_print(&table, f->out);
 }
 
 static void print_heading(const struct slowest_findings *f, const struct slow_call *call,
@@ -98,19 +99,19 @@ static void print_heading(const struct slowest_findings *f, const struct slow_ca
 {
     SCOPED(free_pointer) char *thread = thread_label(f->trace, call->thread);
     bool open_ended = call->partial || call->exit_flags & EXIT_UNFINISHED;
-    printf("\n%zu. %s", rank, open_ended ? "At least " : "");
-    print_styled(format_duration(call->duration).text, STYLE_BOLD);
-    fputs("  ", stdout);
+    fprintf(f->out, "\n%zu. %s", rank, open_ended ? "At least " : "");
+    print_styled(f, format_duration(call->duration).text, STYLE_BOLD);
+    fputs("  ", f->out);
     slowest_print_name(f, call->function, STYLE_PLAIN);
     if (call->has_argument)
-        printf("  arg=%s", format_argument(call->argument).text);
-    values_write(stdout, call->values);
-    printf("  %s %s in %s", call->knows_start ? "at" : "until",
-           format_moment(call->knows_start ? call->start : call->end).text, thread);
+        fprintf(f->out, "  arg=%s", format_argument(call->argument).text);
+    values_write(f->out, call->values);
+    fprintf(f->out, "  %s %s in %s", call->knows_start ? "at" : "until",
+            format_moment(call->knows_start ? call->start : call->end).text, thread);
     const char *ending = ending_name(call->exit_flags, false);
     if (ending)
-        printf("  [%s]", ending);
-    puts(call->triggered ? "  [trigger]" : "");
+        fprintf(f->out, "  [%s]", ending);
+    fprintf(f->out, "%s\n", call->triggered ? "  [trigger]" : "");
 }
 
 static void print_callers(const struct slowest_findings *f, uint32_t innermost)
@@ -121,14 +122,14 @@ static void print_callers(const struct slowest_findings *f, uint32_t innermost)
         count++;
     for (uint32_t at = innermost; at != TRACE_NONE; at = callers[at].parent, index++) {
         if (index < CALLERS_AT_EACH_END || index + CALLERS_AT_EACH_END >= count) {
-            fputs(index ? " < " : INDENT "Called from ", stdout);
+            fputs(index ? " < " : INDENT "Called from ", f->out);
             slowest_print_name(f, callers[at].function, STYLE_PLAIN);
         } else if (index == CALLERS_AT_EACH_END) {
-            printf(" < (%s more)", format_count(count - 2 * CALLERS_AT_EACH_END).text);
+            fprintf(f->out, " < (%s more)", format_count(count - 2 * CALLERS_AT_EACH_END).text);
         }
     }
     if (count)
-        putchar('\n');
+        fputc('\n', f->out);
 }
 
 static uint64_t running_time(uint64_t total, struct off_processor off)
@@ -136,18 +137,20 @@ static uint64_t running_time(uint64_t total, struct off_processor off)
     return saturating_sub(saturating_sub(total, off.runnable), off.blocked);
 }
 
-static void print_limits(const struct slow_call *call)
+static void print_limits(const struct slowest_findings *f, const struct slow_call *call)
 {
     if (call->partial)
-        puts(INDENT "It began before the events that the recording has.");
+        fputs(INDENT "It began before the events that the recording has.\n", f->out);
     else if (!call->has_events)
-        puts(INDENT "Its events were overwritten. A larger --memory keeps more.");
+        fputs(INDENT "Its events were overwritten. A larger --memory keeps more.\n", f->out);
     else if (call->unseen && call->knows_start)
-        printf(INDENT "The events of its first %s are missing. A larger --memory keeps more.\n",
-               format_duration(call->unseen).text);
+        fprintf(f->out,
+                INDENT "The events of its first %s are missing. A larger --memory keeps more.\n",
+                format_duration(call->unseen).text);
     else if (call->unseen)
-        printf(INDENT "Its first %s, before its fiber was last resumed, are not broken down.\n",
-               format_duration(call->unseen).text);
+        fprintf(f->out,
+                INDENT "Its first %s, before its fiber was last resumed, are not broken down.\n",
+                format_duration(call->unseen).text);
 }
 
 static double percent_of(uint64_t part, uint64_t whole)
@@ -168,26 +171,28 @@ static void print_verdict(const struct slowest_findings *f, const struct slow_ca
     const char *extra = call->has_typical ? "extra " : "";
     if (!excess || !call->has_events) {
         if (!excess && call->has_typical && !call->partial)
-            puts(INDENT "It was no slower than a typical call.");
+            fputs(INDENT "It was no slower than a typical call.\n", f->out);
         return;
     }
     if (cause->function == TRACE_NONE) {
-        printf(INDENT "The %s%s is spread over many callees", extra, format_duration(excess).text);
+        fprintf(f->out, INDENT "The %s%s is spread over many callees", extra,
+                format_duration(excess).text);
     } else {
-        printf(INDENT "%.0f%% of the %stime is in ", percent_of(cause->function_time, excess),
-               extra);
+        fprintf(f->out, INDENT "%.0f%% of the %stime is in ",
+                percent_of(cause->function_time, excess), extra);
         slowest_print_name(f, cause->function, STYLE_YELLOW);
         fputs(cause->unseen                       ? " or its callees"
               : cause->function == call->function ? " itself"
                                                   : "",
-              stdout);
+              f->out);
     }
     if (cause->state == STATE_BLOCKED && call->waits && call->waits->site.in)
-        puts(", blocked.");
+        fputs(", blocked.\n", f->out);
     else if (cause->state == STATE_UNKNOWN)
-        puts(".");
+        fputs(".\n", f->out);
     else
-        printf(", %s%s.\n", cause->function == TRACE_NONE ? "mostly " : "", states[cause->state]);
+        fprintf(f->out, ", %s%s.\n", cause->function == TRACE_NONE ? "mostly " : "",
+                states[cause->state]);
 }
 
 static void add_callee(struct table *table, const struct slowest_findings *f,
@@ -246,18 +251,17 @@ static void print_callees(const struct slowest_findings *f, const struct slow_ca
                          format_count(level + hidden).text);
         }
     }
-    table_print(&table, stdout);
+    table_print(&table, f->out);
 }
 
-static void print_call(const struct slowest_findings *f, const struct slow_call *call, size_t rank)
+void slowest_print_call(const struct slowest_findings *f, const struct slow_call *call)
 {
-    print_heading(f, call, rank);
     print_callers(f, call->caller);
     if (call->has_off)
-        printf(INDENT "Running %s, runnable %s, blocked %s\n",
-               format_duration(running_time(call->duration, call->off)).text,
-               format_duration(call->off.runnable).text, format_duration(call->off.blocked).text);
-    print_limits(call);
+        fprintf(f->out, INDENT "Running %s, runnable %s, blocked %s\n",
+                format_duration(running_time(call->duration, call->off)).text,
+                format_duration(call->off.runnable).text, format_duration(call->off.blocked).text);
+    print_limits(f, call);
     print_verdict(f, call);
     slowest_print_waits(f, call);
     print_callees(f, call);
@@ -285,11 +289,11 @@ static void print_groups(const struct slowest_findings *f, size_t count)
     const struct slowest *slowest = &f->slowest;
     SCOPED(table_free) struct table table = {.indent = INDENT};
     SCOPED(free_pointer) char *key = text_escape(f->query->by ?: "Cause");
-    putchar('\n');
+    fputc('\n', f->out);
     if (f->query->tail) {
-        printf("The slowest %g%%: %s call%s of %s or more.\n", f->query->tail,
-               format_count(slowest->calls.count).text, plural(slowest->calls.count),
-               format_duration(slowest->calls.items[slowest->calls.count - 1].duration).text);
+        fprintf(f->out, "The slowest %g%%: %s call%s of %s or more.\n", f->query->tail,
+                format_count(slowest->calls.count).text, plural(slowest->calls.count),
+                format_duration(slowest->calls.items[slowest->calls.count - 1].duration).text);
         table_column(&table, "Share", ALIGN_RIGHT);
     }
     for (size_t i = 0; i < COUNT_OF(titles); i++)
@@ -297,10 +301,10 @@ static void print_groups(const struct slowest_findings *f, size_t count)
     table_column(&table, key, ALIGN_LEFT);
     for (size_t i = 0; i < count; i++)
         add_group(&table, f, &slowest->groups.list.items[i]);
-    table_print(&table, stdout);
+    table_print(&table, f->out);
     if (count < slowest->groups.list.count)
-        printf(INDENT "... and %s more; -n 0 shows all\n",
-               format_count(slowest->groups.list.count - count).text);
+        fprintf(f->out, INDENT "... and %s more; -n 0 shows all\n",
+                format_count(slowest->groups.list.count - count).text);
 }
 
 // Returns whether any of them was mostly blocked.
@@ -310,10 +314,12 @@ static bool print_calls(const struct slowest_findings *f, size_t group_count)
     size_t count = f->query->tail ? MIN(group_count, (size_t)TAIL_EXAMPLES) : slowest->calls.count;
     bool blocked = false;
     if (f->query->tail)
-        printf("\nThe slowest call of %s:\n", count == 1 ? "that cause" : "each main cause");
+        fprintf(f->out, "\nThe slowest call of %s:\n",
+                count == 1 ? "that cause" : "each main cause");
     for (size_t i = 0; i < count; i++) {
         size_t rank = f->query->tail ? slowest->groups.list.items[i].slowest : i;
-        print_call(f, &slowest->calls.items[rank], rank + 1);
+        print_heading(f, &slowest->calls.items[rank], rank + 1);
+        slowest_print_call(f, &slowest->calls.items[rank]);
         blocked |= slowest->calls.items[rank].cause.state == STATE_BLOCKED;
     }
     return blocked;
@@ -323,21 +329,24 @@ static void print_closing(const struct slowest_findings *f, bool blocked)
 {
     const struct slowest *slowest = &f->slowest;
     const struct slow_call *worst = slowest->calls.items;
-    putchar('\n');
+    fputc('\n', f->out);
     if (slowest->found > slowest->calls.count && !f->query->tail)
-        printf("These are the slowest %s of %s calls; -n shows more.\n",
-               format_count(slowest->calls.count).text, format_count(slowest->found).text);
+        fprintf(f->out, "These are the slowest %s of %s calls; -n shows more.\n",
+                format_count(slowest->calls.count).text, format_count(slowest->found).text);
     if (slowest->nested)
-        printf("%s nested call%s counted as part of the outermost.\n",
-               format_count(slowest->nested).text, slowest->nested == 1 ? " is" : "s are");
+        fprintf(f->out, "%s nested call%s counted as part of the outermost.\n",
+                format_count(slowest->nested).text, slowest->nested == 1 ? " is" : "s are");
     if (!f->trace->has_waits)
-        puts("The recording has no context switches, so running and blocked time are unknown.");
+        fputs("The recording has no context switches, so running and blocked time are unknown.\n",
+              f->out);
     if (blocked && !f->trace->has_blocking)
-        puts("Record with --waits to see what a call waited for, and which thread ended the wait.");
+        fputs(
+            "Record with --waits to see what a call waited for, and which thread ended the wait.\n",
+            f->out);
     if (worst->has_events)
-        printf("To see the slowest in full: fluoro replay --thread %u --from %s --to %s\n",
-               f->trace->threads[worst->thread].tid, format_moment(worst->start).text,
-               format_moment(worst->end + 1).text);
+        fprintf(f->out, "To see the slowest in full: fluoro replay --thread %u --from %s --to %s\n",
+                f->trace->threads[worst->thread].tid, format_moment(worst->start).text,
+                format_moment(worst->end + 1).text);
 }
 
 void slowest_print_text(const struct slowest_findings *f)
@@ -347,10 +356,10 @@ void slowest_print_text(const struct slowest_findings *f)
     bool single_calls = trace_has_events(trace);
     for (size_t i = 0; i < slowest->functions.count; i++) {
         if (i && !single_calls)
-            putchar('\n');
+            fputc('\n', f->out);
         print_summary(f, &slowest->functions.items[i]);
         if (!single_calls)
-            print_distribution(&slowest->functions.items[i].durations);
+            print_distribution(f, &slowest->functions.items[i].durations);
     }
     size_t group_count = MIN(slowest->groups.list.count, f->query->limit ?: SIZE_MAX);
     if (group_count)
@@ -362,9 +371,10 @@ void slowest_print_text(const struct slowest_findings *f)
     if (slowest->calls.count)
         print_closing(f, print_calls(f, group_count));
     else if (single_calls || !slowest->functions.count)
-        printf("No call of %s was selected.\n", pattern);
+        fprintf(f->out, "No call of %s was selected.\n", pattern);
     if (!single_calls)
-        printf(
+        fprintf(
+            f->out,
             "\nThis recording's mode, %s, keeps no single calls. To see which were slow and why, "
             "record with\n--mode trace, or with --mode flight --trigger '%s>DURATION'.\n",
             mode_name(trace->mode), pattern);

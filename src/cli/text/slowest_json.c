@@ -4,8 +4,8 @@
 #include "analysis/profile/notices.h"
 #include "analysis/walk/instants.h"
 #include "analysis/walk/saturate.h"
-#include "cli/slowest_output.h"
 #include "cli/text/call_text.h"
+#include "cli/text/slowest_output.h"
 #include "format/histogram.h"
 
 static const struct {
@@ -154,7 +154,7 @@ static void write_groups(struct json *json, const struct call_groups *groups)
 
 void slowest_print_json(const struct slowest_findings *f)
 {
-    struct json json = {.out = stdout};
+    struct json json = {.out = f->out};
     size_t shown = MIN(f->slowest.calls.count, f->query->limit ?: SIZE_MAX);
     json_begin_object(&json, NULL);
     json_begin_array(&json, "calls");

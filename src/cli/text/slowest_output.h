@@ -15,10 +15,13 @@ struct slowest_findings {
     const struct profile *profile;
     struct slowest slowest;
     struct labels labels;
+    FILE *out;
 };
 
 void slowest_print_text(const struct slowest_findings *findings);
 void slowest_print_json(const struct slowest_findings *findings);
+// The lines beneath one call's heading: its callers, its cause, its waits and its callees.
+void slowest_print_call(const struct slowest_findings *findings, const struct slow_call *call);
 
 // What those two share with slowest_waits.c.
 void slowest_print_name(const struct slowest_findings *findings, uint32_t function,
