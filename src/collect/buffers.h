@@ -58,6 +58,13 @@ void buffers_sort(struct buffer_list *buffers);
 bool buffer_load(struct buffer_list *buffers, size_t at, struct buffer *buffer);
 void buffers_free(struct buffer_list *buffers);
 
+// If the recorder found the thread's innermost call over, the time by which it was; otherwise 0.
+static inline uint64_t buffer_jump_over(const struct buffer *buffer)
+{
+    uint64_t time = buffer->header->jump_time;
+    return time & JUMP_OVER ? time & ~JUMP_OVER : 0;
+}
+
 // In a sorted list: the buffer that follows in the same thread, or NULL.
 static inline const struct buffer *buffer_successor(const struct buffer_list *buffers, size_t at)
 {

@@ -270,6 +270,9 @@ static void write_thread(struct collector *collector, struct tracee_thread *thre
 
 static void end_thread(struct collector *collector, struct tracee_thread *thread, uint64_t now)
 {
+    // A thread that runs on is copied some time after `now`.
+    if (thread->stream)
+        now = MAX(now, trace_stream_time(thread->stream));
     write_thread(collector, thread, now);
     if (collector->config.mode <= ARENA_COUNT)
         trie_finish(collector, thread);
@@ -297,6 +300,8 @@ static struct tracee_thread *meet_thread(struct collector *collector, struct tra
     take_name(thread, buffer);
     thread->facts.start = MIN(thread->facts.start, buffer->started);
     thread->ended = buffer->header->ended ? buffer->header->ended : thread->ended;
+    if (!buffer->header->closed)
+        thread->jump_over = buffer_jump_over(buffer);
     thread->seen = true;
     collector->buffers_read++;
     return thread;
@@ -355,6 +360,12 @@ void collector_read_last(struct collector *collector, struct tracee *tracee,
     now = tracee->facts.exited ? MIN(now, (uint64_t)tracee->facts.exited) : now;
     tracee->filtered_calls = 0;
     struct buffer buffer;
+    // A trie's open calls lie in any of its buffers, and only the last says if they are over.
+    for (size_t i = 0; i < buffers->all.count; i++) {
+        const struct buffer *last = &buffers->all.items[i];
+        if (last->row == tracee->row && last->header && buffer_jump_over(last))
+            tracee_thread(collector, tracee, last)->jump_over = buffer_jump_over(last);
+    }
     for (size_t i = 0; i < buffers->all.count; i++) {
         if (buffers->all.items[i].row != tracee->row || !buffer_load(buffers, i, &buffer))
             continue;

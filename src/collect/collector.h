@@ -88,6 +88,8 @@ struct tracee_thread {
     uint64_t unknown_frames; // open beneath those that the stream knows of
     bool broken;             // events are missing before the next
     VECTOR(struct held_entry) held;
+    uint32_t ended_early; // calls that were found over, and ended, before their exits were written
+    uint64_t jump_over;   // when the open nodes with NODE_JUMPED_OUT were found over, or 0
 
     struct index node_at; // by offset in the arena / 16
     VECTOR(struct trace_node) nodes;

@@ -156,6 +156,8 @@ static void read_stack(const struct reading *reading, const uint64_t *payload, s
     uint64_t known = trace_stream_depth(thread->stream);
     for (size_t i = 0; i < thread->held.count; i++)
         known += !thread->held.items[i].written;
+    if (thread->ended_early && !thread->broken)
+        return; // it still lists the calls whose exits come next
     bool exact = !thread->broken && !thread->unknown_frames;
     if (exact && known == depth + 1) {
         read_exit(reading, EXIT_UNWOUND);
@@ -170,6 +172,7 @@ static void read_stack(const struct reading *reading, const uint64_t *payload, s
         thread->unknown_frames = depth - listed;
     }
     thread->broken = false;
+    thread->ended_early = 0;
 }
 
 static void read_payload(const struct reading *reading, enum trace_event_kind kind,
@@ -196,6 +199,10 @@ static void read_record(const struct reading *reading, uint64_t word, const uint
     case RECORD_STACK:
         read_stack(reading, payload, words);
         break;
+    case RECORD_JUMP:
+        if (!thread->ended_early)
+            add(reading, (struct trace_event){.kind = EVENT_JUMP});
+        break;
     case RECORD_GAP:
         thread->broken = true;
         break;
@@ -211,7 +218,8 @@ static void read_record(const struct reading *reading, uint64_t word, const uint
         }
         break;
     case RECORD_VALUES:
-        read_values(reading, payload, words);
+        if (!thread->ended_early)
+            read_values(reading, payload, words);
         break;
     case RECORD_STALL:
         // A short stall is not worth keeping a short call for.
@@ -243,6 +251,12 @@ static void read_word(const struct reading *reading, uint64_t word)
         break;
     case WORD_TAIL:
         read_exit(reading, EXIT_TAIL);
+        break;
+    case WORD_BOUNDED:
+        if (reading->thread->ended_early)
+            reading->thread->ended_early--;
+        else
+            read_exit(reading, EXIT_BOUNDED);
         break;
     case WORD_UNWOUND:
         read_exit(reading, EXIT_UNWOUND);
@@ -278,6 +292,18 @@ static const uint64_t *end_at(struct word_walk walk, uint64_t until)
         end = walk.next;
     }
     return walk.end;
+}
+
+// The recorder has found a call over whose thread has had no event since, and may never have one.
+static void end_jump(struct reading *reading, const struct buffer *buffer, uint64_t until)
+{
+    struct tracee_thread *thread = reading->thread;
+    reading->time = buffer_jump_over(buffer);
+    if (!reading->time || reading->time > until || thread->ended_early)
+        return;
+    for (; thread->ended_early < (buffer->header->jump_place & JUMP_CALLS_MASK);
+         thread->ended_early++)
+        read_exit(reading, EXIT_BOUNDED);
 }
 
 uint64_t events_written(const struct tracee_thread *thread, const struct buffer *buffer)
@@ -328,6 +354,8 @@ bool events_read(struct collector *collector, struct tracee *tracee, struct trac
                 trace_stream_add_words(thread->stream, walk.next, (size_t)(walk.end - walk.next),
                                        walk.time_high, tracee->functions, tracee->id_limit);
     }
+    if (walk.end == end)
+        end_jump(&reading, buffer, until);
     *position = (struct event_position){buffer->sequence, (uint32_t)(walk.end - first),
                                         walk.time_high, walk.end == end && !buffer->partial};
     tracee->written_events += events_written(thread, buffer);

@@ -26,14 +26,15 @@ static void add_open_call(const struct reading *reading, const struct trie_node 
     // A call that lost its exit probe has no known end, and its thread has yet to notice.
     uint64_t cut = map_get(&reading->tracee->untimed_at, node->id);
     cut = cut >= node->start ? cut : 0;
-    uint64_t end = cut ? MIN(cut, reading->now) : reading->now;
+    uint64_t over = node->flags & NODE_JUMPED_OUT ? reading->thread->jump_over : 0;
+    uint64_t end = MIN(over ?: cut ?: reading->now, reading->now);
     uint64_t elapsed = end - MIN(node->start, end);
     if (reading->goes_on && elapsed < config->min_ticks) {
         row->calls -= row->calls != 0; // it may yet be too short to count
         return;
     }
     row->total += elapsed;
-    row->unfinished = !cut && (reading->goes_on || node->calls);
+    row->unfinished = !cut && (reading->goes_on || (node->calls && !over));
     if (node->calls && !reading->goes_on && !cut) {
         row->max = MAX(row->max, elapsed);
         add_bucket(reading->thread, row->function,
@@ -55,6 +56,8 @@ static bool read_node(const struct reading *reading, struct trie_node node, uint
                              .total = node.total,
                              .max = node.max};
     add_bucket(thread, row.function, (uint64_t)node.pending - 1, 1);
+    if (node.flags & NODE_BOUNDED || (node.flags & NODE_JUMPED_OUT && thread->jump_over))
+        trace_writer_bounded(reading->collector->writer, row.function);
     if (node.start)
         add_open_call(reading, &node, &row);
     index_put(&thread->node_at, offset / 16, thread->nodes.count);

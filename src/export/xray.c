@@ -15,6 +15,8 @@ struct xray {
     uint32_t tid, pid;
     uint32_t thread;
     uint64_t resumed;
+    uint64_t jump_end; // of the last call that was ended at its jump
+    uint64_t latest;   // the time of the thread's last record
     struct call earliest;
     uint32_t earliest_thread; // TRACE_NONE if there is none, and once the walk has passed it
     uint64_t shift;           // keeps the first time from being 0
@@ -43,12 +45,13 @@ static bool begin_thread(void *context, uint32_t thread)
     struct xray *x = context;
     const struct trace *trace = x->job->trace;
     x->thread = thread;
+    x->latest = x->jump_end = 0;
     x->tid = trace->threads[thread].tid;
     x->pid = trace->processes[trace->threads[thread].process].pid;
     return true;
 }
 
-static void put_record(const struct xray *x, enum xray_kind kind, uint32_t function, uint64_t time)
+static void put_record(struct xray *x, enum xray_kind kind, uint32_t function, uint64_t time)
 {
     const struct xray_basic_function record = {.kind = kind,
                                                .function = x->ids[function],
@@ -56,6 +59,7 @@ static void put_record(const struct xray *x, enum xray_kind kind, uint32_t funct
                                                .tid = x->tid,
                                                .pid = x->pid};
     fwrite_unlocked(&record, sizeof record, 1, x->job->out);
+    x->latest = time;
 }
 
 static void put_entry(struct xray *x, const struct call *call)
@@ -92,10 +96,17 @@ static bool enter(void *context, const struct call *call)
     return true;
 }
 
+// XRay ends a call at its jump, and so those that had jumped to it.
 static bool leave(void *context, const struct call *call)
 {
-    put_record(context, call->exit_flags & EXIT_TAIL ? XRAY_TAIL_EXIT : XRAY_EXIT, call->function,
-               call->end);
+    struct xray *x = context;
+    bool bounded = call->exit_flags == EXIT_BOUNDED;
+    uint64_t time = call->end;
+    if (bounded && (call->has_jumped || call->end == x->jump_end)) {
+        time = MAX(MAX(call->has_jumped ? call->jumped : 0, call->start), x->latest);
+        x->jump_end = call->end;
+    }
+    put_record(x, call->exit_flags & EXIT_TAIL ? XRAY_TAIL_EXIT : XRAY_EXIT, call->function, time);
     return true;
 }
 

@@ -203,8 +203,16 @@ struct arena_buffer {
     uint32_t last;           // the thread is dead and this is its last buffer
     char name[16];
     _Atomic uint32_t closed; // the thread has moved on, so `filled` is final
-    uint8_t reserved[20];
+    // While the thread's innermost call has jumped to untraced code (engine/stacks/jumps.h):
+    uint32_t jump_return; // the lower half of its return address, if that lies at its stack pointer
+    uint64_t jump_place;  // its stack pointer << JUMP_CALLS_BITS | how many calls end with it
+    // Some time during the call, or 0 if there is none. A recorder that finds the call over
+    // replaces this with JUMP_OVER | the time by which it was.
+    _Atomic uint64_t jump_time;
 };
+
+#define JUMP_OVER (UINT64_C(1) << 63)
+enum { JUMP_CALLS_BITS = 8, JUMP_CALLS_MASK = (1 << JUMP_CALLS_BITS) - 1 };
 
 // BUFFER_OBJECTS holds a run of these: ids base + 1 to base + id_count belong to object `token`.
 struct arena_object {
@@ -252,8 +260,13 @@ _Static_assert(sizeof(struct arena_buffer) + sizeof(struct arena_tiers) <= ARENA
 // its parent. A thread hands in all of its buffers together, when it is dead.
 enum trie_tag { TRIE_NODE = 1, TRIE_SAMPLE, TRIE_HISTOGRAM };
 
+enum trie_node_flags {
+    NODE_BOUNDED = 1,    // the end of some call could only be bounded
+    NODE_JUMPED_OUT = 2, // the running call is one of those that `jump_place` counts
+};
+
 struct trie_node {
-    uint16_t tag;
+    uint8_t tag, flags;
     // The bucket of its latest call plus one, if that is not yet in the histogram; otherwise 0. A
     // store whose address depends on the clock would hold up the next reading of the clock.
     uint16_t pending;

@@ -102,7 +102,7 @@ static inline uint32_t trie_next(struct trie_walk *walk)
                                    [TRIE_SAMPLE] = sizeof(struct trie_sample),
                                    [TRIE_HISTOGRAM] = sizeof(struct trie_histogram)};
     size_t left = (size_t)(walk->end - walk->next);
-    uint32_t tag = left >= sizeof(uint16_t) ? *(const volatile uint16_t *)walk->next : 0;
+    uint32_t tag = left ? *(const volatile uint8_t *)walk->next : 0;
     if (!tag || tag >= COUNT_OF(sizes) || sizes[tag] > left)
         return 0;
     walk->node = (const struct trie_node *)walk->next;

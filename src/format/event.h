@@ -12,9 +12,10 @@
 enum word_kind {
     WORD_ENTER,
     WORD_EXIT,
-    WORD_TAIL,    // an exit by a jump
+    WORD_TAIL,    // an exit by a jump, under XRay's convention
     WORD_UNWOUND, // an exit that never ran: the frame was found abandoned
     WORD_SUSPEND, // the frame's fiber was switched out
+    WORD_BOUNDED, // an exit that came at or before this time: the call had jumped to untraced code
     WORD_RECORD = 15,
 };
 
@@ -52,6 +53,7 @@ enum record_type {
     // Precedes a RECORD_STACK. It holds the RECORD_ARGUMENT and RECORD_VALUES of the listed frames,
     // each with the frame's place in that list for a time.
     RECORD_STACK_VALUES,
+    RECORD_JUMP, // no payload: the innermost call jumps to untraced code
 };
 
 enum { RECORD_TYPE_SHIFT = 24, RECORD_MAX_WORDS = (1 << RECORD_TYPE_SHIFT) - 1 };

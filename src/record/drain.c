@@ -168,14 +168,16 @@ bool recorder_drain(struct recorder *recorder)
 {
     struct collector *collector = &recorder->collector;
     struct host *host = &recorder->host;
+    returns_look(&recorder->returns);
     recorder_drain_kernel(recorder, false);
+    bool returned = returns_tell(&recorder->returns);
     bool busy = (host_take_posts(host) || recorder->backlog) && read_posts(recorder);
     atomic_fetch_add(&collector->view.header->idle_passes, !busy);
     arena_wake_waiters(&collector->view);
     // A ring's first lap would cost the program half as much again in page faults, so we take them.
     return (collector->config.mode == ARENA_FLIGHT &&
             host_commit_ahead(host, collector->live_tracees)) ||
-           busy;
+           busy || returned;
 }
 
 void recorder_write_tracee(struct recorder *recorder, struct tracee *tracee,

@@ -20,10 +20,12 @@ uint64_t recorder_capture(struct recorder *recorder, struct buffer_list *buffers
     struct collector *collector = &recorder->collector;
     recorder_census(recorder);
     recorder_drain(recorder);
+    // The copying takes a while, and a call that is open in a copy may be over long before its end.
+    uint64_t now = timebase_now(&recorder->timebase);
     buffers_capture(buffers, &collector->view, ANY_ROW, collector->config.min_ticks);
     EACH_TRACEE (tracee, collector)
         collector_refresh(collector, tracee);
-    return timebase_now(&recorder->timebase);
+    return now;
 }
 
 static void note(void *writer, const char *sentence)

@@ -31,8 +31,10 @@ void recorder_observe(struct recorder *recorder, pid_t pid, bool running)
                                          .attached = running ? pid : 0};
     if (running)
         account_survey(&recorder->account);
+    recorder->returns = (struct returns){&recorder->collector, .timebase = &recorder->timebase};
     if (!rings)
         return;
+    rings_listen(rings, returns_take, &recorder->returns);
     rings_listen(rings, lives_take, &recorder->account.lives);
     rings_listen(rings, recorder_take_thread, recorder);
     if (options.switches && recorder->request->mode >= MODE_TRACE)

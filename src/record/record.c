@@ -455,6 +455,7 @@ bool record_run(struct record_request *request, struct record_result *result, st
     sampler_free(&recorder.sampler);
     rings_close(&recorder.rings);
     waits_free(&recorder.waits);
+    returns_free(&recorder.returns);
     patcher_free(&recorder.patcher);
     collector_free(&recorder.collector);
     host_destroy(&recorder.host);

@@ -6,6 +6,7 @@
 #include "record/control/budget.h"
 #include "record/control/foreign.h"
 #include "record/control/patcher.h"
+#include "record/kernel/returns.h"
 #include "record/kernel/sampler.h"
 #include "record/late_objects.h"
 #include "record/record.h"
@@ -22,6 +23,7 @@ struct recorder {
     struct rings *rings; // NULL if the kernel refused, which `rings_refusal` then explains
     struct error rings_refusal;
     struct waits waits;
+    struct returns returns;
     struct sampler *sampler; // NULL if there are no samples
     struct account account;
     struct triggers triggers;
@@ -70,7 +72,7 @@ void recorder_serve_latecomers(struct recorder *recorder);
 // Reads what only /proc knows: threads' names, and whether a process has run another program.
 void recorder_census(struct recorder *recorder);
 
-// finish.c: copies what the live tracees hold, and returns the time at which it had.
+// finish.c: copies what the live tracees hold, and returns the time at which it began to.
 uint64_t recorder_capture(struct recorder *recorder, struct buffer_list *buffers);
 // Completes the file with those buffers.
 bool recorder_finish(struct recorder *recorder, struct buffer_list *buffers, uint64_t now,

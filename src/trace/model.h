@@ -142,12 +142,15 @@ enum trace_event_kind {
     EVENT_GAP,      // events are missing before this one. The stack is empty here.
     EVENT_VALUES, // `data` has what --capture read for the innermost call (trace/values.h): at its
                   // entry if `value` is 0, which may be repeated later, or else as it returned
+    EVENT_JUMP,   // the innermost call jumps to untraced code, and lasts until that returns
 };
 
 enum trace_exit_flags {
     EXIT_UNWOUND = 1,    // left by longjmp, an exception, cancellation or muting
     EXIT_UNFINISHED = 2, // still open when the recording ended
-    EXIT_TAIL = 4,       // left by a jump to code that is not traced
+    EXIT_TAIL = 4,       // ended at its jump to other code, as in XRay's logs
+    // Not a flag, but a value of all three: it jumped to untraced code, which had returned by now.
+    EXIT_BOUNDED = EXIT_UNWOUND | EXIT_TAIL,
 };
 
 struct trace_event {

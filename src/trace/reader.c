@@ -76,6 +76,7 @@ void trace_close(struct trace **address)
     free(trace->functions);
     free(trace->processes);
     map_free(&trace->process_runs);
+    map_free(&trace->bounded);
     free(trace->threads);
     free(trace->demotions);
     free(trace->counts);

@@ -48,6 +48,7 @@ struct trace {
     size_t label_count;
     uint32_t runs;           // that were made with --runs, or merged; 1 for most
     struct map process_runs; // by process: the run that it belongs to, from 0
+    struct map bounded;      // by function: 1 if the end of some call could only be bounded
     bool has_waits;          // context switches were recorded
     bool has_blocking;       // blocking calls were recorded
 

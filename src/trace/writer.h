@@ -67,6 +67,8 @@ void trace_writer_calibration(struct trace_writer *writer,
 void trace_writer_demotion(struct trace_writer *writer, const struct trace_demotion *demotion);
 void trace_writer_count(struct trace_writer *writer, const struct trace_count *count);
 void trace_writer_mute(struct trace_writer *writer, const struct trace_mute *mute);
+// Says that the end of some call of the function could only be bounded. Streams do this themselves.
+void trace_writer_bounded(struct trace_writer *writer, uint32_t function);
 void trace_writer_trigger(struct trace_writer *writer, const struct trace_trigger *trigger);
 // A sentence that every reader shows as a warning, about something other than missing data.
 void trace_writer_note(struct trace_writer *writer, const char *text);
@@ -95,6 +97,8 @@ void trace_stream_close(struct trace_stream *stream, uint64_t time);
 // suspended in the one file and resumed in the other, so each counts once and keeps its duration.
 struct trace_stream *trace_stream_carry_over(struct trace_stream *stream,
                                              struct trace_writer *successor, uint32_t thread);
+// That of its last event.
+uint64_t trace_stream_time(const struct trace_stream *stream);
 size_t trace_stream_depth(const struct trace_stream *stream);
 // Any event. `function` is ignored for EXIT and SUSPEND. A GAP suspends the open frames first, at
 // the time of the last event.

@@ -167,7 +167,7 @@ bool folding_leave(struct folding *f, const struct call *call)
     }
     line->length = (size_t)(f->window.items + f->window.count - line);
     line->total = line->longest = call->duration;
-    line->exit_flags = call->exit_flags & ~EXIT_TAIL;
+    line->exit_flags = call->exit_flags == EXIT_TAIL ? 0 : call->exit_flags;
     line->suspended = call->suspended;
     set_data(f, line, call_values(call).data, call_values(call).size);
     while (!f->keep_repeats && (line = fold_once(f, line)))

@@ -123,6 +123,9 @@ static void take_event(struct call_cursor *cursor, const struct trace_event *eve
     } else if (event->kind == EVENT_ARGUMENT) {
         innermost(cursor)->argument = event->value;
         innermost(cursor)->has_argument = true;
+    } else if (event->kind == EVENT_JUMP) {
+        innermost(cursor)->jumped = cursor->now;
+        innermost(cursor)->has_jumped = true;
     } else if (event->kind == EVENT_VALUES) {
         take_values(cursor, event);
     } else if (cursor->in_range && cursor->hooks->instant) {

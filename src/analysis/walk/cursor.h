@@ -36,6 +36,7 @@ struct call {
     uint64_t blocked, runnable; // for calls_walk: time off the processor, with that of callees
     uint64_t earlier;           // the part of `duration` before this stretch; 0 if none, or unknown
     uint64_t argument;
+    uint64_t jumped;      // with `has_jumped`: when it jumped to untraced code
     struct values values; // read them with call_values
     struct call_position position;
     uint32_t node; // for the hooks to use, most often for the call's place in a tree
@@ -47,6 +48,7 @@ struct call {
             bool cut : 1;       // it was open as the time range began
             bool after_gap : 1; // it was resumed where the thread's events begin, or begin again
             bool suspended : 1; // it does not end here: see EVENT_SUSPEND; or the range ended
+            bool has_jumped : 1;
             uint8_t exit_flags;
         };
         uint32_t unusual; // 0 if none of those is set

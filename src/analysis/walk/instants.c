@@ -26,5 +26,7 @@ const char *ending_name(uint8_t exit_flags, bool suspended)
         return "suspended";
     if (exit_flags & EXIT_UNFINISHED)
         return "unfinished";
+    if (exit_flags == EXIT_BOUNDED)
+        return "bounded";
     return exit_flags & EXIT_UNWOUND ? "unwound" : NULL;
 }

@@ -5,6 +5,7 @@
 
 #include "runtime/engine/frames.h"
 #include "runtime/engine/stack.h"
+#include "runtime/engine/stacks/copies.h"
 #include "runtime/engine/thread.h"
 #include "runtime/os/heap.h"
 
@@ -147,7 +148,7 @@ static struct stack *suspended_candidate(const struct search *search, bool start
     uintptr_t sp = search->probe->sp;
     struct stack *stack;
     while ((stack = first_at_or_above(session, sp))) {
-        // One that never finished is dead once its memory has another use.
+        // One that never finished is dead once its memory has another use, unless it was copied.
         bool replaced = starting && anchor(stack) == sp;
         bool overwritten = search->native &&
                            thread_on_native_stack(search->tracer->thread, anchor(stack)) &&
@@ -155,7 +156,7 @@ static struct stack *suspended_candidate(const struct search *search, bool start
         if (!replaced && !overwritten)
             break;
         change(session, treap_remove, stack);
-        fiber_free(stack);
+        copies_keep(&search->tracer->copies, stack);
     }
     return stack;
 }
@@ -201,7 +202,7 @@ static struct stack *choose(const struct search *search)
     // Above every frame, yet close: the fiber's own root is not traced.
     if (on_fiber && probe->sp + NEAR > root && probe->sp < root + NEAR)
         return tracer->stack;
-    return entry ? new_fiber(false) : NULL;
+    return entry || tracer->copies.first ? new_fiber(false) : NULL;
 }
 
 // A fiber inside one of the thread's own frames can resume so near to that frame as to pass for
@@ -244,7 +245,7 @@ COLD bool fibers_follow(struct tracer *tracer, const struct probe *probe)
     }
     if (!next || next == old)
         return next;
-    frames_suspend(tracer, probe->time);
+    frames_suspend(tracer, 0, probe->time);
     {
         HOLD_LOCK();
         frames_select(tracer, next, tracer->session);

@@ -2,6 +2,7 @@
 
 #include "runtime/api/api.h"
 #include "runtime/engine/objects.h"
+#include "runtime/engine/stacks/jumps.h"
 #include "runtime/engine/trigger.h"
 #include "runtime/engine/values.h"
 #include "runtime/os/heap.h"
@@ -37,7 +38,8 @@ void frames_select(struct tracer *tracer, struct stack *stack, const struct sess
     stack->frames[0].node = trie_root(session);
     tracer->stack = stack;
     tracer->top = stack->frames;
-    tracer->limit = stack->frames + (max_depth && max_depth < last ? max_depth : last);
+    tracer->limit = tracer->usual_limit =
+        stack->frames + (max_depth && max_depth < last ? max_depth : last);
 }
 
 static COLD bool grow(struct tracer *tracer)
@@ -54,6 +56,14 @@ static COLD bool grow(struct tracer *tracer)
     stack->capacity = capacity;
     frames_select(tracer, stack, tracer->session);
     tracer->top += depth;
+    return true;
+}
+
+bool frames_reserve(struct tracer *tracer, uint32_t depth)
+{
+    while (unlikely(depth >= tracer->stack->capacity))
+        if (!grow(tracer))
+            return false;
     return true;
 }
 
@@ -83,9 +93,13 @@ void frames_push(struct tracer *tracer, const struct probe *probe, uint16_t flag
 {
     const struct session *session = tracer->session;
     uint32_t depth = frames_depth(tracer);
-    if (unlikely(depth + 1 == tracer->stack->capacity) && !grow(tracer)) {
+    if (!frames_reserve(tracer, depth + 1)) {
         tracer_lose(tracer, 2);
         return;
+    }
+    if (unlikely(jump_is_open(tracer))) {
+        jump_withdraw(tracer);
+        flags |= FRAME_CALLBACK;
     }
     if (!depth && !(flags & (FRAME_SIGNAL | FRAME_REPLAYED)))
         remember_root(tracer->top, probe->sp);
@@ -124,6 +138,8 @@ void frames_pop(struct tracer *tracer, enum word_kind kind, uint64_t now)
     struct frame *frame = tracer->top;
     uint16_t flags = frame_flags(frame);
     bool trie = session_builds_trie(tracer->session);
+    if (unlikely(flags & FRAME_JUMPED_OUT))
+        jump_withdraw(tracer);
     bool fired = unlikely(flags & FRAME_VALUES) && values_leave(tracer, frame, kind, now);
     if (!trie && !(flags & FRAME_HIDDEN))
         writer_exit(tracer, frame, kind, now);
@@ -138,6 +154,8 @@ void frames_pop(struct tracer *tracer, enum word_kind kind, uint64_t now)
         trie_exit(tracer, frame, now);
     if (unlikely(flags & FRAME_TRIGGER))
         trigger_check(tracer, frame, now, fired);
+    if (unlikely(flags & FRAME_CALLBACK) && jump_is_open(tracer))
+        jump_publish(tracer, now);
 }
 
 void frames_end_call(struct tracer *tracer, enum word_kind kind, uint64_t now)
@@ -150,10 +168,12 @@ void frames_end_call(struct tracer *tracer, enum word_kind kind, uint64_t now)
     } while (linked && frames_depth(tracer));
 }
 
-void frames_suspend(struct tracer *tracer, uint64_t now)
+void frames_suspend(struct tracer *tracer, uint32_t depth, uint64_t now)
 {
+    if (jump_is_open(tracer))
+        jump_withdraw(tracer);
     tracer->stack->depth = frames_depth(tracer);
-    for (; frames_depth(tracer); tracer->top--) {
+    for (; frames_depth(tracer) > depth; tracer->top--) {
         struct frame *frame = tracer->top;
         uint16_t flags = frame_flags(frame);
         if (flags & FRAME_HIDDEN)

@@ -154,6 +154,7 @@ static struct object *add(struct object *found, const char *name)
         object->shared.text_end = found->shared.text_end;
         object->shared.landing = landing_near(found->shared.code, found->shared.code_end);
         object->shared.loaded = true;
+        gate_advance(); // for tracer.untraced
     }
     return object;
 }

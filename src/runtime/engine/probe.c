@@ -10,6 +10,8 @@
 #include "runtime/engine/sites/landing.h"
 #include "runtime/engine/sites/tiers.h"
 #include "runtime/engine/stack.h"
+#include "runtime/engine/stacks/copies.h"
+#include "runtime/engine/stacks/jumps.h"
 #include "runtime/engine/thread.h"
 #include "runtime/engine/writer.h"
 #include "runtime/os/clock.h"
@@ -129,8 +131,8 @@ static inline void finish(struct thread *thread)
     }
     const struct tracer *tracer = &thread->tracers[0];
     if (thread->fast_path != FAST_NONE) {
-        bool open = tracer->session && !tracer->unbound && !tracer->gap && !tracer->unsure &&
-                    !thread->name_checks;
+        bool open = tracer->session && !tracer->unbound && !copies_watched(&tracer->copies) &&
+                    !tracer->gap && !tracer->unsure && !thread->name_checks;
         uint64_t gate = atomic_load_explicit(&thread->gate, memory_order_relaxed);
         atomic_store_explicit(&thread->gates[thread->fast_path], open ? gate : GATE_CLOSED,
                               memory_order_relaxed);
@@ -318,8 +320,12 @@ void probe_process_ends(void)
         return;
     HOLD_SIGNALS();
     begin_last(thread);
-    for (size_t i = 0; i < MAX_SESSIONS; i++)
-        if (thread->tracers[i].session)
-            stack_settle_unbound(&thread->tracers[i], NULL);
+    struct probe here = {.kind = SLED_EXIT, .sp = (uintptr_t)__builtin_frame_address(0)};
+    for (size_t i = 0; i < MAX_SESSIONS; i++) {
+        if (!thread->tracers[i].session)
+            continue;
+        here.time = tracer_now(&thread->tracers[i]);
+        jumps_settle(&thread->tracers[i], &here);
+    }
     finish(thread);
 }

@@ -7,6 +7,9 @@
 #include "runtime/engine/frames.h"
 #include "runtime/engine/objects.h"
 #include "runtime/engine/sites/counters.h"
+#include "runtime/engine/stacks/copies.h"
+#include "runtime/engine/stacks/jumps.h"
+#include "runtime/engine/stacks/segments.h"
 #include "runtime/engine/thread.h"
 
 enum place { ON_STACK, ON_SIGNAL_STACK, ELSEWHERE };
@@ -25,6 +28,7 @@ bool stack_reset(struct tracer *tracer, const struct session *session)
     if (tracer->stack && tracer->stack != &tracer->native)
         fiber_free(tracer->stack);
     tracer->stack = NULL;
+    copies_reset(&tracer->copies);
     if (!frames_prepare(&tracer->native))
         return false;
     frames_select(tracer, &tracer->native, session);
@@ -59,7 +63,7 @@ static bool plainly_here(const struct tracer *tracer, const struct probe *probe)
 
 // Makes the event's stack the current one. A handler on the alternate signal stack, which may lie
 // anywhere, even inside main's frame, goes on top of the frames that it interrupted.
-static enum place find_stack(struct tracer *tracer, const struct probe *probe)
+static enum place find_machine_stack(struct tracer *tracer, const struct probe *probe)
 {
     struct stack *stack = tracer->stack;
     if (unlikely(stack->signal_depth)) {
@@ -81,6 +85,14 @@ static enum place find_stack(struct tracer *tracer, const struct probe *probe)
     return ON_STACK;
 }
 
+static enum place find_stack(struct tracer *tracer, const struct probe *probe)
+{
+    enum place place = find_machine_stack(tracer, probe);
+    if (place == ON_STACK && !tracer->session->traits->xray_conventions && !probe_is_span(probe))
+        copies_follow(tracer, probe);
+    return place;
+}
+
 // The frames up to this one are on another machine stack than the event, so it says nothing of
 // them.
 static const struct frame *floor_frame(const struct tracer *tracer, enum place place)
@@ -91,15 +103,16 @@ static const struct frame *floor_frame(const struct tracer *tracer, enum place p
     return stack->signal_depth ? stack->frames + stack->signal_depth - 1 : tracer->top;
 }
 
-static bool abandoned(const struct tracer *tracer, const struct frame *frame, uintptr_t sp)
+bool stack_can_read(const struct tracer *tracer, uintptr_t sp, uintptr_t above)
 {
-    if (frame->sp <= sp)
-        return true;
-    bool readable =
-        frame->sp - sp <= STACK_REACH || (thread_on_native_stack(tracer->thread, sp) &&
-                                          thread_on_native_stack(tracer->thread, frame->sp));
-    return readable && frame->return_address &&
-           !arch_frame_intact(frame->sp, frame->return_address);
+    return above - sp <= STACK_REACH || (thread_on_native_stack(tracer->thread, sp) &&
+                                         thread_on_native_stack(tracer->thread, above));
+}
+
+bool stack_abandoned(const struct tracer *tracer, const struct frame *frame, uintptr_t sp)
+{
+    return frame->sp <= sp || (frame->return_address && stack_can_read(tracer, sp, frame->sp) &&
+                               !arch_frame_intact(frame->sp, frame->return_address));
 }
 
 static bool arrives_by_jump(const struct tracer *tracer, const struct probe *probe)
@@ -109,26 +122,17 @@ static bool arrives_by_jump(const struct tracer *tracer, const struct probe *pro
            top->return_address == probe->return_address;
 }
 
-void stack_settle_unbound(struct tracer *tracer, const struct probe *next)
-{
-    const uintptr_t *slot = tracer->unbound;
-    if (!slot)
-        return;
-    tracer->unbound = NULL;
-    // The slot is in the object that jumped, which may have been unloaded since.
-    const struct object *object = objects_find(frame_id(tracer->top));
-    bool arrived = next && next->kind == SLED_ENTRY && arrives_by_jump(tracer, next) && object &&
-                   object->shared.loaded && arch_traced_function(*slot) == probe_id(next);
-    if (!arrived && frames_depth(tracer))
-        frames_end_call(tracer, WORD_TAIL, tracer->unbound_time);
-}
-
 void stack_enter(struct tracer *tracer, const struct probe *probe)
 {
-    if (unlikely(tracer->unbound))
-        stack_settle_unbound(tracer, probe);
+    if (unlikely(jump_is_open(tracer)))
+        jumps_settle(tracer, probe);
     if (arrives_by_jump(tracer, probe)) {
         frames_push(tracer, probe, FRAME_LINKED);
+        return;
+    }
+    if (unlikely(segments_in_use(tracer, probe))) {
+        segments_unwind(tracer, probe);
+        frames_push(tracer, probe, 0);
         return;
     }
     enum place place = find_stack(tracer, probe);
@@ -137,7 +141,7 @@ void stack_enter(struct tracer *tracer, const struct probe *probe)
         return;
     }
     const struct frame *floor = floor_frame(tracer, place);
-    while (tracer->top > floor && abandoned(tracer, tracer->top, probe->sp))
+    while (tracer->top > floor && stack_abandoned(tracer, tracer->top, probe->sp))
         frames_pop(tracer, WORD_UNWOUND, probe->time);
     bool first_of_handler = place == ON_SIGNAL_STACK && !tracer->stack->signal_depth;
     frames_push(tracer, probe, first_of_handler ? FRAME_SIGNAL : 0);
@@ -162,8 +166,8 @@ static void leave_top(struct tracer *tracer, const struct probe *probe)
     struct frame *top = tracer->top;
     if (probe->kind == SLED_EXIT) {
         frames_end_call(tracer, WORD_EXIT, probe->time);
-    } else if (probe->tail == TAIL_UNTRACED || tracer->jumps_end_calls) {
-        frames_end_call(tracer, WORD_TAIL, probe->time);
+    } else if (probe->tail != TAIL_TRACED || tracer->jumps_end_calls) {
+        jump_begin(tracer, probe);
     } else if (frame_flags(top) && top->links >= MAX_TAIL_LINKS) {
         // The chain folds: the next link takes this one's place.
         frames_pop(tracer, WORD_EXIT, probe->time);
@@ -179,34 +183,23 @@ static void leave_span(struct tracer *tracer, const struct probe *probe)
     if (place == ELSEWHERE)
         return;
     const struct frame *floor = floor_frame(tracer, place);
-    while (tracer->top > floor && abandoned(tracer, tracer->top, probe->sp))
+    while (tracer->top > floor && stack_abandoned(tracer, tracer->top, probe->sp))
         frames_pop(tracer, WORD_UNWOUND, probe->time);
     span_close(tracer, floor, probe);
 }
 
-static void note_jump_slot(struct tracer *tracer, const struct probe *probe)
-{
-    uintptr_t target = *probe->slot;
-    if (probe->tail == TAIL_UNBOUND && frame_flags(tracer->top) & FRAME_TAIL) {
-        tracer->unbound = probe->slot;
-        tracer->unbound_time = probe->time;
-    } else if (probe->tail == TAIL_UNTRACED && !objects_hold(target, 1)) {
-        // Two to a set: with one, `free` and `realloc` would evict each other in some runs.
-        uintptr_t *set = tracer->untraced[(uint32_t)target * UNTRACED_HASH >> (32 - UNTRACED_BITS)];
-        set[1] = set[0] == target ? set[1] : set[0];
-        set[0] = target;
-    }
-}
-
 void stack_leave(struct tracer *tracer, const struct probe *probe)
 {
-    if (unlikely(tracer->unbound))
-        stack_settle_unbound(tracer, probe);
+    if (unlikely(jump_is_open(tracer)))
+        jumps_settle(tracer, probe);
     if (unlikely(probe_is_span(probe))) {
         leave_span(tracer, probe);
         return;
     }
-    if (!is_leaving(tracer->top, probe)) {
+    if (unlikely(segments_in_use(tracer, probe))) {
+        if (!segments_unwind(tracer, probe))
+            return;
+    } else if (!is_leaving(tracer->top, probe) || unlikely(tracer->copies.proven)) {
         enum place place = find_stack(tracer, probe);
         if (place == ELSEWHERE || !unwind_to(tracer, floor_frame(tracer, place), probe)) {
             if (tracer->session->traits->xray_conventions && !session_builds_trie(tracer->session))
@@ -216,8 +209,6 @@ void stack_leave(struct tracer *tracer, const struct probe *probe)
         }
     }
     leave_top(tracer, probe);
-    if (probe->kind == SLED_TAIL && probe->slot)
-        note_jump_slot(tracer, probe);
 }
 
 void stack_replay(struct tracer *tracer, const struct probe *probes, size_t count)
@@ -229,6 +220,9 @@ void stack_replay(struct tracer *tracer, const struct probe *probes, size_t coun
         if (probe.withheld & tracer->session->traits->wants)
             continue;
         probe.tail = probe.tail == TAIL_UNBOUND ? TAIL_UNTRACED : probe.tail;
+        probe.slot = NULL;
+        if (frames_depth(tracer) > depth && jump_is_open(tracer))
+            jump_end(tracer, probe.time);
         if (probe_is_counted(&probe, tracer)) {
             counters_add(tracer, probe_id(&probe));
         } else if (probe.kind == SLED_ENTRY) {
@@ -244,12 +238,17 @@ void stack_replay(struct tracer *tracer, const struct probe *probes, size_t coun
             leave_top(tracer, &probe);
         }
     }
+    if (frames_depth(tracer) > depth && jump_is_open(tracer))
+        jump_end(tracer, probe.time);
     while (frames_depth(tracer) > depth)
         frames_pop(tracer, WORD_UNWOUND, probe.time);
 }
 
 void stack_inherit(struct tracer *tracer, uint64_t now)
 {
+    // The child's time up to its first event belongs to these frames too.
+    if (now && page.forked_at && tracer->session->config.clock == process.clock)
+        now = tracer->forked_at = MIN(page.forked_at, now);
     struct stack *stacks[] = {tracer->stack, &tracer->native};
     tracer->stack->depth = frames_depth(tracer);
     for (size_t i = 0; i < COUNT_OF(stacks); i++) {
@@ -268,7 +267,8 @@ void stack_inherit(struct tracer *tracer, uint64_t now)
 static bool lost_its_exit(const struct tracer *tracer, const struct frame *frame, uint64_t *end)
 {
     const struct object *object = objects_find(frame_id(frame));
-    if (!object || !object_state(object, frame_id(frame))->counter)
+    if (!object || !object_state(object, frame_id(frame))->counter ||
+        frame_flags(frame) & FRAME_JUMPED_OUT)
         return false;
     uint64_t untimed_at = object_state(object, frame_id(frame))->untimed_at;
     uint64_t start = frame_flags(frame) & FRAME_HIDDEN      ? *end
@@ -287,7 +287,6 @@ void stack_end_untimed(struct tracer *tracer, uint64_t now)
     uint64_t latest = 0;
     for (uint64_t end = now; frames_depth(tracer) && lost_its_exit(tracer, tracer->top, &end);
          end = now) {
-        tracer->unbound = NULL;
         frame_mark(tracer->top, FRAME_CUT);
         latest = MAX(latest, end);
         frames_end_call(tracer, WORD_UNWOUND, latest);
@@ -302,7 +301,8 @@ void stack_end_untimed(struct tracer *tracer, uint64_t now)
 
 void stack_end_all(struct tracer *tracer, uint64_t now)
 {
-    stack_settle_unbound(tracer, NULL);
+    if (jump_is_open(tracer))
+        jump_end(tracer, now);
     while (frames_depth(tracer))
         frames_pop(tracer, WORD_UNWOUND, now);
 }

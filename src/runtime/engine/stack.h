@@ -17,8 +17,11 @@ void stack_leave(struct tracer *tracer, const struct probe *probe);
 // Adds the calls of signal handlers that have already returned.
 void stack_replay(struct tracer *tracer, const struct probe *probes, size_t count);
 
-// Decides a tail call that went through the lazy binder, given the next event or NULL.
-void stack_settle_unbound(struct tracer *tracer, const struct probe *next);
+// Whether `above` is known to lie on the same machine stack as `sp`, and so can be read.
+bool stack_can_read(const struct tracer *tracer, uintptr_t sp, uintptr_t above);
+// Whether a call at `sp` shows that the frame is gone.
+bool stack_abandoned(const struct tracer *tracer, const struct frame *frame, uintptr_t sp);
+
 // In a forked child, opens the parent's frames again.
 void stack_inherit(struct tracer *tracer, uint64_t now);
 // Ends the frames of functions that have become counted, and so lost their exit probes: at the time

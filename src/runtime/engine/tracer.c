@@ -8,6 +8,7 @@
 #include "runtime/engine/thread.h"
 #include "runtime/engine/trie.h"
 #include "runtime/os/clock.h"
+#include "runtime/os/text.h"
 
 enum { PATIENCE = 4096 };
 
@@ -32,6 +33,8 @@ static void forget_buffers(struct tracer *tracer)
 
 bool tracer_bind(struct tracer *tracer, struct thread *thread, struct session *session)
 {
+    // An object with sleds may have been loaded where one without them was.
+    memset(tracer->untraced, 0, sizeof tracer->untraced);
     bool same = session && tracer->session_serial == session->serial;
     if (same && tracer->pid == session->pid)
         return false;
@@ -49,7 +52,7 @@ bool tracer_bind(struct tracer *tracer, struct thread *thread, struct session *s
     tracer->serial = atomic_fetch_add(&session->view.header->serial, 1) + 1;
     tracer->sequence = tracer->patience = 0;
     tracer->gap = tracer->unsure = false;
-    tracer->stall = 0;
+    tracer->stall = tracer->forked_at = 0;
     tracer->deferred = 0;
     return same;
 }
@@ -159,7 +162,10 @@ static void install(struct tracer *tracer, uint32_t index, uint64_t now)
     buffer->kind = session_builds_trie(session) ? BUFFER_TRIE : BUFFER_EVENTS;
     buffer->sequence = tracer->sequence++;
     buffer->tid = tracer->thread->tid;
-    buffer->started = now;
+    // A forked child's thread begins with its inherited frames.
+    buffer->started = tracer->forked_at ? tracer->forked_at : now;
+    tracer->forked_at = 0;
+    atomic_store_explicit(&buffer->jump_time, 0, memory_order_relaxed);
     buffer->ended = buffer->filtered_calls = 0;
     buffer->record_words = buffer->last = 0;
     atomic_store_explicit(&buffer->closed, false, memory_order_relaxed);

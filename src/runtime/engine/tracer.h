@@ -24,10 +24,12 @@ enum frame_flags {
     FRAME_INHERITED = 64, // it began in the parent process
     FRAME_ARGUMENT = 128, // its entry has an argument
     FRAME_TRIGGER = 256,
-    FRAME_REPLAYED = 512, // its machine frame is already gone
-    FRAME_CUT = 1024,     // it lost its exit probe, so its duration is unknown
-    FRAME_VALUES = 2048,  // it has values to capture: see values.h
-    FRAME_FIRED = 4096,   // a condition held at its entry
+    FRAME_REPLAYED = 512,    // its machine frame is already gone
+    FRAME_CUT = 1024,        // it lost its exit probe, so its duration is unknown
+    FRAME_VALUES = 2048,     // it has values to capture: see values.h
+    FRAME_FIRED = 4096,      // a condition held at its entry
+    FRAME_JUMPED_OUT = 8192, // see stacks/jumps.h
+    FRAME_CALLBACK = 16384,  // its parent has jumped out
     FRAME_HIDDEN = FRAME_FILTERED | FRAME_LOST,
 };
 
@@ -61,6 +63,14 @@ struct stack {
     struct stack *left, *right; // see fibers.c
 };
 
+// See stacks/copies.h.
+struct copies {
+    struct stack *first, *last;
+    uint32_t count;
+    uint32_t patience; // events to check before giving up on a proof
+    bool proven;
+};
+
 struct trie_entry {
     uint64_t key; // 0: free
     union {
@@ -70,9 +80,9 @@ struct trie_entry {
 };
 
 struct tracer {
-    // The trampolines use these, down to `untraced`.
+    // The trampolines use these, down to `usual_limit`.
     struct frame *top;
-    struct frame *limit;    // the fast path pushes nothing on this frame
+    struct frame *limit;    // the fast path pushes nothing on this frame, or on any if it is NULL
     uintptr_t reach;        // a call this near to the top frame is on the same stack
     uintptr_t fiber_return; // see arch_fiber_return()
     struct arena_buffer *buffer;
@@ -89,6 +99,7 @@ struct tracer {
     uint64_t min_ticks;                  // the session's
     bool jumps_end_calls;                // XRay's convention
     uintptr_t untraced[1 << UNTRACED_BITS][2]; // functions with no sleds that have been jumped to
+    struct frame *usual_limit;
 
     struct session *session; // valid only while the thread has seen the current gate
     uint64_t session_serial;
@@ -98,7 +109,8 @@ struct tracer {
 
     struct stack *stack, native;
     uintptr_t embedded_low, embedded_high; // around the fibers that lie in the native stack
-    const uintptr_t *unbound;              // see TAIL_UNBOUND
+    struct copies copies;
+    const uintptr_t *unbound; // see TAIL_UNBOUND
     uint64_t unbound_time;
     struct value_stash *stash;         // see values.h; it stays with the thread's record
     const struct registers *returning; // set during an exit probe, for the result
@@ -110,6 +122,7 @@ struct tracer {
     uint32_t table_count, histogram_capacity;
     bool gap;                  // events have been lost since the last one written
     bool unsure;               // an event may have been written without its frame moving
+    uint64_t forked_at;        // until the child's first buffer
     uint64_t stall;            // ticks spent waiting, not yet accounted for
     _Atomic uint64_t deferred; // our share of arena_process.deferred
 };

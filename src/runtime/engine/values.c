@@ -179,7 +179,7 @@ bool values_leave(struct tracer *tracer, const struct frame *frame, enum word_ki
     if (watch && kind != WORD_UNWOUND) {
         // A call that ends in a jump returns from the same place on the stack as its target.
         const struct registers *registers = tracer->returning;
-        bool own = registers && arch_sp(registers) == frame->sp;
+        bool own = kind == WORD_EXIT && registers && arch_sp(registers) == frame->sp;
         record(tracer, &watch->exit, own ? registers : NULL, true, now, &fired);
     }
     return fired || frame_flags(frame) & FRAME_FIRED;

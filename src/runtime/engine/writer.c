@@ -183,6 +183,13 @@ static uint64_t *begin_record(struct tracer *tracer, enum record_type type, uint
     return record;
 }
 
+void writer_jump(struct tracer *tracer, uint64_t now)
+{
+    // A record would keep a short call from being erased.
+    if (!tracer->session->config.min_ticks && begin_record(tracer, RECORD_JUMP, 0, now))
+        commit_words(tracer, 1, 0);
+}
+
 void writer_resume(struct tracer *tracer, struct frame *frame, uint64_t now)
 {
     uint64_t *payload = begin_record(tracer, RECORD_RESUME, 2, now);

@@ -8,6 +8,7 @@
 // For the frame above the top one.
 void writer_enter(struct tracer *tracer, struct frame *frame, const struct probe *probe,
                   bool argument);
+void writer_jump(struct tracer *tracer, uint64_t now);
 void writer_resume(struct tracer *tracer, struct frame *frame, uint64_t now);
 // For the top frame. A call under the minimum time is erased, if nothing was kept since its entry.
 void writer_exit(struct tracer *tracer, const struct frame *frame, enum word_kind kind,

@@ -52,11 +52,13 @@ void runtime_remove_object(const void *map)
     objects_remove(map);
 }
 
-// For kernels and emulators without MADV_WIPEONFORK.
-static void wipe_after_fork(void)
+static void after_fork(void)
 {
+    // For kernels and emulators without MADV_WIPEONFORK.
     process_wipe_if_forked();
     counters_forget_own();
+    if (process.sessions[0] || process.sessions[1])
+        page.forked_at = clock_read(process.clock);
 }
 
 void runtime_start(char **arguments, char **environment)
@@ -70,7 +72,7 @@ void runtime_start(char **arguments, char **environment)
     arch_start();
     threads_start(probe_thread_ends);
     sys(SYS_madvise, &page, sizeof page, MADV_WIPEONFORK);
-    pthread_atfork(NULL, NULL, wipe_after_fork);
+    pthread_atfork(NULL, NULL, after_fork);
     // Once there are threads these take tens of milliseconds. sessions_reclaim() will need the
     // first, and patching the second.
     sys(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED);

@@ -18,6 +18,7 @@ struct session;
 struct process_page {
     _Alignas(ARCH_MAX_PAGE_SIZE) struct control_page shared;
     _Atomic uint32_t pid; // 0 in a child that has not yet noticed its fork
+    uint64_t forked_at;   // by process.clock, if fork() made this process; otherwise 0
 
     _Alignas(64) _Atomic uint32_t lock;
     void *heap_free[HEAP_CLASSES];

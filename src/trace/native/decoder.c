@@ -113,7 +113,8 @@ static bool get_data(struct cursor *operands, struct trace_event *event)
     static const uint8_t kinds[] = {[DATA_MARK] = EVENT_MARK,
                                     [DATA_CUSTOM] = EVENT_CUSTOM,
                                     [DATA_TYPED] = EVENT_TYPED,
-                                    [DATA_VALUES] = EVENT_VALUES};
+                                    [DATA_VALUES] = EVENT_VALUES,
+                                    [DATA_JUMP] = EVENT_JUMP};
     uint64_t kind = cursor_varint(operands);
     event->value = cursor_varint(operands);
     event->size = (uint16_t)cursor_bounded(operands, UINT16_MAX);

@@ -36,6 +36,7 @@ enum row_kind {
     ROW_NOTE,
     ROW_DEMOTION,
     ROW_COUNT,
+    ROW_BOUNDED,
 };
 
 // An event's 16-bit operation. Those below OP_SUSPEND are exits, and equal their exit flags.
@@ -51,7 +52,7 @@ enum op {
     OP_ENTER,     // plus the function's number
 };
 
-enum data_kind { DATA_MARK, DATA_CUSTOM, DATA_TYPED, DATA_VALUES };
+enum data_kind { DATA_MARK, DATA_CUSTOM, DATA_TYPED, DATA_VALUES, DATA_JUMP };
 
 enum {
     OP_SIZE = 2,

@@ -5,6 +5,7 @@
 // state, so no one damaged place loses them.
 #pragma once
 
+#include "base/map.h"
 #include "trace/native/chunk.h"
 #include "trace/writer.h"
 
@@ -61,6 +62,7 @@ struct trace_writer {
     struct {
         uint32_t objects, functions, processes, threads;
         uint32_t run;
+        struct map bounded; // the functions that have a ROW_BOUNDED
         struct bytes row, pending;
         struct bytes lasting; // the rows that a successor starts with
         struct bytes kept;    // every chunk of rows so far, as written

@@ -283,6 +283,15 @@ static bool take_mute(struct native *native, struct cursor *row)
     return true;
 }
 
+static bool take_bounded(struct native *native, struct cursor *row)
+{
+    uint32_t function = get_index(row);
+    if (row->failed || !reserve_functions(native, function + 1))
+        return false;
+    map_put(&native->trace->bounded, function, 1);
+    return true;
+}
+
 static bool take_count(struct native *native, struct cursor *row)
 {
     struct trace_count count;
@@ -325,10 +334,10 @@ static bool take_note(struct native *native, struct cursor *row)
 void rows_decode(struct native *native, struct cursor *cursor)
 {
     static bool (*const takers[])(struct native *, struct cursor *) = {
-        [ROW_HEADER] = take_header,   [ROW_OBJECT] = take_object, [ROW_FUNCTION] = take_function,
-        [ROW_PROCESS] = take_process, [ROW_THREAD] = take_thread, [ROW_MUTE] = take_mute,
-        [ROW_TRIGGER] = take_trigger, [ROW_NOTE] = take_note,     [ROW_DEMOTION] = take_demotion,
-        [ROW_COUNT] = take_count,
+        [ROW_HEADER] = take_header,   [ROW_OBJECT] = take_object,   [ROW_FUNCTION] = take_function,
+        [ROW_PROCESS] = take_process, [ROW_THREAD] = take_thread,   [ROW_MUTE] = take_mute,
+        [ROW_TRIGGER] = take_trigger, [ROW_NOTE] = take_note,       [ROW_DEMOTION] = take_demotion,
+        [ROW_COUNT] = take_count,     [ROW_BOUNDED] = take_bounded,
     };
     while (cursor_left(cursor)) {
         uint64_t kind = cursor_varint(cursor);

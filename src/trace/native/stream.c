@@ -30,6 +30,11 @@ struct trace_stream *trace_stream_open(struct trace_writer *writer, uint32_t thr
     return stream;
 }
 
+uint64_t trace_stream_time(const struct trace_stream *stream)
+{
+    return stream->time;
+}
+
 size_t trace_stream_depth(const struct trace_stream *stream)
 {
     return stream->frames.count + stream->too_deep;
@@ -145,6 +150,9 @@ void trace_stream_add(struct trace_stream *stream, const struct trace_event *eve
         open_frame(stream, event);
         break;
     case EVENT_EXIT:
+        if (event->flags == EXIT_BOUNDED && stream->frames.count)
+            trace_writer_bounded(stream->writer,
+                                 stream->frames.items[stream->frames.count - 1].function);
         close_frame(stream, event->flags & EXIT_FLAG_MASK, event->time);
         break;
     case EVENT_SUSPEND:
@@ -164,6 +172,9 @@ void trace_stream_add(struct trace_stream *stream, const struct trace_event *eve
         break;
     case EVENT_VALUES:
         put_values(stream, event);
+        break;
+    case EVENT_JUMP:
+        put_data(stream, DATA_JUMP, event);
         break;
     case EVENT_STALL:
         put_op(stream, OP_STALL, event->time);

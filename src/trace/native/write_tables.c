@@ -153,6 +153,15 @@ void trace_writer_mute(struct trace_writer *writer, const struct trace_mute *mut
     end_row(writer, ROW_MUTE);
 }
 
+void trace_writer_bounded(struct trace_writer *writer, uint32_t function)
+{
+    if (map_get(&writer->tables.bounded, function))
+        return;
+    map_put(&writer->tables.bounded, function, 1);
+    put_number(writer, function);
+    end_row(writer, ROW_BOUNDED);
+}
+
 void trace_writer_trigger(struct trace_writer *writer, const struct trace_trigger *trigger)
 {
     put_number(writer, trigger->function);

@@ -76,6 +76,7 @@ static void writer_free(struct trace_writer *writer)
     bytes_free(&writer->chunk);
     bytes_free(&writer->head);
     bytes_free(&writer->body);
+    map_free(&writer->tables.bounded);
     bytes_free(&writer->tables.row);
     bytes_free(&writer->tables.pending);
     bytes_free(&writer->tables.lasting);

@@ -16,6 +16,7 @@ struct decoding {
     const int32_t *ids;
     struct xray_batch *batch;
     struct xray_record thread; // with the function of the last record
+    uint64_t jumped;           // the time of a JUMP that only bounded exits have followed, or 0
 };
 
 static void add_record(struct decoding *decoding, const struct trace_event *event,
@@ -37,6 +38,13 @@ static bool take_events(void *context, const struct trace_event *events, size_t 
 {
     struct decoding *decoding = context;
     for (const struct trace_event *event = events; event < events + count; event++) {
+        // XRay ends a call at its jump.
+        if (event->kind == EVENT_EXIT && event->flags == EXIT_BOUNDED && decoding->jumped) {
+            struct trace_event at_jump = {decoding->jumped, .function = event->function};
+            add_record(decoding, &at_jump, XRAY_TAIL_EXIT, 0);
+            continue;
+        }
+        decoding->jumped = event->kind == EVENT_JUMP ? event->time : 0;
         switch (event->kind) {
         case EVENT_ENTER:
             add_record(decoding, event, XRAY_ENTER, 0);

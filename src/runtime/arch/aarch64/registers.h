@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #define ARCH_VDSO_CLOCK "__kernel_clock_gettime"
+#define ARCH_RETURNS_BY_STACK 0
 #define ARCH_SIGNAL_FRAME 4096
 #define ARCH_MAX_PAGE_SIZE 65536
 #define ARCH_ARGUMENT_REGISTERS 8
@@ -71,3 +72,9 @@ static inline uintptr_t arch_stack_arguments(const struct registers *registers)
     __asm__ volatile(".inst 0x9e660010 + 32 * " #n "\n mov %0, x16" : "=r"(bits) : : "x16")
 
 bool arch_frame_intact(uintptr_t sp, uintptr_t return_address);
+
+// No compiler splits stacks here.
+static inline bool arch_stack_is_split(void)
+{
+    return false;
+}

@@ -38,6 +38,12 @@ PIN(struct arena_buffer, filtered_calls, BUFFER_FILTERED);
 PIN(struct frame, position, FRAME_POSITION);
 PIN(struct thread, tracers[0].jumps_end_calls, TRACER_JUMPS_END_CALLS);
 PIN(struct thread, tracers[0].untraced, TRACER_UNTRACED);
+PIN(struct thread, tracers[0].usual_limit, TRACER_USUAL_LIMIT);
+PIN(struct arena_buffer, record_words, BUFFER_RECORD_WORDS);
+PIN(struct arena_buffer, jump_return, BUFFER_JUMP_RETURN);
+PIN(struct arena_buffer, jump_place, BUFFER_JUMP_PLACE);
+PIN(struct arena_buffer, jump_time, BUFFER_JUMP_TIME);
+PIN(struct trie_node, flags, NODE_FLAGS);
 PIN(struct frame, flags, FRAME_FLAGS);
 PIN(struct frame, links, FRAME_LINKS);
 PIN(struct frame, sp, FRAME_SP);
@@ -60,6 +66,11 @@ _Static_assert(TAIL_WORD == WORD_TAIL << WORD_ID_BITS && MARKED == FRAME_MARKED 
                    JUMPED == FRAME_TAIL && LINKED == FRAME_LINKED && MAX_LINKS == MAX_TAIL_LINKS &&
                    UNTRACED_MULTIPLIER == UNTRACED_HASH && UNTRACED_SHIFT == 32 - UNTRACED_BITS,
                "tail calls");
+_Static_assert(BOUNDED_WORD == WORD_BOUNDED << WORD_ID_BITS &&
+                   JUMP_WORD >> RECORD_TYPE_SHIFT == (WORD_RECORD << 4 | RECORD_JUMP) &&
+                   JUMPED_OUT == FRAME_JUMPED_OUT && NODE_IS_BOUNDED == NODE_BOUNDED &&
+                   NODE_IS_OUT == NODE_JUMPED_OUT && JUMP_PLACE_SHIFT == JUMP_CALLS_BITS,
+               "jumps to untraced code");
 _Static_assert(COUNTED_BYTE == SLED_COUNTED >> 24 && MARGIN == LANDING_MARGIN, "counting");
 _Static_assert(KEY_SHIFT == TRIE_KEY_SHIFT && KEY_MULTIPLIER == TRIE_KEY_MULTIPLIER &&
                    SHORT_TICKS == TRIE_SHORT_TICKS,

@@ -77,12 +77,14 @@
     or %rdx, %rax
 .endm
 
-// Each mode is five macros, for the frame at %rcx:
+// Each mode is seven macros, for the frame at %rcx:
 //   MODE_ENTER        logs the entry of the frame above it, whose id is in %esi
 //   MODE_EXIT kind    logs its exit and pops it
 //   MODE_CLOCK        before a chain of frames ends: the time, in %r8
 //   MODE_CHECK        gives up, at label 7, if one of them cannot end here
 //   MODE_END          logs the exit of one of them, of the kind in %r9d, and pops it
+//   MODE_JUMP         logs and publishes its jump to untraced code
+//   MODE_RETURNED     withdraws that jump, logs the call's end and pops it
 
 // Finds the child for the id, counts the call, and leaves the node in %rsi.
 .macro count_ENTER
@@ -121,6 +123,38 @@
 
 .macro count_END
     POP_FRAME
+.endm
+
+.macro count_JUMP
+.endm
+
+.macro count_RETURNED
+    POP_FRAME
+.endm
+
+// In the buffer at %rdx, with the call's start in %rsi.
+.macro PUBLISH_JUMP
+    mov FRAME_RETURN(%rcx), %eax
+    mov %eax, BUFFER_JUMP_RETURN(%rdx)
+    mov FRAME_SP(%rcx), %rax
+    shl $JUMP_PLACE_SHIFT, %rax
+    inc %rax
+    mov %rax, BUFFER_JUMP_PLACE(%rdx)
+    mov %rsi, BUFFER_JUMP_TIME(%rdx)
+.endm
+
+.macro LOAD_BUFFER
+    mov TRACER_BUFFER(%rdi), %rdx
+    test %rdx, %rdx
+    jz 8f
+.endm
+
+// Gives up if the recorder has found an earlier end.
+.macro WITHDRAW_JUMP
+    LOAD_BUFFER
+    cmpq $0, BUFFER_JUMP_TIME(%rdx)
+    js 8f
+    movq $0, BUFFER_JUMP_TIME(%rdx)
 .endm
 
 .macro profile_ENTER
@@ -182,6 +216,21 @@
     profile_CHECK
     ACCOUNT
     mov TRACER_TOP(%rdi), %rcx
+.endm
+
+.macro profile_JUMP
+    LOAD_BUFFER
+    mov FRAME_PLACE(%rcx), %rsi
+    movb $NODE_IS_BOUNDED | NODE_IS_OUT, NODE_FLAGS(%rsi)
+    mov NODE_START(%rsi), %rsi
+    PUBLISH_JUMP
+.endm
+
+.macro profile_RETURNED
+    WITHDRAW_JUMP
+    mov FRAME_PLACE(%rcx), %rsi
+    movb $NODE_IS_BOUNDED, NODE_FLAGS(%rsi)
+    profile_EXIT
 .endm
 
 .macro SAME_CPU otherwise
@@ -254,6 +303,48 @@
     POP_FRAME
 .endm
 
+.macro events_JUMP
+    mov $JUMP_WORD, %esi
+    rdtsc
+    WRITE_WORD
+    incl BUFFER_RECORD_WORDS(%rdx)
+    mov FRAME_PLACE(%rcx), %rsi
+    PUBLISH_JUMP
+.endm
+
+.macro events_RETURNED
+    WITHDRAW_JUMP
+    mov FRAME_ID(%rcx), %esi
+    and $ID_MASK, %esi
+    events_EXIT BOUNDED_WORD
+.endm
+
+// An event at or just above a frame that has jumped out shows that its call is over. This ends the
+// call, and starts the trampoline again. Otherwise it gives up.
+.macro RETRY_OR_GIVE_UP mode, gate, kind
+.ifnc \mode, erasing
+8:  mov page(%rip), %rax
+    cmp \gate(%rdi), %rax
+    jne 8f
+    mov TRACER_TOP(%rdi), %rcx
+    testl $MARKED, FRAME_ID(%rcx)
+    jz 8f
+    cmpl $JUMPED_OUT, FRAME_FLAGS(%rcx)
+    jne 8f
+    lea 8(%rsp), %rax
+    sub FRAME_SP(%rcx), %rax
+    cmp TRACER_REACH(%rdi), %rax
+    jae 8f
+    \mode\()_RETURNED
+    mov TRACER_USUAL_LIMIT(%rdi), %rax
+    mov %rax, TRACER_LIMIT(%rdi)
+    movq $0, THREAD_GUARD(%rdi)
+    RESTORE
+    jmp \mode\()_\kind
+.endif
+    GIVE_UP slow_\kind
+.endm
+
 .macro erasing_ENTER
     events_ENTER
     mov %eax, FRAME_SIZE+FRAME_POSITION(%rcx)
@@ -287,7 +378,7 @@ FUNCTION \mode\()_entry, 6
     \mode\()_ENTER
     PUSH_FRAME
     RETURN
-    GIVE_UP slow_entry
+    RETRY_OR_GIVE_UP \mode, \gate, entry
 .if \probes
     NEXT_PROBE
 .endif
@@ -373,7 +464,7 @@ END \mode\()_entry
 FUNCTION \mode\()_exit, 6
     BEGIN \gate, \with_rdx
     END_CALL \mode, EXIT_WORD
-    GIVE_UP slow_exit
+    RETRY_OR_GIVE_UP \mode, \gate, exit
 END \mode\()_exit
 .endm
 
@@ -394,7 +485,7 @@ FUNCTION \mode\()_tail, 6
 1:  mov -24(%rsp), %rcx
     BEGIN \gate
     cmpb $0, TRACER_JUMPS_END_CALLS(%rdi)
-    jne 5f
+    jne 1f
     mov (%rsp), %rdx
     movsbq 7(%rdx), %rax
     sub $3, %rax
@@ -433,8 +524,14 @@ FUNCTION \mode\()_tail, 6
     je 5f
     cmp TRACER_UNTRACED+8(%rdi,%rax,8), %rdx
     jne 8f
-5:  END_CALL \mode, TAIL_WORD
-    GIVE_UP slow_tail
+5:  CHECK_EXIT 8f
+    \mode\()_JUMP
+    movq $0, TRACER_LIMIT(%rdi)
+    movl $JUMPED_OUT, FRAME_FLAGS(%rcx)
+    orl $MARKED, FRAME_ID(%rcx)
+    RETURN
+1:  END_CALL \mode, TAIL_WORD
+    RETRY_OR_GIVE_UP \mode, \gate, tail
 END \mode\()_tail
 .endm
 

@@ -9,6 +9,7 @@
 #define ARCH_VDSO_CLOCK "__vdso_clock_gettime"
 #define ARCH_CAN_ERASE 1
 #define ARCH_CAN_GO_DIRECT 1
+#define ARCH_RETURNS_BY_STACK 1
 #define ARCH_SIGNAL_FRAME 1024
 #define ARCH_MAX_PAGE_SIZE 4096
 #define ARCH_ARGUMENT_REGISTERS 6
@@ -72,4 +73,12 @@ static inline uintptr_t arch_stack_arguments(const struct registers *registers)
 static inline bool arch_frame_intact(uintptr_t sp, uintptr_t return_address)
 {
     return *(const uintptr_t *)sp == return_address;
+}
+
+// glibc reserves this word of the thread's control block for the limit of a split stack.
+static inline bool arch_stack_is_split(void)
+{
+    uintptr_t limit;
+    __asm__ volatile("mov %%fs:0x70, %0" : "=r"(limit));
+    return limit;
 }

@@ -1,0 +1,71 @@
+"""How long calls last whose end, or whose start, no probe sees."""
+
+import pytest
+
+MS = 10**6
+
+
+@pytest.fixture
+def program(project, compiler):
+    project.build("durations.c", compiler=compiler)
+    return project
+
+
+def record(project, scene, *options):
+    project.record("-q", "--budget", "off", *options, "./program", scene)
+
+
+@pytest.mark.parametrize("mode", ["profile", "trace"])
+def test_a_call_lasts_until_the_code_that_it_jumped_to_returns(program, mode):
+    record(program, "sleeps", "--mode", mode)
+    rows = program.functions()
+    for name in ("commit", "flush_log"):
+        assert rows[name]["max_ns"] >= 49 * MS and rows[name]["bounded"]
+    assert not rows["main"]["bounded"]
+    assert program.paths()["main;commit;flush_log"] == 10
+    assert "could only be bounded" in program.fluoro("report").stdout
+
+
+def test_a_wrapper_trips_its_trigger_and_its_figure_is_marked(program):
+    record(program, "sleeps", "--mode", "flight", "--trigger", "flush_log>45ms")
+    calls = program.json("slowest", "flush_log")["calls"]
+    assert (calls[0]["ending"], calls[0]["triggered"]) == ("bounded", True)
+    assert calls[0]["duration_ns"] >= 50 * MS
+    assert "1. At most " in program.fluoro("slowest", "flush_log").stdout
+    assert "[bounded]" in program.fluoro("replay").stdout
+
+
+@pytest.mark.parametrize("mode", ["profile", "trace", "flight"])
+def test_the_callers_own_wait_is_no_part_of_the_call(program, mode):
+    """The second call has no event after it at all."""
+    record(program, "idles", "--mode", mode)
+    rows = program.functions()
+    assert (rows["release"]["calls"], rows["release"]["unfinished"]) == (2, 0)
+    assert rows["release"]["total_ns"] < rows["main"]["total_ns"] / 2
+
+
+@pytest.mark.parametrize("mode", ["profile", "trace"])
+def test_samples_give_the_caller_its_own_running_time(program, mode):
+    record(program, "computes", "--mode", mode)
+    rows = program.functions()
+    assert rows["release"]["calls"] == 2000
+    assert rows["release"]["total_running_ns"] < rows["compute"]["running_ns"] / 4
+
+
+def test_xrays_formats_end_a_call_at_its_jump(program):
+    record(program, "sleeps", "--mode", "trace")
+    program.fluoro("export", "--format", "xray", "-o", "log")
+    for log in ("log", "fluoro.data"):
+        text = program.fluoro("xray", "account", "--format=csv", "-m", "program", log).stdout
+        seconds = sorted(float(line.split(",")[7]) for line in text.splitlines()[1:])
+        assert len(seconds) == 3 and seconds[1] < seconds[2] - 0.049
+
+
+@pytest.mark.parametrize("mode", ["profile", "trace"])
+def test_a_forked_child_is_in_its_inherited_calls_from_the_fork(program, mode):
+    record(program, "forks", "--mode", mode)
+    rows = program.json("report", "--per-thread")["functions"]
+    (work,) = (row for row in rows if row["name"] == "work")
+    (main,) = (row for row in rows if row["name"] == "main" and row["tid"] == work["tid"])
+    assert main["total_ns"] >= work["total_ns"] + 99 * MS
+    assert main["calls"] == 0

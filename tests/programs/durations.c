@@ -1,0 +1,76 @@
+// Calls that end in a jump to libc, and forked children. The first argument names the scene.
+#define _GNU_SOURCE
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#define NOINLINE __attribute__((noinline))
+
+static volatile long sink;
+static void *volatile block;
+
+static inline __attribute__((always_inline)) void spin(long ms)
+{
+    for (long end = clock() + ms * 1000; clock() < end;)
+        for (int i = 0; i < 100000; i++)
+            sink++;
+}
+
+NOINLINE int flush_log(int request)
+{
+    return usleep(request == 5 ? 50000 : 1);
+}
+
+NOINLINE int commit(int request)
+{
+    sink++;
+    return flush_log(request);
+}
+
+NOINLINE void release(void)
+{
+    free(block);
+}
+
+NOINLINE void work(void)
+{
+    spin(20);
+    sink++;
+}
+
+// A jump, and then more of the caller's own code than samples need to see.
+NOINLINE void compute(int rounds, int turns)
+{
+    for (int i = 0; i < rounds; i++) {
+        release();
+        for (int turn = 0; turn < turns; turn++)
+            sink++;
+    }
+}
+
+int main(int count, char **words)
+{
+    const char *scene = words[count - 1];
+    if (strcmp(scene, "sleeps") == 0) {
+        for (int request = 0; request < 10; request++)
+            sink += commit(request);
+    } else if (strcmp(scene, "idles") == 0) {
+        for (int request = 0; request < 2; request++) {
+            release();
+            poll(NULL, 0, 400);
+        }
+        _exit(0);
+    } else if (strcmp(scene, "computes") == 0) {
+        compute(2000, 50000);
+    } else if (fork() == 0) {
+        usleep(100000);
+        work();
+    } else {
+        wait(NULL);
+    }
+    return 0;
+}
