@@ -153,11 +153,14 @@ static uint64_t saved_state(void)
     uint64_t state = measure_state(), components = state >> 32;
     unsigned a, b, c, d;
     __cpuid_count(7, 0, a, b, c, d);
-    if (components & COMPONENT_MASKS)
+    if (components & COMPONENT_APX) // only XSAVE keeps those registers
+        vector_width = VECTORS_NONE;
+    else if (components & COMPONENT_MASKS)
         vector_width = b & bit_AVX512BW ? VECTORS_AVX512 : VECTORS_NONE; // for 64-bit masks
     else if (components & COMPONENT_AVX)
         vector_width = VECTORS_AVX;
-    return known = state;
+    known = state;
+    return state;
 }
 
 void arch_call_preserving(void (*function)(void *), void *argument)
