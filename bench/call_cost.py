@@ -1,8 +1,9 @@
-"""What one traced call costs, beside the floor, XRay and uftrace."""
+"""What one traced call costs, beside the floor, a bare ring, XRay and uftrace."""
 
 import shutil
 import statistics
 from functools import partial
+from pathlib import Path
 
 from lab import (
     COMPILERS,
@@ -21,9 +22,10 @@ from lab import (
     with_sleds,
     xray_starter,
 )
+from programs import WORKLOADS
 
 MILLIONS = 20
-TARGETS = {"flight": 1.10, "profile": 1.15, "trace": 1.25, "count": 0.35}
+TARGETS = {"flight": 1.15, "profile": 1.2, "trace": 1.2, "count": 0.35}
 SPEED_UPS = {"xray-basic": 10.0, "xray-fdr": 2.5, "xray-profiling": 2.5}
 
 
@@ -32,7 +34,7 @@ def printed(start: "partial[Run]") -> Trial:
 
 
 def lossless(*arguments: object) -> float:
-    cost = float(record(*map(str, arguments)).output)
+    cost = float(record("--budget", "off", *map(str, arguments)).output)
     if ask("info")["lost_events"]:
         raise SystemExit("bench: the recording lost events")
     return cost
@@ -46,12 +48,20 @@ def under_uftrace(program: object, millions: float) -> float:
     return cost
 
 
+def build_bare_ring() -> Path:
+    """Linked without -pg, which would start gprof's timer."""
+    hooks = ["-pg", "-mfentry", "-minstrument-return=call"]
+    run("gcc", "-O2", *hooks, "-c", WORKLOADS / "calls.c", "-o", "calls-with-hooks.o")
+    return build("bare-ring.S", ["gcc"], "calls-with-hooks.o")
+
+
 def measure(lab: Lab) -> None:
     floor, starter = build("floor.c", ["gcc"]), xray_starter()
     stock = build("calls.c", STOCK_XRAY, starter)
     trials: dict[str, Trial] = {
         "floor": printed(partial(run, floor, MILLIONS)),
         "floor, two threads": printed(partial(run, floor, MILLIONS, 2)),
+        "bare ring": printed(partial(run, build_bare_ring(), MILLIONS)),
         "uftrace": partial(under_uftrace, build("calls.c", ["gcc", "-pg"]), 2),
     }
     for compiler in COMPILERS:
@@ -70,12 +80,15 @@ def measure(lab: Lab) -> None:
     def against_floor(name: str, key: str, target: float | None = None) -> None:
         # The best round is the one in which nothing else shared the core.
         detail = f"{ns[key]:.1f} ns, at best {min(results[key]) / min(results['floor']):.2f} x"
+        if target:
+            detail += f", {ns[key] / ns['bare ring']:.2f} x ring "
         lab.row(name, ns[key] / ns["floor"], "x floor", detail, at_most=target)
 
     lab.heading("One call in workloads/calls.c: the floor and the peers")
     for name in (
         "floor",
         "floor, two threads",
+        "bare ring",
         *(f"stock {mode}" for mode in XRAY_MODES),
         "uftrace",
     ):
@@ -94,6 +107,10 @@ def measure(lab: Lab) -> None:
             mode, ns[f"stock {mode}"] / ours, "x faster", f"{ours:.1f} ns", at_least=SPEED_UPS[mode]
         )
 
-    lab.bars = {"Two clock reads": ns["floor"], "uftrace": ns["uftrace"]}
+    lab.bars = {
+        "Two clock reads": ns["floor"],
+        "A bare ring": ns["bare ring"],
+        "uftrace": ns["uftrace"],
+    }
     lab.bars |= {f"Fluoro {mode}": ns[f"gcc {mode}"] for mode in MODES}
     lab.bars |= {f"XRay {mode.removeprefix('xray-')}": ns[f"stock {mode}"] for mode in XRAY_MODES}

@@ -19,6 +19,7 @@
 #include "base/memory.h"
 #include "collect/proc.h"
 #include "format/counter.h"
+#include "format/options.h"
 
 // The recorder's process id follows.
 #define HOST_NAME_PREFIX "fluoro-arena-"
@@ -156,7 +157,8 @@ bool host_commit_ahead(struct host *host, size_t processes)
     const struct arena_layout *layout = &host->view.layout;
     uint64_t used = MIN(atomic_load(&host->view.header->buffers_used), layout->buffer_count);
     uint64_t taken = atomic_load(&host->view.header->charged) / layout->buffer_size;
-    uint64_t most = processes * host->config.quota, room = most - MIN(taken, most);
+    uint64_t most = MIN(processes, (size_t)SHARED_LIMIT - 1) * host->config.quota;
+    uint64_t room = most - MIN(taken, most);
     // Where most buffers are small ones, most of those pages would never be used.
     room = taken < used / 2 ? 0 : room;
     uint64_t ahead = MIN(MIN(room, used), layout->buffer_count - used) * layout->buffer_size;

@@ -14,6 +14,9 @@
 #define MEMORY_RANGE "between 16K and 8G"
 
 // The memory for one process's buffers, unless the user gives another size.
+// The rings or queues of all of a recording's processes share this many times one's memory.
+enum { SHARED_LIMIT = 5 };
+
 static inline uint64_t default_memory(bool flight)
 {
     return (uint64_t)(flight ? 64 : 256) << 20;

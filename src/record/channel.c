@@ -68,10 +68,17 @@ static bool receive(struct channel_request *request)
     return size == sizeof request->pid;
 }
 
+// Returns -1 if there is none. accept4() would make a socket before it found that out.
+static int next_connection(int listener)
+{
+    return listener >= 0 && poll(&(struct pollfd){listener, POLLIN, 0}, 1, 0) > 0
+               ? accept4(listener, NULL, NULL, SOCK_CLOEXEC)
+               : -1;
+}
+
 bool channel_accept(int listener, struct channel_request *request)
 {
-    *request = (struct channel_request){
-        listener < 0 ? -1 : accept4(listener, NULL, NULL, SOCK_CLOEXEC), -1, 0};
+    *request = (struct channel_request){next_connection(listener), -1, 0};
     if (request->connection < 0)
         return false;
     uid_t user = peer_of(request->connection).uid;
@@ -152,9 +159,7 @@ int handover_listen(uint64_t nonce)
 // Anyone may connect, so only those who could be ours are given time to speak.
 bool handover_accept(int listener, struct handover_request *request)
 {
-    for (int connection;
-         listener >= 0 && (connection = accept4(listener, NULL, NULL, SOCK_CLOEXEC)) >= 0;
-         close(connection)) {
+    for (int connection; (connection = next_connection(listener)) >= 0; close(connection)) {
         struct ucred peer = peer_of(connection);
         *request = (struct handover_request){connection, peer.pid, peer.uid, EACCES};
         struct pollfd spoken = {connection, POLLIN, 0};

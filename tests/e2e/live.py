@@ -58,3 +58,8 @@ def until(condition):
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.02)
+
+
+def stop(process):
+    process.send_signal(signal.SIGSTOP)
+    until(lambda: "\nState:\tT" in Path(f"/proc/{process.pid}/status").read_text())

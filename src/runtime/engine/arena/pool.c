@@ -1,14 +1,14 @@
 #include "runtime/engine/arena/pool.h"
 
+#include "format/options.h"
+
 enum {
     // Beyond the configured memory, each further thread may have two of the smallest buffers, or
     // for its trie this fraction of that memory.
     THREAD_ALLOWANCE = 2 * ARENA_MIN_BUFFER,
     TRIE_SHARE = 1024,
-    // In multiples of one process's memory: what the rings or queues of all processes share, and
-    // what they may reach with the buffers that triggers have taken out.
-    SHARED_LIMIT = 5,
-    PINNED_LIMIT = 7,
+    // What SHARED_LIMIT may become with the buffers that triggers have taken out.
+    PINNED_LIMIT = SHARED_LIMIT + 2,
     // Nobody waits for the tries of dead threads to be read, so those may take at least this much.
     DEAD_TRIES = 64 << 20,
     ASSURED_SHARE = 64,  // a process gets this fraction of its memory whatever the others hold
