@@ -5,13 +5,14 @@
 //     fluoro record --mode flight --trigger 'handle_request>20ms' --arg handle_request ./server
 //     fluoro slowest handle_request
 //
-// Usage: server [-n REQUESTS] [-t SECONDS] [-w WORKERS] [-e EVERY] [-s MILLISECONDS]
+// Usage: server [-n REQUESTS] [-t SECONDS] [-w WORKERS] [-e EVERY] [-s MS] [-j MS]
 //
 //     -n  stop after this many requests (default 2000, or no limit with -t; 0 is no limit)
 //     -t  stop after this many seconds
 //     -w  worker threads (default 3)
 //     -e  one request in this many is slow: 500, 1500 and so on for the default, 1000; 0 is none
-//     -s  how long the slow request waits (default 50)
+//     -s  how long the slow request waits, in milliseconds (default 50)
+//     -j  start a janitor, which now and then keeps the table of sessions locked for this long
 //
 // It prints "ready" once the workers have started, and the number of requests served at the end.
 #ifndef _GNU_SOURCE
@@ -35,6 +36,7 @@
 #endif
 
 enum { QUEUE_SIZE = 64, MAX_WORKERS = 64, FIELDS = 24, PAGE_SIZE = 4096, PASSES = 6 };
+enum { JANITOR_REST_US = 200000 };
 
 struct request {
     long id;
@@ -44,6 +46,8 @@ struct request {
 
 static long slow_every = 1000;
 static long stall_ms = 50;
+static long compact_ms;
+static atomic_bool stopping;
 static atomic_long served;
 static atomic_uint digest;
 
@@ -56,6 +60,11 @@ static struct {
 } queue = {.lock = PTHREAD_MUTEX_INITIALIZER,
            .has_request = PTHREAD_COND_INITIALIZER,
            .has_room = PTHREAD_COND_INITIALIZER};
+
+static struct {
+    pthread_mutex_t lock;
+    long lookups;
+} sessions = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 SEPARATE void queue_push(long id)
 {
@@ -119,6 +128,9 @@ SEPARATE void wait_for_database(void)
 
 SEPARATE void load_session(struct request *request)
 {
+    pthread_mutex_lock(&sessions.lock);
+    sessions.lookups++;
+    pthread_mutex_unlock(&sessions.lock);
     if (!cache_has_session(request->id))
         wait_for_database();
     for (int i = 0; i < FIELDS; i++)
@@ -168,6 +180,29 @@ SEPARATE void *worker(void *name)
     return NULL;
 }
 
+// Stands for writing the table to a slow disk.
+SEPARATE void write_sessions(void)
+{
+    usleep((useconds_t)compact_ms * 1000);
+}
+
+// The mistake is to keep the lock while writing.
+SEPARATE void compact_sessions(void)
+{
+    pthread_mutex_lock(&sessions.lock);
+    write_sessions();
+    sessions.lookups = 0;
+    pthread_mutex_unlock(&sessions.lock);
+}
+
+SEPARATE void *janitor(void *name)
+{
+    pthread_setname_np(pthread_self(), name);
+    while (usleep(JANITOR_REST_US) != 0 || !stopping)
+        compact_sessions();
+    return NULL;
+}
+
 static double now(void)
 {
     struct timespec time;
@@ -185,7 +220,7 @@ SEPARATE void accept_requests(long limit, double seconds)
 static int usage(void)
 {
     (void)fputs("usage: server [-n REQUESTS] [-t SECONDS] [-w WORKERS] [-e EVERY] "
-                "[-s MILLISECONDS]\n",
+                "[-s MS] [-j MS]\n",
                 stderr);
     return 2;
 }
@@ -194,7 +229,7 @@ int main(int argc, char **argv)
 {
     long limit = -1, workers = 3;
     double seconds = 0;
-    for (int option; (option = getopt(argc, argv, "n:t:w:e:s:")) != -1;) {
+    for (int option; (option = getopt(argc, argv, "n:t:w:e:s:j:")) != -1;) {
         if (option == 'n')
             limit = strtol(optarg, NULL, 10);
         else if (option == 't')
@@ -205,15 +240,18 @@ int main(int argc, char **argv)
             slow_every = strtol(optarg, NULL, 10);
         else if (option == 's')
             stall_ms = strtol(optarg, NULL, 10);
+        else if (option == 'j')
+            compact_ms = strtol(optarg, NULL, 10);
         else
             return usage();
     }
-    if (optind < argc || workers < 1 || workers > MAX_WORKERS || slow_every < 0 || stall_ms < 0)
+    if (optind < argc || workers < 1 || workers > MAX_WORKERS || slow_every < 0 || stall_ms < 0 ||
+        compact_ms < 0)
         return usage();
     if (limit < 0)
         limit = seconds > 0 ? 0 : 2000;
 
-    pthread_t threads[MAX_WORKERS];
+    pthread_t threads[MAX_WORKERS + 1];
     char names[MAX_WORKERS][16];
     for (int i = 0; i < workers; i++) {
         (void)snprintf(names[i], sizeof names[i], "worker-%hhu", (unsigned char)(i + 1));
@@ -222,11 +260,14 @@ int main(int argc, char **argv)
             return 1;
         }
     }
+    if (compact_ms && pthread_create(&threads[workers], NULL, janitor, "janitor") == 0)
+        workers++;
     puts("ready");
     (void)fflush(stdout);
 
     accept_requests(limit, seconds);
     queue_close();
+    stopping = true;
     for (int i = 0; i < workers; i++)
         pthread_join(threads[i], NULL);
     printf("served %ld requests, digest %08x\n", atomic_load(&served), atomic_load(&digest));

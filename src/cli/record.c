@@ -29,7 +29,7 @@ struct settings {
     int mode;
     uint64_t pid, duration, memory, depth, min_time, keep;
     struct text_list rules[RULE_KINDS];
-    bool quiet, lossless, no_preload, no_switches;
+    bool quiet, lossless, no_preload, no_switches, waits;
 };
 
 static const char *const modes[] = {MODE_NAMES, NULL};
@@ -67,6 +67,8 @@ static const struct option options[] = {
      .help = "keep the history around each such call, as in 'open@return < 0' (flight mode)"},
     {"trigger", 0, OPTION_LIST, AT(rules[RULE_TRIGGER]), "'FUNCTION>DURATION'",
      .help = "keep the history around each such call (flight mode)"},
+    {"waits", 0, OPTION_FLAG, AT(waits),
+     .help = "keep what each wait was for, and who ended it (trace and flight modes)"},
     {"keep", 0, OPTION_COUNT, AT(keep), "N",
      .help = "how many of the slowest triggers to keep (default 10)"},
     {"lossless", 0, OPTION_FLAG, AT(lossless),
@@ -106,9 +108,9 @@ static bool has_triggers(const struct settings *settings)
 // The cheapest mode in which the other options work.
 static enum trace_mode usual_mode(const struct settings *settings)
 {
-    return has_triggers(settings)                ? MODE_FLIGHT
-           : settings->rules[RULE_CAPTURE].count ? MODE_TRACE
-                                                 : MODE_PROFILE;
+    return has_triggers(settings)                                   ? MODE_FLIGHT
+           : settings->waits || settings->rules[RULE_CAPTURE].count ? MODE_TRACE
+                                                                    : MODE_PROFILE;
 }
 
 static bool check_limits(const struct settings *settings, enum trace_mode mode, struct error *err)
@@ -125,6 +127,8 @@ static bool check_limits(const struct settings *settings, enum trace_mode mode, 
         problem = "--arg needs single calls; add --mode trace or --mode flight";
     else if (settings->rules[RULE_CAPTURE].count && mode < MODE_TRACE)
         problem = "--capture needs single calls; add --mode trace or --mode flight";
+    else if (settings->waits && mode < MODE_TRACE)
+        problem = "--waits needs single calls; add --mode trace or --mode flight";
     else if (has_triggers(settings) && mode != MODE_FLIGHT)
         problem = settings->rules[RULE_TRIGGER].count ? "--trigger needs --mode flight"
                                                       : "--trigger-if needs --mode flight";
@@ -184,6 +188,8 @@ static char *describe(const struct settings *settings)
         fprintf(out, " --sample-rate %s", settings->sample_rate);
     if (settings->lossless)
         fputs(" --lossless", out);
+    if (settings->waits)
+        fputs(" --waits", out);
     if (settings->no_switches)
         fputs(" --no-switches", out);
     if (settings->memory != UNSET)
@@ -299,6 +305,7 @@ static int run(void *argument, int count, char **operands, struct error *err)
         .preload = !settings->no_preload,
         .lossless = settings->lossless,
         .no_switches = settings->no_switches,
+        .waits = settings->waits,
         .sample_rate = sample_rate,
         .boost_rate = settings->sample_rate ? 0 : USUAL_BOOST_RATE,
         .pid = (pid_t)or_else(settings->pid, 0),

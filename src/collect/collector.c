@@ -160,7 +160,8 @@ void tracee_place(struct collector *collector, struct tracee *tracee,
     if (!file || object->base > WORD_ID_MASK - file->id_count ||
         tracee_placement(tracee, object->base + 1))
         return;
-    vector_push(&tracee->objects, (struct placement){file, object->base});
+    vector_push(&tracee->objects,
+                (struct placement){file, object->base, MIN(object->id_count, file->id_count)});
     uint32_t limit = object->base + file->id_count + 1;
     if (limit <= tracee->id_limit)
         return;
@@ -182,7 +183,7 @@ void tracee_place_all(struct collector *collector, struct tracee *tracee,
 const struct placement *tracee_placement(const struct tracee *tracee, uint32_t id)
 {
     for (size_t i = 0; i < tracee->objects.count; i++)
-        if (id - tracee->objects.items[i].base - 1 < tracee->objects.items[i].file->id_count)
+        if (id - tracee->objects.items[i].base - 1 < tracee->objects.items[i].id_count)
             return &tracee->objects.items[i];
     return NULL;
 }

@@ -16,7 +16,7 @@
 
 struct placement {
     struct catalog_file *file;
-    uint32_t base;
+    uint32_t base, id_count; // a file's sleds and its stubs are placed apart
 };
 
 struct tracee {
@@ -115,6 +115,11 @@ struct collector {
     // Hears of each number that one of `threads_by_tid` is given. May be NULL.
     void (*thread_numbered)(void *listener, uint32_t tid, const struct tracee_thread *thread);
     void *thread_listener;
+    // Is given the bytes of each RECORD_WAIT, and its time. May be NULL.
+    void (*wait_read)(void *listener, const struct tracee *tracee,
+                      const struct tracee_thread *thread, uint64_t end, const void *record,
+                      size_t size);
+    void *wait_listener;
 };
 
 #define EACH_TRACEE(name, collector)                                                  \

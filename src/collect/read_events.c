@@ -188,8 +188,9 @@ static void read_payload(const struct reading *reading, enum trace_event_kind ki
 static void read_record(const struct reading *reading, uint64_t word, const uint64_t *payload)
 {
     static const uint8_t least_words[16] = {
-        [RECORD_STACK] = 1, [RECORD_RESUME] = 2, [RECORD_ARGUMENT] = 1, [RECORD_STALL] = 1,
-        [RECORD_MARK] = 2,  [RECORD_CUSTOM] = 2, [RECORD_TYPED] = 2,    [RECORD_VALUES] = 1};
+        [RECORD_STACK] = 1, [RECORD_RESUME] = 2, [RECORD_ARGUMENT] = 1,
+        [RECORD_STALL] = 1, [RECORD_MARK] = 2,   [RECORD_CUSTOM] = 2,
+        [RECORD_TYPED] = 2, [RECORD_WAIT] = 2,   [RECORD_VALUES] = 1};
     struct tracee_thread *thread = reading->thread;
     struct held_entry *held = last_held(thread);
     size_t words = record_words(word);
@@ -225,6 +226,12 @@ static void read_record(const struct reading *reading, uint64_t word, const uint
         // A short stall is not worth keeping a short call for.
         if (!held || payload[0] >= reading->collector->config.min_ticks / 2)
             add(reading, (struct trace_event){.kind = EVENT_STALL, .value = payload[0]});
+        break;
+    case RECORD_WAIT:
+        if (reading->collector->wait_read)
+            reading->collector->wait_read(reading->collector->wait_listener, reading->tracee,
+                                          thread, reading->time, payload + 2,
+                                          MIN(payload[1], (uint64_t)(words - 2) * sizeof *payload));
         break;
     case RECORD_MARK:
         read_payload(reading, EVENT_MARK, payload, words);

@@ -80,6 +80,7 @@ struct control {
     int32_t counter_tls;      // from the thread pointer to its struct thread_counters
     uint32_t counters_used;
     uint64_t takes_barriers; // it has registered for MEMBARRIER_CMD_GLOBAL_EXPEDITED
+    uint64_t errands;        // struct stubs_errands
     // Raised by a recorder that wants the process to leave its arena and, unless `path` is empty,
     // to join that one. The next probe does so.
     uint64_t request;

@@ -53,7 +53,8 @@ enum record_type {
     // Precedes a RECORD_STACK. It holds the RECORD_ARGUMENT and RECORD_VALUES of the listed frames,
     // each with the frame's place in that list for a time.
     RECORD_STACK_VALUES,
-    RECORD_JUMP, // no payload: the innermost call jumps to untraced code
+    RECORD_JUMP,      // no payload: the innermost call jumps to untraced code
+    RECORD_WAIT = 14, // as RECORD_MARK, and its bytes are those of wait_record.h
 };
 
 enum { RECORD_TYPE_SHIFT = 24, RECORD_MAX_WORDS = (1 << RECORD_TYPE_SHIFT) - 1 };

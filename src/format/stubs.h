@@ -67,6 +67,11 @@ enum stubs_outcome {
     STUBS_PROTECTED, // the system does not let code be written
     STUBS_SANDBOXED, // the program has added a seccomp filter
     STUBS_THREADS,   // other threads may be running the code already
+    // Only for a process that was attached to.
+    STUBS_BUSY,      // its threads could not be held
+    STUBS_NO_PTRACE, // nor may we try
+    STUBS_FRAGILE,   // it has a shadow stack, or goroutines
+    STUBS_OUTCOMES,
 };
 
 // A process asks first with no `area`, and learns its size. It then asks for the bytes from each
@@ -82,4 +87,26 @@ struct stubs_question {
     uint32_t count; // of the bytes that follow
     uint64_t file;  // stands for the path in later questions
     uint64_t size, filled, low, high;
+};
+
+enum { STUBS_ERRANDS = 16 };
+enum errands_state { ERRANDS_ASKED = 1, ERRANDS_RUNNING, ERRANDS_DONE, ERRANDS_DECLINED };
+
+// Asks for an area with this header and nothing else in it yet.
+struct stubs_errand {
+    uint64_t bias, dynamic, low, high, size; // as in a question
+    uint64_t area;                           // the answer; 0 if there was no room
+    struct stubs_header header;
+    char path[512];
+};
+
+// A process that was attached to asks no questions. The recorder fills this in, at control.errands,
+// pushes a stopped thread's next instruction beneath its red zone, and sends the thread to `entry`.
+// Sent to `transfer` instead, a thread completes a write that the stop has cut short.
+struct stubs_errands {
+    uint64_t entry, transfer;
+    uint64_t areas; // a list whose rows start with the next row and an area, or 0
+    _Atomic uint32_t state;
+    uint32_t count;
+    struct stubs_errand all[STUBS_ERRANDS];
 };

@@ -54,12 +54,12 @@ enum { WAIT_RED_ZONE = 128, WAIT_STACK_SIZE = 1536 };
 struct wait_record {
     uint64_t start, woken; // `woken` is 0 if unknown
     uint32_t waker;        // a thread's id, or 0
-    uint32_t clock;
-    struct recent_wake *wake; // the runtime's own
+    uint32_t sleeps;       // this and the next are the runtime's own
+    struct recent_wake *wake;
     uint64_t sp, result;
     uint64_t number, arguments[6];
     uint64_t rbx, rbp, r12, r13, r14, r15;
     uint64_t flags, pc; // `pc` is just past the system call
 };
 
-_Static_assert(sizeof(struct wait_record) == 168, "arch/x86_64/system_call.S lays it out");
+_Static_assert(sizeof(struct wait_record) == 168, "arch/x86_64/hooks.S lays it out");

@@ -86,7 +86,11 @@ static enum refusal check_direct_jump(const struct analysis *analysis, const str
 {
     bool near = at->target >= part->start && at->target < part->end;
     const struct part *to = near ? part : part_at(analysis, at->target);
-    if (to && to->owner == part->owner)
+    // A jump to its own start is a loop, unless the function has just taken down its frame.
+    bool calls_itself = at->kind == MOVE_JUMP && at->target == owner_of(analysis, part)->start &&
+                        at->address != part->start && goes_on(at - 1) &&
+                        stack_state_at(analysis, at[-1].address) != STACK_AT_RETURN;
+    if (to && to->owner == part->owner && !calls_itself)
         return REFUSAL_NONE;
     at->traits |= IS_EXIT;
     const struct section *section = code_section(analysis->code, at->target);

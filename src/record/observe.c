@@ -22,7 +22,12 @@ static bool wants_switches(const struct recorder *recorder)
 void recorder_observe(struct recorder *recorder, pid_t pid, bool running)
 {
     struct rings_options options = {running, wants_switches(recorder), sample_rate(recorder),
-                                    sample_rate(recorder) ? recorder->request->boost_rate : 0};
+                                    sample_rate(recorder) ? recorder->request->boost_rate : 0,
+                                    recorder->request->waits};
+    recorder->blocking = (struct blocking){&recorder->collector, &recorder->patcher,
+                                           .timebase = &recorder->timebase};
+    recorder->collector.wait_read = options.wakes ? blocking_take : NULL;
+    recorder->collector.wait_listener = &recorder->blocking;
     struct rings *rings = recorder->rings = rings_open(pid, &options, &recorder->rings_refusal);
     recorder->program_namespace = proc_stat(pid, "ns/pid").st_ino;
     recorder->account = (struct account){.lives.catalog = &recorder->collector.catalog,
@@ -37,6 +42,8 @@ void recorder_observe(struct recorder *recorder, pid_t pid, bool running)
     rings_listen(rings, returns_take, &recorder->returns);
     rings_listen(rings, lives_take, &recorder->account.lives);
     rings_listen(rings, recorder_take_thread, recorder);
+    if (options.wakes)
+        rings_listen(rings, blocking_take_wake, &recorder->blocking);
     if (options.switches && recorder->request->mode >= MODE_TRACE)
         waits_listen(&recorder->waits, rings, &recorder->collector, &recorder->timebase);
     if (options.sample_rate)

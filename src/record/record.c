@@ -15,6 +15,7 @@
 #include "record/control/attach.h"
 #include "record/control/launch.h"
 #include "record/control/obstacles.h"
+#include "record/control/running/detours.h"
 #include "record/control/signals.h"
 #include "record/recorder.h"
 
@@ -138,6 +139,9 @@ static void do_chores(struct recorder *recorder, struct schedule *schedule, uint
     if (now < schedule->flush)
         return;
     schedule->flush = now + FLUSH_INTERVAL;
+    // A process that was attached to does not offer the libraries that it loads.
+    if (recorder->control_at && recorder->patcher.wanted)
+        detours_install(&recorder->patcher, recorder->request->pid, recorder->control_at);
     // What has been written stays readable if we are killed.
     if (collector->config.mode != ARENA_FLIGHT) {
         EACH_TRACEE (tracee, collector)
@@ -278,6 +282,8 @@ static void detach(struct recorder *recorder)
            monotonic_ns() < deadline)
         usleep(SHORTEST_SLEEP / 1000);
     for_each_process(recorder, attach_leave);
+    if (recorder->control_at && recorder->patcher.wanted)
+        detours_remove(recorder->request->pid, recorder->control_at);
 }
 
 static bool conclude(struct recorder *recorder, struct error *err)
@@ -329,10 +335,9 @@ static bool check_captures(struct recorder *recorder, const char *program, struc
 static bool record_running(struct recorder *recorder, struct error *err)
 {
     struct record_request *request = recorder->request;
-    struct catalog *catalog = &recorder->collector.catalog;
     pid_t leader = (pid_t)proc_status(request->pid, "Tgid");
     request->pid = leader ? leader : request->pid;
-    if (!attach_locate(catalog, request->pid, &recorder->control_at, err))
+    if (!attach_locate(&recorder->patcher, request->pid, &recorder->control_at, err))
         return false;
     struct error ignored;
     // The name is ours alone, so it also keeps two recorders from attaching at once.
@@ -356,8 +361,12 @@ static bool record_running(struct recorder *recorder, struct error *err)
             "with `fluoro cc`, or start it under `fluoro record`",
             request->pid,
             request->sample_rate ? recorder->rings_refusal.message : "--sample-rate is off");
-    if (recorder->control_at && !attach_enter(&recorder->host, catalog, &request->choice,
-                                              request->pid, recorder->control_at, err))
+    if (!recorder->control_at && patcher_wants_any(&recorder->patcher))
+        request->warn(
+            "the process has no Fluoro runtime, so it is only sampled. To patch it, start "
+            "it under `fluoro record` or build it with `fluoro cc`");
+    if (recorder->control_at &&
+        !attach_enter(&recorder->host, &recorder->patcher, request->pid, recorder->control_at, err))
         return false;
     if (!open_output(recorder, command, err)) {
         attach_leave(&recorder->host, request->pid, recorder->control_at);
@@ -441,8 +450,9 @@ bool record_run(struct record_request *request, struct record_result *result, st
                                 .handover = -1,
                                 .ends = epoll_create1(EPOLL_CLOEXEC),
                                 .pid_namespace = proc_stat(getpid(), "ns/pid").st_ino};
-    recorder.patcher =
-        (struct patcher){.choice = &request->choice, .catalog = &recorder.collector.catalog};
+    recorder.patcher = (struct patcher){.choice = &request->choice,
+                                        .catalog = &recorder.collector.catalog,
+                                        .waits = request->waits};
     bool recorded = request->pid ? record_running(&recorder, err) : record_new(&recorder, err);
     signals_restore_defaults();
     close_fd(&recorder.listeners[0]);
@@ -456,6 +466,7 @@ bool record_run(struct record_request *request, struct record_result *result, st
     rings_close(&recorder.rings);
     waits_free(&recorder.waits);
     returns_free(&recorder.returns);
+    blocking_free(&recorder.blocking);
     patcher_free(&recorder.patcher);
     collector_free(&recorder.collector);
     host_destroy(&recorder.host);

@@ -15,6 +15,7 @@ struct record_request {
     size_t keep;
     bool lossless; // an attached trace waits for buffers, as a launched one always does
     bool no_switches;
+    bool waits;
     uint32_t sample_rate; // 0 for none
     uint32_t boost_rate;  // this many more, until there are enough for a profile
     struct choice choice;

@@ -3,6 +3,7 @@
 
 #include "collect/host.h"
 #include "record/account.h"
+#include "record/blocking.h"
 #include "record/control/budget.h"
 #include "record/control/foreign.h"
 #include "record/control/patcher.h"
@@ -31,6 +32,7 @@ struct recorder {
     struct late_objects late;
     int ends; // an epoll set of the tracees' pidfds
     struct patcher patcher;
+    struct blocking blocking;
     int output;
     int listeners[2];
     int handover; // the socket of format/handover.h, or -1

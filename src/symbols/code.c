@@ -270,6 +270,41 @@ uint64_t binary_call_target(struct binary *binary, uint64_t return_address)
                : 0;
 }
 
+// Where the instruction that ends at `end` leads, if its last bytes are these and a displacement.
+static uint64_t target_behind(const struct binary *binary, uint64_t end, const char *opcode)
+{
+    uint8_t code[6];
+    size_t size = strlen(opcode);
+    if (!read_code(binary, end - size - 4, code, size + 4) || memcmp(code, opcode, size) != 0)
+        return 0;
+    struct cursor cursor = cursor_make(code + size, 4);
+    return end + (uint64_t)(int32_t)cursor_u32(&cursor);
+}
+
+const char *binary_call_import(const struct binary *binary, uint64_t return_address)
+{
+    // A PLT entry's jump may follow an endbr64 and a prefix.
+    static const uint8_t jump_ends[] = {6, 10, 11};
+    uint64_t entry = target_behind(binary, return_address, "\xe8");
+    uint64_t slot = target_behind(binary, return_address, "\xff\x15");
+    for (size_t i = 0; entry && !slot && i < COUNT_OF(jump_ends); i++)
+        slot = target_behind(binary, entry + jump_ends[i], "\xff\x25");
+    GElf_Shdr header;
+    for (Elf_Scn *section = NULL;
+         slot && (section = section_of_type(&binary->file, section, SHT_RELA, &header));) {
+        struct symbol_table table = symbol_table_at(&binary->file, header.sh_link);
+        Elf_Data *data = elf_getdata(section, NULL);
+        GElf_Rela relocation;
+        GElf_Sym symbol;
+        size_t ignored;
+        for (int i = 0; data && gelf_getrela(data, i, &relocation); i++)
+            if (relocation.r_offset == slot &&
+                symbol_get(&table, GELF_R_SYM(relocation.r_info), &symbol, &ignored))
+                return elf_strptr(binary->file.elf, table.names, symbol.st_name);
+    }
+    return NULL;
+}
+
 void binary_skip_system_lines(struct binary *binary)
 {
     index_of(binary);

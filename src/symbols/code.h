@@ -24,6 +24,9 @@ bool binary_is_probe(struct binary *binary, uint64_t address);
 // otherwise 0.
 uint64_t binary_call_target(struct binary *binary, uint64_t return_address);
 
+// The symbol of another file's function that such a call goes to on x86-64, or NULL.
+const char *binary_call_import(const struct binary *binary, uint64_t return_address);
+
 // A place in the source. Code is in one scope for its function, and one more for each inlined call.
 struct source_scope {
     const char *symbol; // of the inlined function, perhaps mangled; NULL in the first scope

@@ -145,7 +145,7 @@ static void check_switches(struct checkup *checkup)
 static void check_sandbox(struct checkup *checkup)
 {
     struct error err = {0};
-    if (!sandbox_allows_recording(getpid(), &err))
+    if (!sandbox_allows_recording(getpid(), false, &err))
         checkup_report(checkup, FINDING_PROBLEM, "sandbox", strrchr(err.message, '.') + 2,
                        "a seccomp filter forbids system calls that a recorded program makes");
     else

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "record/control/remote_sites.h"
+#include "record/control/running/detours.h"
 #include "record/control/sandbox.h"
 
 // A process that was started a moment ago may not have reached its runtime yet.
@@ -29,16 +30,18 @@ static bool holds_control(const struct mapping *mapping, const void *context)
            remote_peek(search->remote, mapping->start + offset - mapping->offset);
 }
 
-bool attach_locate(struct catalog *catalog, pid_t pid, uint64_t *control_at, struct error *err)
+bool attach_locate(const struct patcher *patcher, pid_t pid, uint64_t *control_at,
+                   struct error *err)
 {
     for (int i = 0; i < START_TRIES; i++, usleep(START_POLL_US)) {
         SCOPED(remote_close) struct remote remote = REMOTE_CLOSED;
         if (!remote_open(&remote, pid, err))
             return false;
         struct mapping mapping;
-        if (proc_find_mapping(pid, holds_control, &(struct search){catalog, &remote}, &mapping)) {
+        if (proc_find_mapping(pid, holds_control, &(struct search){patcher->catalog, &remote},
+                              &mapping)) {
             *control_at = remote.control_at;
-            return sandbox_allows_recording(pid, err);
+            return sandbox_allows_recording(pid, patcher_wants_any(patcher), err);
         }
     }
     *control_at = 0;
@@ -47,8 +50,7 @@ bool attach_locate(struct catalog *catalog, pid_t pid, uint64_t *control_at, str
 
 struct entering {
     const struct host *host;
-    struct catalog *catalog;
-    struct choice *choice;
+    struct patcher *patcher;
     pid_t pid;
 };
 
@@ -67,29 +69,32 @@ static bool switch_on(void *context, struct control_object *object, uint16_t *fl
 {
     const struct entering *entering = context;
     bool changed = switch_off(NULL, object, flags); // after a recorder that was killed
-    if (!object->loaded)
+    // Stubs that an earlier recording left have other ids, and nothing leads to them.
+    const struct patched_area *area = patcher_find(entering->patcher, entering->pid, object->code);
+    if (!object->loaded || (object->stubs && !area))
         return changed;
     object->token = atomic_fetch_add(&entering->host->view.header->serial, 1) + 1;
     struct arena_object announced = {object->token, object->base, (uint32_t)object->site_count};
-    struct catalog_file *file =
-        catalog_announce(entering->catalog, entering->pid, object->code, "", &announced);
-    const uint16_t *chosen = choice_flags(entering->choice, file);
+    struct catalog_file *file = catalog_announce(entering->patcher->catalog, entering->pid,
+                                                 control_object_origin(object), "", &announced);
+    const uint16_t *chosen = choice_flags(entering->patcher->choice, file);
     for (size_t id = 1; id <= object->site_count; id++)
         flags[id] |= chosen[id] & ~CHOICE_PROTECTED;
     return true;
 }
 
-bool attach_enter(const struct host *host, struct catalog *catalog, struct choice *choice,
-                  pid_t pid, uint64_t control_at, struct error *err)
+bool attach_enter(const struct host *host, struct patcher *patcher, pid_t pid, uint64_t control_at,
+                  struct error *err)
 {
     SCOPED(remote_close) struct remote remote = REMOTE_CLOSED;
+    detours_install(patcher, pid, control_at);
     if (!remote_open(&remote, pid, err) || !remote_lock(&remote, control_at, err))
         return false;
     if (remote.control.owner == OWNER_PROGRAM)
         return error_set(err, ERR_DATA,
                          "process %d is recording itself; `fluoro snapshot %d` gives what it holds",
                          pid, pid);
-    struct entering entering = {host, catalog, choice, pid};
+    struct entering entering = {host, patcher, pid};
     if (remote_request(&remote, host->path, host->nonce, switch_on, &entering, err)) {
         atomic_fetch_or(&host->view.header->faults, remote.refused_sites ? FAULT_SLEDS : 0);
         return true;

@@ -3,12 +3,14 @@
 #pragma once
 
 #include "collect/host.h"
-#include "record/control/choice.h"
+#include "record/control/patcher.h"
 
 // The address of the runtime's control block in the process, or 0 if it has no runtime.
-bool attach_locate(struct catalog *catalog, pid_t pid, uint64_t *control_at, struct error *err);
-bool attach_enter(const struct host *host, struct catalog *catalog, struct choice *choice,
-                  pid_t pid, uint64_t control_at, struct error *err);
+bool attach_locate(const struct patcher *patcher, pid_t pid, uint64_t *control_at,
+                   struct error *err);
+// First patches the functions with no sleds that are wanted.
+bool attach_enter(const struct host *host, struct patcher *patcher, pid_t pid, uint64_t control_at,
+                  struct error *err);
 // Why the process could not join the arena, as an errno; 0 if it did, or has yet to try.
 int attach_refusal(pid_t pid, uint64_t control_at);
 // Leaves the sleds dormant, if the process is still ours. One that we cannot reach does the same by

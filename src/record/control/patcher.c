@@ -13,7 +13,7 @@ static struct stubs_request request_for(const struct patched_file *patched, uint
                                         uint64_t start)
 {
     return (struct stubs_request){patched->plan, patched->ids, patched->file->id_count,
-                                  bias,          start,        false};
+                                  bias,          start,        patched->hooks_waits};
 }
 
 // The engine gives an object as many ids as it has sites, and these must cover the file's
@@ -39,13 +39,23 @@ static void choose_functions(struct patcher *patcher, struct patched_file *patch
     catalog_grow(file, sites);
 }
 
+bool patcher_wants_any(const struct patcher *patcher)
+{
+    return patcher->waits || choice_wants_patches(patcher->choice);
+}
+
 static void plan_file(struct patcher *patcher, struct patched_file *patched)
 {
     struct catalog_file *file = patched->file;
     // This notes which patterns name functions with sleds, and so need no patch.
     choice_flags(patcher->choice, file);
     bool wanted = choice_may_patch(patcher->choice, file->binary);
-    if (!wanted && !(choice_wants_patches(patcher->choice) && plan_has_hooks(file->binary)))
+    patched->is_libc = plan_has_hooks(file->binary);
+    // A static program has the C library in it.
+    patched->hooks_waits =
+        patcher->waits && (patched->is_libc ? binary_section(file->binary, ".interp", NULL)
+                                            : !binary_section(file->binary, ".dynsym", NULL));
+    if (!wanted && !patched->hooks_waits && !(patcher_wants_any(patcher) && patched->is_libc))
         return;
     struct error err;
     patched->plan = plan_open(file->binary, true, &err);
@@ -68,32 +78,24 @@ void patcher_expect(struct patcher *patcher, const char *path)
                                        : NULL;
     if (program)
         choice_flags(patcher->choice, program);
-    patcher->wanted = choice_wants_patches(patcher->choice);
+    patcher->wanted = patcher_wants_any(patcher);
     if (patcher->wanted)
         setenv(STUBS_VARIABLE, "1", 1);
     else
         unsetenv(STUBS_VARIABLE);
 }
 
-struct patched_file *patcher_prepare(struct patcher *patcher, struct catalog_file *file)
+struct patched_file *patcher_load(struct patcher *patcher, struct catalog_file *file, pid_t pid,
+                                  uint64_t bias, uint64_t end)
 {
     struct patched_file *patched = pointer_get(&patcher->files, (uintptr_t)file);
     if (!patched) {
         patched = xcalloc(1, sizeof *patched);
         patched->file = file;
+        binary_address_of_offset(file->binary, 0, &patched->first);
         pointer_put(&patcher->files, (uintptr_t)file, patched);
         plan_file(patcher, patched);
     }
-    return patched->layout.rows.count ? patched : NULL;
-}
-
-struct patched_area *patcher_place(struct patcher *patcher, const struct patched_file *file,
-                                   pid_t pid, uint64_t bias, uint64_t start)
-{
-    struct stubs_request request = request_for(file, bias, start);
-    SCOPED(stubs_free) struct stubs stubs = {0};
-    if (!stubs_build(&stubs, &request))
-        return NULL;
     struct patched_area *areas = patcher->areas.items;
     if (patcher->areas.count == MOST_AREAS) {
         for (size_t i = 0; i < MOST_AREAS / 2; i++)
@@ -101,9 +103,42 @@ struct patched_area *patcher_place(struct patcher *patcher, const struct patched
         memmove(areas, areas + MOST_AREAS / 2, MOST_AREAS / 2 * sizeof *areas);
         patcher->areas.count = MOST_AREAS / 2;
     }
-    vector_push(&patcher->areas, (struct patched_area){file, pid, bias, start, stubs.bytes});
+    end = patched->plan ? MAX(end, bias + patched->plan->code->end) : end;
+    vector_push(&patcher->areas, (struct patched_area){patched, pid, bias, .end = end});
+    return patched->layout.rows.count ? patched : NULL;
+}
+
+void patched_file_note(struct patched_file *file, enum stubs_outcome outcome)
+{
+    if (outcome == STUBS_WRITTEN)
+        file->written = true;
+    else if (outcome < STUBS_OUTCOMES)
+        file->failures |= 1U << outcome;
+}
+
+static struct patched_area *latest_area(const struct patcher *patcher,
+                                        const struct patched_file *file, pid_t pid, uint64_t bias)
+{
+    for (struct patched_area *area = patcher->areas.items + patcher->areas.count;
+         area-- != patcher->areas.items;)
+        if (area->file == file && area->pid == pid && area->bias == bias)
+            return area;
+    return NULL;
+}
+
+struct patched_area *patcher_place(struct patcher *patcher, const struct patched_file *file,
+                                   pid_t pid, uint64_t bias, uint64_t start)
+{
+    struct patched_area *area = latest_area(patcher, file, pid, bias);
+    struct stubs_request request = request_for(file, bias, start);
+    SCOPED(stubs_free) struct stubs stubs = {0};
+    if (!area || !stubs_build(&stubs, &request))
+        return NULL;
+    bytes_free(&area->pending);
+    area->start = start;
+    area->pending = stubs.bytes;
     stubs.bytes = (struct bytes){0};
-    return &patcher->areas.items[patcher->areas.count - 1];
+    return area;
 }
 
 // The process names the file only in its first question. Later ones come with the answer's `file`.
@@ -117,7 +152,8 @@ static struct patched_file *file_asked_of(struct patcher *patcher, pid_t pid,
                    : NULL;
     SCOPED(free_pointer) char *name = xasprintf("%.*s", (int)question->count, path);
     struct catalog_file *file = catalog_locate(patcher->catalog, pid, question->address, name);
-    struct patched_file *patched = file ? patcher_prepare(patcher, file) : NULL;
+    struct patched_file *patched =
+        file ? patcher_load(patcher, file, pid, question->bias, question->dynamic) : NULL;
     if (patched && question->dynamic &&
         question->dynamic != question->bias + patched->plan->code->dynamic) {
         patched->failures |= 1 << STUBS_CHANGED;
@@ -130,10 +166,8 @@ static void send_bytes(struct patcher *patcher, pid_t pid, const struct patched_
                        const struct stubs_question *question, struct stubs_question *shared)
 {
     struct patched_area *area =
-        question->offset ? NULL : patcher_place(patcher, file, pid, question->bias, question->area);
-    for (size_t i = patcher->areas.count; question->offset && !area && i--;)
-        if (patcher->areas.items[i].pid == pid && patcher->areas.items[i].start == question->area)
-            area = &patcher->areas.items[i];
+        question->offset ? latest_area(patcher, file, pid, question->bias)
+                         : patcher_place(patcher, file, pid, question->bias, question->area);
     if (!area || question->offset > area->pending.size ||
         question->count > area->pending.size - question->offset)
         return;
@@ -153,10 +187,8 @@ void patcher_answer(struct patcher *patcher, pid_t pid, struct stubs_question *q
         asked.count <= room ? file_asked_of(patcher, pid, &asked, (char *)(question + 1)) : NULL;
     if (!file || !file->plan)
         return;
-    if (asked.outcome == STUBS_WRITTEN) {
-        file->written = true;
-    } else if (asked.outcome) {
-        file->failures |= 1U << MIN(asked.outcome, (uint32_t)STUBS_THREADS);
+    if (asked.outcome) {
+        patched_file_note(file, asked.outcome);
     } else if (asked.area) {
         send_bytes(patcher, pid, file, &asked, question);
     } else {
@@ -170,17 +202,24 @@ void patcher_answer(struct patcher *patcher, pid_t pid, struct stubs_question *q
 }
 
 // A forked child has its parent's areas, so those of other processes count if its own have none.
-bool patcher_original(const void *context, pid_t pid, uint64_t *address, uint64_t *sp)
+const struct patched_area *patcher_find(const struct patcher *patcher, pid_t pid, uint64_t address)
 {
-    const struct patcher *patcher = context;
     const struct patched_area *found = NULL;
     for (size_t i = patcher->areas.count; i-- && !(found && found->pid == pid);) {
         const struct patched_area *area = &patcher->areas.items[i];
-        if ((!found || area->pid == pid) && *address - area->start < area->file->layout.size)
+        if ((!found || area->pid == pid) &&
+            ((area->start && address - area->start < area->file->layout.size) ||
+             (address >= area->bias + area->file->first && address < area->end)))
             found = area;
     }
+    return found;
+}
+
+bool patcher_original(const void *context, pid_t pid, uint64_t *address, uint64_t *sp)
+{
+    const struct patched_area *found = patcher_find(context, pid, *address);
     const struct stub_row *row =
-        found ? stubs_row_at(&found->file->layout, *address - found->start) : NULL;
+        found && found->start ? stubs_row_at(&found->file->layout, *address - found->start) : NULL;
     if (!row)
         return false;
     *address = found->bias + row->original;
@@ -237,6 +276,21 @@ static void report_refusals(const struct patcher *patcher, const struct patched_
     }
 }
 
+// From version 2.41, glibc makes every call that can be cancelled from one such function.
+static void report_unseen_waits(const struct patched_file *patched, struct trace_writer *writer)
+{
+    for (size_t i = 0; patched->hooks_waits && i < patched->plan->functions.count; i++) {
+        const struct plan_function *function = &patched->plan->functions.items[i];
+        if (!function->may_wait || function->refusal != REFUSAL_ENTERED_INSIDE)
+            continue;
+        SCOPED(free_pointer)
+        char *what = xasprintf("the waits that go through %s",
+                               binary_function_at(patched->file->binary, function->address).name);
+        trace_writer_missing(writer, what, "it cannot be patched safely: %s",
+                             refusal_text(function->refusal));
+    }
+}
+
 static void report_failures(const struct patched_file *patched, struct trace_writer *writer)
 {
     static const char *const causes[] = {
@@ -244,12 +298,17 @@ static void report_failures(const struct patched_file *patched, struct trace_wri
         [STUBS_CHANGED] = "its code differs from its file, as after a breakpoint or an upgrade",
         [STUBS_PROTECTED] = "the system did not let its code be changed",
         [STUBS_SANDBOXED] = "the program had added a seccomp filter, which patching might violate",
-        [STUBS_THREADS] = "other threads were running before the runtime started"};
+        [STUBS_THREADS] = "other threads were running before the runtime started",
+        [STUBS_BUSY] = "the process's threads could not all be held within 5 ms",
+        [STUBS_NO_PTRACE] = "ptrace was refused, as it is while a debugger is attached",
+        [STUBS_FRAGILE] = "a process with a shadow stack or Go code is patched only at launch"};
     const char *name = path_base(patched->file->path);
     SCOPED(free_pointer)
     char *what = patched->layout.header.sites.count
                      ? xasprintf("the patched calls of %s%s", name,
                                  patched->written ? " in some processes" : "")
+                 : patched->hooks_waits
+                     ? xasprintf("the waits in %s", name)
                      : xasprintf("what depends on the hooks in %s (libraries that load later, "
                                  "unwinding out of stubs)",
                                  name);
@@ -260,18 +319,23 @@ static void report_failures(const struct patched_file *patched, struct trace_wri
 
 void patcher_report(const struct patcher *patcher, struct trace_writer *writer)
 {
+    if (patcher->waits && patcher->asked)
+        trace_writer_has_blocking(writer);
     for (size_t i = 0; i < patcher->catalog->files.count; i++) {
         const struct patched_file *patched =
             pointer_get(&patcher->files, (uintptr_t)patcher->catalog->files.items[i]);
         if (patched && patched->plan) {
             report_refusals(patcher, patched, writer);
+            report_unseen_waits(patched, writer);
             report_failures(patched, writer);
         }
     }
     for (size_t i = 0; i < patcher->unpatchable.count; i++)
         trace_writer_missing(writer, "the calls of a file", "%s", patcher->unpatchable.items[i]);
     if (!patcher->asked && patcher->wanted)
-        trace_writer_missing(writer, "the calls of functions that have no sleds",
+        trace_writer_missing(writer,
+                             patcher->waits ? "waits, and the calls of functions that have no sleds"
+                                            : "the calls of functions that have no sleds",
                              "no process loaded the runtime that patches them, which a static, "
                              "set-uid or emulated program does not; build it with `fluoro cc`");
 }

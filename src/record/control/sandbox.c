@@ -30,9 +30,12 @@ struct system_call {
 
 #define NEEDED(name, ...) {#name, SYS_##name, {__VA_ARGS__}, false},
 #define OPTIONAL(name, ...) {#name, SYS_##name, {__VA_ARGS__}, true},
-static const struct system_call calls[] = {RUNTIME_SYSTEM_CALLS(NEEDED, OPTIONAL)};
+static const struct system_call calls[] = {RUNTIME_SYSTEM_CALLS(NEEDED, OPTIONAL)
+                                           // Only for patching.
+                                           OPTIONAL(getrusage, RUSAGE_THREAD)
+                                               OPTIONAL(mprotect, 0, 0, PROT_READ | PROT_EXEC)};
 
-enum { CALL_COUNT = COUNT_OF(calls) };
+enum { CALL_COUNT = COUNT_OF(calls), USUAL_COUNT = CALL_COUNT - 2 };
 
 // Shared with the child that tries the calls, which may be unable to make any other.
 struct trial {
@@ -177,7 +180,7 @@ static char *list_calls(const bool *chosen)
 {
     char *list = xstrdup("");
     const char *last = "";
-    for (size_t i = 0; i < CALL_COUNT; i++) {
+    for (size_t i = 0; i < (chosen ? CALL_COUNT : USUAL_COUNT); i++) {
         if ((chosen && !chosen[i]) || strcmp(calls[i].name, last) == 0)
             continue;
         SCOPED(free_pointer) char *before = list;
@@ -191,11 +194,13 @@ char *sandbox_needs(void)
     return list_calls(NULL);
 }
 
-bool sandbox_allows_recording(pid_t pid, struct error *err)
+bool sandbox_allows_recording(pid_t pid, bool patching, struct error *err)
 {
     bool forbidden[CALL_COUNT] = {0};
     struct error cause = {0};
     bool tried = try_threads(pid, forbidden, &cause);
+    if (!patching)
+        memset(forbidden + USUAL_COUNT, false, CALL_COUNT - USUAL_COUNT);
     SCOPED(free_pointer) char *list = list_calls(tried ? forbidden : NULL);
     if (!tried)
         return error_set(err, ERR_IO,

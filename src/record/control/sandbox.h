@@ -10,7 +10,7 @@
 
 #include "base/error.h"
 
-// The error names seccomp, and the calls to allow.
-bool sandbox_allows_recording(pid_t pid, struct error *err);
+// The error names seccomp, and the calls to allow. `patching` adds those of --patch and --waits.
+bool sandbox_allows_recording(pid_t pid, bool patching, struct error *err);
 // The names of all the calls, with commas between them. The caller frees it.
 char *sandbox_needs(void);

@@ -1,12 +1,14 @@
 // perf_event_open(2) gives the layouts. Records are whole words, and may wrap between any two.
 #include "record/kernel/ring.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "base/memory.h"
+#include "collect/proc.h"
 #include "collect/timebase.h"
 
 // The sampled registers in the kernel's order, as DWARF numbers them. PC is the program counter.
@@ -23,6 +25,7 @@ static const uint8_t sampled_registers[] = {19, 20, 21, 22, 23, 24, 25, 26, 27, 
 enum {
     WORD = sizeof(uint64_t),
     LARGEST_SWITCH = 5 * WORD,
+    LARGEST_WAKE = 12 * WORD,
     LARGEST_SAMPLE = SAMPLE_STACK_SIZE + 256
 };
 
@@ -54,6 +57,13 @@ struct sample_record {
     uint64_t words[]; // the registers, the stack's room, the stack, and how much of it was copied
 };
 
+struct wake_record {
+    struct ids ids; // of the thread that was running
+    uint64_t time;
+    uint32_t size;
+    uint8_t data[];
+};
+
 struct perf_event_attr ring_attributes(bool samples)
 {
     struct perf_event_attr attributes = {
@@ -75,6 +85,32 @@ struct perf_event_attr ring_attributes(bool samples)
         attributes.task = attributes.comm = attributes.comm_exec = 1;
         attributes.mmap = attributes.mmap2 = attributes.exclude_kernel = 1;
     }
+    return attributes;
+}
+
+struct wake_event ring_find_wake_event(void)
+{
+    static const char field[] = " pid;\toffset:";
+    // A tracepoint names threads as the first PID namespace does, which has this inode.
+    const ino_t first_namespace = 0xeffffffc;
+    char text[4096];
+    if (proc_stat(getpid(), "ns/pid").st_ino != first_namespace ||
+        !proc_read(text, sizeof text, "/sys/kernel/tracing/events/sched/sched_waking/format"))
+        return (struct wake_event){0};
+    const char *id = strstr(text, "ID: "), *offset = strstr(text, field);
+    return id && offset ? (struct wake_event){strtoull(id + 4, NULL, 10),
+                                              (uint32_t)strtoul(offset + strlen(field), NULL, 10)}
+                        : (struct wake_event){0};
+}
+
+struct perf_event_attr ring_wake_attributes(const struct wake_event *event)
+{
+    struct perf_event_attr attributes = ring_attributes(true);
+    attributes.type = PERF_TYPE_TRACEPOINT;
+    attributes.config = event->id;
+    attributes.sample_period = 1;
+    attributes.sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_RAW;
+    attributes.sample_regs_user = attributes.sample_stack_user = 0;
     return attributes;
 }
 
@@ -151,6 +187,21 @@ static void decode_sample(const struct sample_record *from, struct machine_state
     sample->stack_size = room ? MIN(word[room / WORD], room) : 0;
 }
 
+// In an interrupt, the thread that happens to be running is not the waker.
+static bool decode_wake(const struct ring *ring, const struct wake_record *from,
+                        struct kernel_record *record)
+{
+    enum { FLAGS_AT = 2, IN_INTERRUPT = 0x08 | 0x10 | 0x40 };
+    if (from->size < ring->woken_at + sizeof record->tid)
+        return false;
+    *record =
+        (struct kernel_record){.kind = KERNEL_WAKE,
+                               .time = record->time,
+                               .waker = from->data[FLAGS_AT] & IN_INTERRUPT ? 0 : from->ids.tid};
+    memcpy(&record->tid, from->data + ring->woken_at, sizeof record->tid);
+    return true;
+}
+
 bool ring_take(struct ring *ring, const struct index *origins, struct ring_scratch *scratch,
                struct kernel_record *record)
 {
@@ -165,6 +216,8 @@ bool ring_take(struct ring *ring, const struct index *origins, struct ring_scrat
     ring->tail += header->size;
     switch (header->type) {
     case PERF_RECORD_SAMPLE:
+        if (!ring->samples)
+            return decode_wake(ring, body, record);
         record->kind = KERNEL_SAMPLE;
         record->sample = (struct kernel_sample){
             .in_kernel = (header->misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL,
@@ -212,7 +265,9 @@ bool ring_take(struct ring *ring, const struct index *origins, struct ring_scrat
 void ring_release(struct ring *ring)
 {
     uint64_t head = __atomic_load_n(&ring->control->data_head, __ATOMIC_RELAXED);
-    size_t largest = ring->samples ? LARGEST_SAMPLE : LARGEST_SWITCH;
+    size_t largest = ring->samples    ? LARGEST_SAMPLE
+                     : ring->woken_at ? LARGEST_WAKE
+                                      : LARGEST_SWITCH;
     bool full = head - ring->control->data_tail + largest > ring->size;
     ring->overflowing |= full;
     // Release: the kernel may overwrite the records only after they have been read.

@@ -11,8 +11,9 @@ enum { SAMPLE_STACK_SIZE = 8192 };
 
 struct ring {
     int cpu;
-    int fd;       // the event that owns the memory
-    bool samples; // it holds samples; otherwise everything else
+    int fd;            // the event that owns the memory
+    bool samples;      // it holds samples; otherwise everything else
+    uint32_t woken_at; // see struct wake_event
     struct perf_event_mmap_page *control;
     const uint8_t *data;
     size_t size;
@@ -33,6 +34,14 @@ struct ring_scratch {
 
 // The attributes that give the layouts which ring_take decodes.
 struct perf_event_attr ring_attributes(bool samples);
+
+// The kernel's tracepoint for wake-ups, whose records go into the rings that hold no samples.
+struct wake_event {
+    uint64_t id;       // 0 if tracefs is not mounted, or is closed to us
+    uint32_t woken_at; // the offset of the thread's id in its data
+};
+struct wake_event ring_find_wake_event(void);
+struct perf_event_attr ring_wake_attributes(const struct wake_event *event);
 
 bool ring_map(struct ring *ring, size_t size);
 void ring_unmap(struct ring *ring);

@@ -44,6 +44,7 @@ struct consumer {
 struct rings {
     struct rings_options options;
     struct rings_status status;
+    struct wake_event wakes;
     VECTOR(struct ring) all; // a ring of records for each processor, then one of samples for each
     VECTOR(int) events, boosts;
     struct index origins; // from a sampling event's id to the thread on which it was opened
@@ -159,6 +160,22 @@ static bool map_rings(struct ring *all, size_t count, struct error *err)
                      "or kernel.perf_event_mlock_kb");
 }
 
+// The kernel gives a wake-up to the events of both threads. Most users are refused these.
+static void follow_wakes(struct rings *rings, pid_t tid)
+{
+    struct perf_event_attr attributes = ring_wake_attributes(&rings->wakes);
+    for (struct ring *ring = rings->all.items;
+         rings->wakes.id && ring < rings->all.items + rings->all.count && !ring->samples; ring++) {
+        int fd = (int)syscall(SYS_perf_event_open, &attributes, tid, ring->cpu, -1,
+                              PERF_FLAG_FD_CLOEXEC);
+        if (fd < 0)
+            return;
+        vector_push(&rings->events, fd);
+        ring->woken_at = rings->wakes.woken_at;
+        ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd);
+    }
+}
+
 // The first thread's events own the rings, which outlive it. A thread that has ended is no failure.
 static bool follow_thread(struct rings *rings, pid_t tid, struct error *err)
 {
@@ -186,6 +203,7 @@ static bool follow_thread(struct rings *rings, pid_t tid, struct error *err)
         if (fd < 0 || ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, all[i].fd) != 0)
             return errno == ESRCH || refused(err);
     }
+    follow_wakes(rings, tid);
     return true;
 }
 
@@ -238,6 +256,8 @@ struct rings *rings_open(pid_t pid, const struct rings_options *options, struct 
 {
     struct rings *rings = xcalloc(1, sizeof *rings);
     rings->options = *options;
+    if (options->wakes)
+        rings->wakes = ring_find_wake_event();
     add_rings(rings, false);
     if (options->sample_rate) {
         // Past its limit the kernel would skip samples, and not say how many.

@@ -21,6 +21,7 @@ enum kernel_record_kind {
     KERNEL_SWITCH_IN,
     KERNEL_SWITCH_OUT,
     KERNEL_SAMPLE,
+    KERNEL_WAKE, // `tid` is being woken. It has no `pid`, and may be a stranger.
     KERNEL_LOST, // records other than samples were dropped from `time` to `until`. It has no ids.
     KERNEL_DRAINED, // the last record of each drain: all up to `time` have been given
 };
@@ -53,6 +54,7 @@ struct kernel_record {
         } parent;
         const char *name;
         struct kernel_mapping mapping;
+        uint32_t waker; // KERNEL_WAKE: a thread, or 0 for an interrupt
         bool preempted; // KERNEL_SWITCH_OUT: the thread could have run on
         struct kernel_sample sample;
         uint64_t until; // KERNEL_LOST
@@ -65,6 +67,7 @@ struct rings_options {
     bool switches;
     uint32_t sample_rate; // per second of a thread's running time; 0 for no samples
     uint32_t boost_rate;  // this many more, until rings_end_boost()
+    bool wakes;           // where the kernel allows it
 };
 
 // What was granted, and what was lost so far.

@@ -70,6 +70,10 @@ void switches_take(void *context, const struct kernel_record *record)
     } else if (record->kind == KERNEL_SWITCH_IN) {
         end_wait(switches, tid, map_get(&switches->threads, tid), record->time);
         enter(switches, tid, RUNNING, record->time);
+    } else if (record->kind == KERNEL_WAKE && record->time >= switches->lost_until &&
+               state_in(map_get(&switches->threads, tid)) == BLOCKED) {
+        end_wait(switches, tid, map_get(&switches->threads, tid), record->time);
+        enter(switches, tid, RUNNABLE, record->time);
     } else if (record->kind == KERNEL_EXIT) {
         map_put(&switches->threads, tid, 0);
     } else if (record->kind == KERNEL_LOST) {

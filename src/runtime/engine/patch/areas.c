@@ -5,6 +5,8 @@
 // two agreed names, which stay local so that a program's own compiler can have them too.
 #include "runtime/engine/patch/areas.h"
 
+#include "format/sled.h"
+#include "runtime/engine/objects.h"
 #include "runtime/os/heap.h"
 
 // struct dl_find_object, which older C libraries lack.
@@ -41,6 +43,14 @@ static void tell_debugger(uint32_t action, struct debugger_entry *entry)
     __jit_debug_descriptor.action = action;
     __jit_debug_descriptor.changed = entry;
     __jit_debug_register_code();
+}
+
+_Static_assert(offsetof(struct area, next) == 0 && offsetof(struct area, header) == 8,
+               "see struct stubs_errands");
+
+struct area *areas_first(void)
+{
+    return areas;
 }
 
 struct area *areas_add(const struct stubs_header *header, size_t size)
@@ -89,6 +99,27 @@ static bool is_slot(const struct stubs_header *header, uintptr_t address)
     return high && rows[low].code == wanted;
 }
 
+// Sleds call into a landing block, in which the return address stays on top of the stack. This
+// .eh_frame_hdr says so of every address, and so serves for any block.
+static const _Alignas(8) uint8_t landing_unwind_table[] = {
+    // clang-format off
+    1, 0x1b, 0xff, 0xff, 4, 0, 0, 0,                  // no search table; the entries follow
+    20, 0, 0, 0, 0, 0, 0, 0, 1, 0, 1, 0x78, 16,       // a CIE
+    0x0c, 7, 8, 0x90, 1, 0, 0, 0, 0, 0, 0,            // CFA = rsp + 8, and rip is beneath that
+    20, 0, 0, 0, 28, 0, 0, 0, 1, 0, 0, 0, 0, 0, 0, 0, // an FDE, from address 1
+    0, 0, 0, 0, 0, 0, 0, 0x7f, 0, 0, 0, 0,
+    // clang-format on
+};
+
+static bool is_landing(uintptr_t address)
+{
+    EACH_OBJECT (object)
+        if (object->shared.landing &&
+            address - (object->shared.landing - LANDING_MARGIN) < LANDING_SIZE + 2 * LANDING_MARGIN)
+            return true;
+    return false;
+}
+
 int areas_find_object(void *address, struct found_object *found,
                       int (*rest)(void *, struct found_object *))
 {
@@ -104,5 +135,9 @@ int areas_find_object(void *address, struct found_object *found,
             return 0;
         }
     }
-    return result;
+    if (result == 0 || !is_landing(at))
+        return result;
+    *found =
+        (struct found_object){.start = at, .end = at + 1, .unwind_table = landing_unwind_table};
+    return 0;
 }

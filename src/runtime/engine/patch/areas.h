@@ -23,6 +23,7 @@ static inline void *area_part(const struct stubs_header *header, struct stubs_sp
     return (char *)header + span.at;
 }
 
+struct area *areas_first(void);
 // Lock held. Makes an area known to unwinders and debuggers. NULL if memory is short.
 struct area *areas_add(const struct stubs_header *header, size_t size);
 // Lock held. Unmaps the area of an object that has been unloaded.

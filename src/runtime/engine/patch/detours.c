@@ -8,6 +8,7 @@
 #include "runtime/engine/arena/question.h"
 #include "runtime/engine/objects.h"
 #include "runtime/engine/patch/areas.h"
+#include "runtime/engine/patch/hooks.h"
 #include "runtime/engine/recording.h"
 #include "runtime/engine/sites/landing.h"
 #include "runtime/os/heap.h"
@@ -22,7 +23,9 @@ struct loaded {
     bool present;      // found by the scan in progress
 };
 
-// The loader's own lock guards these, as it guards the list that they follow.
+static struct stubs_errands errands;
+// The loader's own lock guards these, as it guards the list that they follow. An errand may add to
+// ours as well, so that changes only under the runtime's lock.
 static struct loaded *all_loaded;
 static const struct namespace
 {
@@ -76,6 +79,14 @@ static ARCH_KEEPS_REGISTERS void loader_changed(void)
     scan();
 }
 
+static bool seal(struct stubs_header *header, size_t size)
+{
+    header->hooks[HOOK_LOADER] = (uintptr_t)loader_changed;
+    header->hooks[HOOK_FIND_OBJECT] = (uintptr_t)areas_find_object;
+    header->hooks[HOOK_SYSTEM_CALL] = HOOK_ADDRESS(hook_system_call);
+    return sys(SYS_mprotect, header, size, PROT_READ | PROT_EXEC) == 0;
+}
+
 static enum stubs_outcome fetch_area(struct job *job)
 {
     struct stubs_question *question = &job->question;
@@ -88,11 +99,7 @@ static enum stubs_outcome fetch_area(struct job *job)
             return STUBS_NO_ROOM;
     if (!job->header)
         return STUBS_NO_ROOM;
-    job->header->hooks[HOOK_LOADER] = (uintptr_t)loader_changed;
-    job->header->hooks[HOOK_FIND_OBJECT] = (uintptr_t)areas_find_object;
-    return sys(SYS_mprotect, job->header, question->size, PROT_READ | PROT_EXEC) < 0
-               ? STUBS_PROTECTED
-               : STUBS_PENDING;
+    return seal(job->header, question->size) ? STUBS_PENDING : STUBS_PROTECTED;
 }
 
 static bool code_is_as_expected(const struct stubs_header *header)
@@ -126,17 +133,17 @@ static enum stubs_outcome write_detours(const struct stubs_header *header)
     return writable ? STUBS_WRITTEN : STUBS_PROTECTED;
 }
 
-// Hands the area's sleds to the engine, which asks the recorder how to set them.
-static struct area *adopt(const struct job *job)
+// Hands the area's sleds to the engine, which tells the recorder of them if there is one.
+static struct area *adopt(const struct stubs_header *header, size_t size, const char *path)
 {
-    const struct stubs_header *header = job->header;
     struct area *area;
     {
         HOLD_LOCK();
-        area = areas_add(header, job->question.size);
+        area = areas_add(header, size);
+        errands.areas = (uintptr_t)areas_first();
     }
-    struct object *object = area ? objects_add_stubs(header, job->path) : NULL;
-    if (object)
+    struct object *object = area ? objects_add_stubs(header, path) : NULL;
+    if (object && control.owner == OWNER_RECORDER)
         recording_add_object(object);
     return area;
 }
@@ -177,7 +184,9 @@ static void offer(struct loaded *loaded, uintptr_t address, const char *path, bo
     }
     conversation_end(&job.talk);
     if (job.header && !outcome)
-        outcome = (loaded->area = adopt(&job)) ? write_detours(job.header) : STUBS_NO_ROOM;
+        outcome = (loaded->area = adopt(job.header, job.question.size, path))
+                      ? write_detours(job.header)
+                      : STUBS_NO_ROOM;
     if (job.header && !loaded->area)
         sys(SYS_munmap, job.header, job.question.size);
     job.talk.session = NULL;
@@ -200,15 +209,14 @@ static void forget(struct loaded **link)
     heap_give(loaded, sizeof *loaded);
 }
 
-static struct loaded *remember(uintptr_t bias, uintptr_t dynamic)
+static struct loaded *remember(uintptr_t bias, uintptr_t dynamic, bool present)
 {
-    struct loaded **end = &all_loaded;
-    while (*end)
-        end = &(*end)->next;
     HOLD_LOCK();
-    *end = heap_take(sizeof **end);
-    if (*end)
-        **end = (struct loaded){.bias = bias, .dynamic = dynamic};
+    struct loaded **end = &all_loaded;
+    while (*end && ((*end)->bias != bias || (*end)->dynamic != dynamic))
+        end = &(*end)->next;
+    if (!*end && (*end = heap_take(sizeof **end)))
+        **end = (struct loaded){.bias = bias, .dynamic = dynamic, .present = present};
     return *end;
 }
 
@@ -252,7 +260,7 @@ static void offer_new(bool are_idle)
     {
         for (const struct link_map *map = space->base.r_map; map; map = map->l_next) {
             if ((last = find_loaded(map, last)) ||
-                !(last = remember(map->l_addr, (uintptr_t)map->l_ld)))
+                !(last = remember(map->l_addr, (uintptr_t)map->l_ld, false)))
                 continue;
             offer(last, last->dynamic, *map->l_name ? map->l_name : "/proc/self/exe", are_idle);
         }
@@ -289,14 +297,47 @@ static bool has_one_thread(void)
     return sys(SYS_newfstatat, AT_FDCWD, "/proc/self/task", &tasks, 0) == 0 && tasks.st_nlink <= 3;
 }
 
+static void run_errand(struct stubs_errand *errand)
+{
+    // A scan may be halfway, and must not take the object for one that has gone.
+    struct loaded *loaded = remember(errand->bias, errand->dynamic, true);
+    struct stubs_header *header =
+        loaded ? landing_map_near(errand->low, errand->high, errand->size) : NULL;
+    if (!header)
+        return;
+    // An earlier recording's area stays mapped, since a thread may be in it.
+    if (loaded->area)
+        objects_remove(area_part(loaded->area->header, loaded->area->header->sites));
+    *header = errand->header;
+    loaded->area = seal(header, errand->size) ? adopt(header, errand->size, errand->path) : NULL;
+    if (loaded->area)
+        errand->area = (uintptr_t)header;
+    else
+        sys(SYS_munmap, header, errand->size);
+}
+
+void detours_run_errands(void)
+{
+    // The thread may have been stopped anywhere, also while it held the lock.
+    uint32_t asked = ERRANDS_ASKED, next = page.lock ? ERRANDS_DECLINED : ERRANDS_RUNNING;
+    if (!atomic_compare_exchange_strong(&errands.state, &asked, next) || next == ERRANDS_DECLINED)
+        return;
+    for (size_t i = 0; i < errands.count; i++)
+        run_errand(&errands.all[i]);
+    errands.state = ERRANDS_DONE;
+}
+
 void detours_start(void)
 {
+    struct dl_phdr_info program = {0};
+    dl_iterate_phdr(look_at_program, &program);
+    errands.entry = HOOK_ADDRESS(hook_errands);
+    errands.transfer = HOOK_ADDRESS(hook_transfer);
+    control.errands = (uintptr_t)&errands;
     if (!process_variable(STUBS_VARIABLE))
         return;
     recording_start();
-    struct dl_phdr_info program = {0};
-    dl_iterate_phdr(look_at_program, &program);
-    struct loaded *alone = rendezvous ? NULL : remember(program.dlpi_addr, 0);
+    struct loaded *alone = rendezvous ? NULL : remember(program.dlpi_addr, 0, false);
     if (alone)
         offer(alone, (uintptr_t)program.dlpi_phdr, "/proc/self/exe", has_one_thread());
     else
