@@ -1,20 +1,26 @@
 """Writes seeded C++ programs that call, jump, throw, start threads and raise signals at random.
 
 Each function is told its caller's place in a tree that the program keeps itself, and the program
-prints that tree as it ends: the answer that a recording has to match.
+prints that tree as it ends: the answer that a recording has to match. For the functions that begin
+with a loop or sleep by a jump to libc, it also prints the least and the most time that they took.
 """
 
+import itertools
+import math
 import random
 
 FUNCTIONS = 24
+LEAVES = 3  # of each kind
 
 PRELUDE = r"""
 #include <csetjmp>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <ctime>
 #include <pthread.h>
 #include <sys/time.h>
+#include <unistd.h>
 
 #ifdef __clang__
 #define TRACED extern "C" __attribute__((noinline))
@@ -24,7 +30,7 @@ PRELUDE = r"""
 #define UNTRACED static __attribute__((noipa, no_instrument_function))
 #endif
 
-struct Node { Node *parent, *child, *sibling; const char *name; long calls; };
+struct Node { Node *parent, *child, *sibling; const char *name; long calls, least, most; };
 struct Escape { sigjmp_buf *landing; };  // with no landing, by an exception
 
 static Node nodes[1 << 20], top;
@@ -69,6 +75,36 @@ UNTRACED void print_path(const Node *node)
     if (node->parent != &top)
         print_path(node->parent), putchar(';');
     fputs(node->name, stdout);
+}
+
+UNTRACED long now()
+{
+    timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return time.tv_sec * 1000000000 + time.tv_nsec;
+}
+
+TRACED void woke() { sink = 1; }
+
+// A call that jumped to libc is known to have ended only by the thread's next traced call.
+UNTRACED void sleep_in(int (*function)(unsigned), Node *here, const char *name)
+{
+    Node *node = enter(here, name);
+    enter(here, "woke");
+    long length = 100 + roll(400), start = now();
+    bool whole = function(length) == 0;
+    woke();
+    __atomic_fetch_add(&node->most, now() - start, __ATOMIC_RELAXED);
+    __atomic_fetch_add(&node->least, whole ? length * 1000 : 0, __ATOMIC_RELAXED);
+}
+
+UNTRACED void loop_in(void (*function)(volatile int *), Node *here, const char *name)
+{
+    Node *node = enter(here, name);
+    volatile int turns = 2 + roll(200);
+    long start = now();
+    function(&turns);
+    __atomic_fetch_add(&node->most, now() - start, __ATOMIC_RELAXED);
 }
 
 typedef void Function(Node *, int, Escape *);
@@ -146,9 +182,9 @@ int main(int count, char **)
     for (pthread_t thread : threads)
         pthread_join(thread, nullptr);
     setitimer(ITIMER_REAL, &off, nullptr);
-    for (long i = 0; i < used; i++)
-        print_path(&nodes[i]), printf(" %ld\n", nodes[i].calls);
-    printf("ticks %ld\n", ticks);
+    for (Node *node = nodes; node < nodes + used; node++)
+        print_path(node), printf(" %ld %ld %ld\n", node->calls, node->least, node->most);
+    printf("ticks %ld 0 0\n", ticks);
 }
 """
 
@@ -158,7 +194,10 @@ def statement(rng):
         callee = rng.choice([f"f{rng.randrange(FUNCTIONS)}", "table[roll(FUNCTIONS)]"])
         return f"{callee}(here, fuel - 1, {escape});"
 
+    loop, nap = f"loop{rng.randrange(LEAVES)}", f"nap{rng.randrange(LEAVES)}"
     choices = [
+        (1, f'loop_in({loop}, here, "{loop}");'),
+        (1.5, f'if (!roll(8)) sleep_in({nap}, here, "{nap}");'),
         (5, call()),
         (1, "through_untraced(here, fuel - 1, escape);"),
         (2, "if (escape && !roll(3)) leave(escape);"),
@@ -196,6 +235,21 @@ def function(rng, index):
     return f"TRACED void f{index}(Node *parent, int fuel, Escape *escape)\n{{\n    {body}\n}}\n"
 
 
+def leaves(rng, index):
+    loop = rng.choice(
+        [
+            "while (--*turns > 0) {}",
+            "do sink = *turns; while (--*turns > 0);",
+            "again: if (--*turns > 0) goto again;",
+        ]
+    )
+    nap = rng.choice(["", "sink = 1;", "if (!length) return 0;"])
+    return (
+        f"TRACED void loop{index}(volatile int *turns) {{ {loop} }}\n"
+        f"TRACED int nap{index}(unsigned length) {{ {nap} return usleep(length); }}\n"
+    )
+
+
 def generate(seed, walks=150):
     rng = random.Random(seed)
     names = [f"f{index}" for index in range(FUNCTIONS)]
@@ -205,6 +259,7 @@ def generate(seed, walks=150):
             PRELUDE,
             *(f"TRACED void {name}(Node *, int, Escape *);" for name in names),
             f"Function *volatile table[] = {{{', '.join(names)}}};",
+            *(leaves(rng, index) for index in range(LEAVES)),
             *(function(rng, index) for index in range(FUNCTIONS)),
             POSTLUDE,
         ]
@@ -213,4 +268,14 @@ def generate(seed, walks=150):
 
 def expected_paths(output):
     """Calls by stack, from what such a program printed."""
-    return {path: int(calls) for path, calls in (line.split() for line in output.splitlines())}
+    return {path: int(calls) for path, calls, _, _ in map(str.split, output.splitlines())}
+
+
+def expected_times(output):
+    """The least and the most nanoseconds by stack. A stack lasts at least as long as its sleeps."""
+    rows = [line.split() for line in output.splitlines()[:-1]]
+    times = {path: [0, int(most) or math.inf] for path, _, _, most in rows}
+    for path, _, least, _ in rows:
+        for caller in itertools.accumulate(path.split(";"), lambda above, name: f"{above};{name}"):
+            times[caller][0] += int(least)
+    return times
