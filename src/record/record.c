@@ -111,6 +111,8 @@ static bool open_output(struct recorder *recorder, const char *command, struct e
 struct schedule {
     uint64_t started, census, flush, budget;
     uint64_t orphaned_at; // when the program itself was found to have ended
+    uint64_t review;      // when all the processes are next gone through
+    size_t governed;      // the tracees that there had been when `budget` was set
     uint64_t unused_since;
     bool told_of_patterns, told_of_daemon;
 };
@@ -121,16 +123,32 @@ static void warn_so_far(void *context, const char *sentence)
     ((const struct recorder *)context)->request->warn(text);
 }
 
+static uint64_t thread_cpu_ns(void)
+{
+    struct timespec used;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+    return (uint64_t)used.tv_sec * NS_PER_SECOND + (uint64_t)used.tv_nsec;
+}
+
 static void do_chores(struct recorder *recorder, struct schedule *schedule, uint64_t now)
 {
     struct collector *collector = &recorder->collector;
-    schedule->budget = UINT64_MAX;
-    EACH_TRACEE (tracee, collector)
-        schedule->budget =
-            MIN(schedule->budget, budget_govern(&recorder->budget, collector, tracee));
+    if (now >= schedule->budget || schedule->governed != collector->total_tracees) {
+        schedule->budget = UINT64_MAX;
+        schedule->governed = collector->total_tracees;
+        EACH_TRACEE (tracee, collector)
+            schedule->budget =
+                MIN(schedule->budget, budget_govern(&recorder->budget, collector, tracee));
+    }
     recorder_serve_snapshots(recorder);
     recorder_serve_latecomers(recorder);
-    account_review(&recorder->account);
+    if (now >= schedule->review) {
+        uint64_t began = thread_cpu_ns();
+        recorder_look_for_ends(recorder);
+        account_review(&recorder->account);
+        schedule->review =
+            now + MIN((thread_cpu_ns() - began) * CENSUS_SHARE, (uint64_t)CENSUS_INTERVAL);
+    }
     if (now >= schedule->census) {
         recorder_census(recorder);
         schedule->census =
@@ -294,6 +312,7 @@ static bool conclude(struct recorder *recorder, struct error *err)
     stop_handing_over(recorder);
     if (!recorder->overwritten) {
         recorder_notice_ends(recorder);
+        recorder_look_for_ends(recorder);
         recorder_drain_kernel(recorder, true);
         now = recorder_capture(recorder, &buffers);
         recorder->faults |= recorder->host.view.header->faults;

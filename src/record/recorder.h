@@ -67,6 +67,8 @@ void recorder_note_kernel(struct recorder *recorder);
 // watch.c: notices new tracees and those that have gone.
 void recorder_admit(struct recorder *recorder);
 void recorder_notice_ends(struct recorder *recorder);
+// Goes through all the tracees, for the ends that no pidfd tells of.
+void recorder_look_for_ends(struct recorder *recorder);
 // A consumer of the rings, which learns the ids of new threads in containers.
 void recorder_take_thread(void *context, const struct kernel_record *record);
 // Answers the processes that could not open the arena.

@@ -98,13 +98,14 @@ static uint64_t replaced_at(const struct recorder *recorder, const struct tracee
     return life ? life->replaced : 0;
 }
 
-// A child is looked at before it is reaped, while /proc still has it.
-static void reap_children(struct recorder *recorder)
+// A child is looked at before it is reaped, while /proc still has it. Returns whether there was
+// one.
+static bool reap_children(struct recorder *recorder)
 {
-    for (;;) {
+    for (bool any = false;; any = true) {
         siginfo_t end = {0};
         if (waitid(P_ALL, 0, &end, WEXITED | WNOHANG | WNOWAIT) != 0 || !end.si_pid)
-            return;
+            return any;
         int status = end.si_code == CLD_EXITED ? W_EXITCODE(end.si_status, 0) : end.si_status;
         status |= end.si_code == CLD_DUMPED ? WCOREFLAG : 0;
         recorder_admit(recorder);
@@ -157,17 +158,22 @@ static void end_gone(struct recorder *recorder, struct tracee *tracee)
     recorder_end_tracee(recorder, tracee, MAX(end, tracee->facts.started));
 }
 
+void recorder_look_for_ends(struct recorder *recorder)
+{
+    EACH_TRACEE (tracee, &recorder->collector)
+        if (has_gone(recorder, tracee, false))
+            end_gone(recorder, tracee);
+}
+
 void recorder_notice_ends(struct recorder *recorder)
 {
-    reap_children(recorder);
+    if (reap_children(recorder))
+        recorder_look_for_ends(recorder);
     for (struct epoll_event end; epoll_wait(recorder->ends, &end, 1, 0) > 0;) {
         struct tracee *tracee = collector_tracee(&recorder->collector, end.data.u32);
         if (tracee && has_gone(recorder, tracee, true))
             end_gone(recorder, tracee);
     }
-    EACH_TRACEE (tracee, &recorder->collector)
-        if (has_gone(recorder, tracee, false))
-            end_gone(recorder, tracee);
 }
 
 void recorder_take_thread(void *context, const struct kernel_record *record)
