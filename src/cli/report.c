@@ -185,6 +185,7 @@ static void write_row(struct sheet *sheet, const struct report *report, const st
                  function->timed_calls);
     sheet_flag(sheet, "time_in_caller", function->time_in_caller);
     sheet_flag(sheet, "holds_counted", function->holds_counted);
+    sheet_flag(sheet, "bounded", trace_is_bounded(profile->trace, function->function));
     sheet_end_row(sheet);
 }
 
@@ -223,10 +224,10 @@ static void add_columns(struct table *table, const struct report *report)
 }
 
 static void add_time_if(struct table *table, bool known, uint64_t ns, bool uncertain,
-                        struct marks *marks)
+                        bool jumps_out, struct marks *marks)
 {
     if (known)
-        table_self_time(table, ns, uncertain, marks);
+        table_call_time(table, ns, uncertain, jumps_out, marks);
     else
         table_text(table, "-");
 }
@@ -237,6 +238,7 @@ static void add_numbers(struct table *table, const struct report *report, const 
     const struct profile *profile = report->profile;
     const struct profile_function *function = row->function;
     uint64_t weight = function_weight(profile, function);
+    bool jumps_out = trace_is_bounded(profile->trace, function->function);
     bool has_time = !function->time_in_caller;
     table_text(table,
                has_time ? format_share((double)weight, (double)profile_weight(profile)).text : "-");
@@ -246,7 +248,7 @@ static void add_numbers(struct table *table, const struct report *report, const 
         else
             table_text(table, "-");
         table_waits(table, report->waits, function->waiting, function->preempted);
-        add_time_if(table, has_time, function->total, false, marks);
+        add_time_if(table, has_time, function->total, false, jumps_out, marks);
     }
     if (!function->calls_unknown)
         table_calls(table, function->calls, function->unfinished, marks);
@@ -254,9 +256,9 @@ static void add_numbers(struct table *table, const struct report *report, const 
         table_text(table, "-");
     if (report->has_durations) {
         bool of_some = function->tier == TIER_COUNTED;
-        add_time_if(table, row->has_quantiles, row->median, of_some, marks);
-        add_time_if(table, row->has_quantiles, row->p99, of_some, marks);
-        add_time_if(table, function->has_max, function->max, of_some, marks);
+        add_time_if(table, row->has_quantiles, row->median, of_some, jumps_out, marks);
+        add_time_if(table, row->has_quantiles, row->p99, of_some, jumps_out, marks);
+        add_time_if(table, function->has_max, function->max, of_some, jumps_out, marks);
     }
 }
 

@@ -116,6 +116,7 @@ static void write_node(struct sheet *sheet, const struct view *view, size_t id,
     sheet_number(sheet, "total_running_ns", profile->has_waits, TOTAL_RUNNING(node));
     sheet_number(sheet, "calls_at_most", is_bounded(node), node->most_calls);
     sheet_flag(sheet, "holds_counted", node->holds_counted);
+    sheet_flag(sheet, "bounded", trace_is_bounded(profile->trace, node->function));
     sheet_end_row(sheet);
 }
 
@@ -155,7 +156,8 @@ static void add_node(struct table *table, const struct view *view, size_t index,
     table_text(table,
                format_share((double)view->weights[index], (double)profile_weight(profile)).text);
     if (profile->has_times) {
-        table_duration(table, node->total);
+        table_call_time(table, node->total, false, trace_is_bounded(profile->trace, node->function),
+                        marks);
         table_running(table, SELF_RUNNING(node), node_is_uncertain(node), node->holds_counted,
                       marks);
         table_waits(table, view->waits, node->waiting, node->preempted);

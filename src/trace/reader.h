@@ -96,6 +96,12 @@ const char *trace_label(const struct trace *trace, const char *key);
 // By function: whether it was counted at any time. The caller frees the array.
 bool *trace_counted_functions(const struct trace *trace);
 
+// Whether some call of the function jumped to untraced code, so that its end could only be bounded.
+static inline bool trace_is_bounded(const struct trace *trace, uint32_t function)
+{
+    return map_get(&trace->bounded, function);
+}
+
 static inline bool trace_has_events(const struct trace *trace)
 {
     return trace->mode == MODE_TRACE || trace->mode == MODE_FLIGHT;

@@ -58,6 +58,8 @@ bool attribute_samples(struct gathering *measured, const struct gather_job *job,
     // Count mode reads no clock, so its times are the samples' alone.
     for (size_t i = 0; a.trace->mode == MODE_COUNT && i < a.paths->nodes.count; i++)
         a.groups[i].measured = saturating_add(a.groups[i].sampled, a.groups[i].probed);
+    if (a.divides && a.trace->bounded.count)
+        bounded_calls_trim(&a);
     if (a.trace->sampling.has_waits && (!trace_has_events(a.trace) || !a.paths->nodes.count))
         waits_locate(&a);
     cut_stacks_adopt(&a);

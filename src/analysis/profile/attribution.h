@@ -4,6 +4,7 @@
 // on, so they divide it, and never add to it. The steps, each in a file of its own:
 //
 //   matching.c   finds the timed path, called a group, to which each sampled stack belongs
+//   bounded.c    gives callers the time that was measured in calls which had returned by then
 //   waiting.c    in a profile, finds the groups in which the threads waited
 //   division.c   takes the probes' cost out of each group, and divides the rest by its samples
 //   placement.c  builds the tree that results
@@ -12,6 +13,8 @@
 // their caller's group, and all its time comes from samples. Where there are none, it stays with
 // that caller.
 #pragma once
+
+#include <math.h>
 
 #include "analysis/profile/sample_tree.h"
 #include "base/index.h"
@@ -93,6 +96,12 @@ static inline double group_overhead(const struct group *group)
     return (double)MAX(group->cost, group->probed);
 }
 
+// Samples agree with a measured time if they are within three standard deviations of it.
+static inline double sample_tolerance(const struct attribution *a, double time)
+{
+    return 3 * sqrt(a->period * time);
+}
+
 #define EACH_GROUP(name, a, function)                                  \
     for (struct group *name = &(a)->groups[(function)->first]; (name); \
          (name) = (name)->next == NO_INDEX ? NULL : &(a)->groups[(name)->next])
@@ -105,6 +114,9 @@ void groups_build(struct attribution *a);
 void stacks_match(struct attribution *a);
 // Gives the cut stacks that hold no timed call to the group that most lacks samples.
 void cut_stacks_adopt(struct attribution *a);
+
+// bounded.c
+void bounded_calls_trim(struct attribution *a);
 
 // waiting.c
 void waits_locate(struct attribution *a);

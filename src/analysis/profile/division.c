@@ -10,9 +10,6 @@
 #include "analysis/profile/attribution.h"
 #include "analysis/walk/saturate.h"
 
-// Samples agree with a measured time if they are within this many standard deviations of it.
-enum { DEVIATIONS = 3 };
-
 struct portion {
     struct group *group;
     uint64_t time, preempted; // what is still to be given out
@@ -53,11 +50,6 @@ static void give_part(struct attribution *a, struct portion *portion, uint32_t p
     accumulate(&a->result->nodes.items[place].preempted, preempted);
     portion->time -= time;
     portion->preempted -= preempted;
-}
-
-static double tolerance(const struct attribution *a, double time)
-{
-    return DEVIATIONS * sqrt(a->period * time);
 }
 
 static bool has_many_samples(const struct attribution *a, const struct group *group)
@@ -134,7 +126,7 @@ static void divide_function(struct division *division)
     for (size_t i = 0; i < division->portions.count; i++) {
         double sampled = (double)portions[i].group->sampled, time = (double)portions[i].time;
         portions[i].pooled =
-            sampled < FEW_SAMPLES * a->period || fabs(time - sampled) > tolerance(a, time);
+            sampled < FEW_SAMPLES * a->period || fabs(time - sampled) > sample_tolerance(a, time);
         pool_time += portions[i].pooled ? time : 0;
         pool_sampled += portions[i].pooled ? sampled : 0;
         if (!portions[i].pooled)
@@ -145,7 +137,7 @@ static void divide_function(struct division *division)
     // If far more was measured than sampled, the rest went where samples do not reach, and stays
     // with the function.
     double scale =
-        pool_time - pool_sampled > tolerance(a, pool_time) ? 1 : pool_time / pool_sampled;
+        pool_time - pool_sampled > sample_tolerance(a, pool_time) ? 1 : pool_time / pool_sampled;
     division->surpluses.count = 0;
     for (size_t i = 0; i < division->portions.count; i++)
         if (portions[i].pooled)

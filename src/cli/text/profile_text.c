@@ -35,12 +35,17 @@ void print_headline(FILE *out, const struct profile *profile)
 
 void print_marks_key(FILE *out, const struct marks *marks)
 {
-    if (marks->uncertain || marks->unfinished || marks->holds_counted || marks->bounded)
+    if (marks->uncertain || marks->unfinished || marks->holds_counted || marks->bounded ||
+        marks->jumps_out)
         fputc('\n', out);
     if (marks->uncertain)
         fputs("~ uncertain: it rests on few samples, or on only the calls that were timed\n", out);
     if (marks->holds_counted)
         fputs("+ includes the time of counted callees\n", out);
+    if (marks->jumps_out)
+        fputs("< perhaps less: some calls ended in a jump to untraced code, whose return could "
+              "only be bounded\n",
+              out);
     if (marks->bounded)
         fputs("<= some of these calls may have come through other counted or inlined functions\n",
               out);
@@ -85,6 +90,16 @@ void table_self_time(struct table *table, uint64_t ns, bool uncertain, struct ma
         table_format(table, "~%s", format_duration(ns).text);
     else
         table_duration(table, ns);
+}
+
+void table_call_time(struct table *table, uint64_t ns, bool uncertain, bool jumps_out,
+                     struct marks *marks)
+{
+    marks->jumps_out |= jumps_out && !uncertain;
+    if (jumps_out && !uncertain)
+        table_format(table, "<%s", format_duration(ns).text);
+    else
+        table_self_time(table, ns, uncertain, marks);
 }
 
 void table_running(struct table *table, uint64_t ns, bool uncertain, bool holds_counted,

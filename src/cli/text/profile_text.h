@@ -6,7 +6,7 @@
 
 // Remembers which marks a table has used, for the key below it.
 struct marks {
-    bool uncertain, unfinished, holds_counted, bounded;
+    bool uncertain, unfinished, holds_counted, bounded, jumps_out;
 };
 
 // "./app -v: profile mode, 1.23 s, 4,567 calls, 2 threads", with no newline.
@@ -22,6 +22,9 @@ size_t name_width(FILE *out, size_t taken, bool full);
 
 // A time, with ~ if it is uncertain.
 void table_self_time(struct table *table, uint64_t ns, bool uncertain, struct marks *marks);
+// A time of whole calls, with < if the function `jumps_out`: see trace_is_bounded().
+void table_call_time(struct table *table, uint64_t ns, bool uncertain, bool jumps_out,
+                     struct marks *marks);
 // A running self time, with + if it `holds_counted` callees' too.
 void table_running(struct table *table, uint64_t ns, bool uncertain, bool holds_counted,
                    struct marks *marks);

@@ -56,6 +56,8 @@ static void print_summary(const struct slowest_findings *f, const struct slow_fu
             fprintf(f->out, ", %u%% within %s", percents[i], format_duration(ns).text);
     if (row->has_max && row->calls > 1)
         fprintf(f->out, ", slowest %s", format_duration(row->max).text);
+    if (trace_is_bounded(f->trace, row->function))
+        fputs(" (upper bounds)", f->out);
     fputc('\n', f->out);
 }
 
@@ -99,7 +101,10 @@ static void print_heading(const struct slowest_findings *f, const struct slow_ca
 {
     SCOPED(free_pointer) char *thread = thread_label(f->trace, call->thread);
     bool open_ended = call->partial || call->exit_flags & EXIT_UNFINISHED;
-    fprintf(f->out, "\n%zu. %s", rank, open_ended ? "At least " : "");
+    fprintf(f->out, "\n%zu. %s", rank,
+            open_ended                         ? "At least "
+            : call->exit_flags == EXIT_BOUNDED ? "At most "
+                                               : "");
     print_styled(f, format_duration(call->duration).text, STYLE_BOLD);
     fputs("  ", f->out);
     slowest_print_name(f, call->function, STYLE_PLAIN);
@@ -109,7 +114,7 @@ static void print_heading(const struct slowest_findings *f, const struct slow_ca
     fprintf(f->out, "  %s %s in %s", call->knows_start ? "at" : "until",
             format_moment(call->knows_start ? call->start : call->end).text, thread);
     const char *ending = ending_name(call->exit_flags, false);
-    if (ending)
+    if (ending && call->exit_flags != EXIT_BOUNDED)
         fprintf(f->out, "  [%s]", ending);
     fprintf(f->out, "%s\n", call->triggered ? "  [trigger]" : "");
 }
@@ -139,6 +144,9 @@ static uint64_t running_time(uint64_t total, struct off_processor off)
 
 static void print_limits(const struct slowest_findings *f, const struct slow_call *call)
 {
+    if (call->exit_flags == EXIT_BOUNDED)
+        fputs(INDENT "It ended in a jump to untraced code, whose return could only be bounded.\n",
+              f->out);
     if (call->partial)
         fputs(INDENT "It began before the events that the recording has.\n", f->out);
     else if (!call->has_events)

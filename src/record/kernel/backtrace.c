@@ -80,13 +80,41 @@ static bool leave_landing(struct walk *walk, struct machine_state *state,
     return landed;
 }
 
-static bool could_call(const struct code_point *caller, const struct code_point *callee)
+static uint64_t call_target(struct code_point *caller)
 {
-    if (!caller->file->entry || (caller->callee && caller->callee->file == callee->file &&
-                                 caller->callee->function == callee->function))
-        return true;
-    uint64_t target = binary_call_target(caller->file->entry->binary, caller->address + 1);
-    return !target || (caller->file == callee->file && target == callee->function);
+    struct binary *binary = caller->file->entry ? caller->file->entry->binary : NULL;
+    if (binary && !caller->has_target) {
+        caller->target = binary_call_target(binary, caller->address + 1);
+        caller->target_has_sleds = caller->target && binary_id_at(binary, caller->target);
+        caller->has_target = true;
+    }
+    return caller->target;
+}
+
+static bool calls_elsewhere(struct code_point *caller, const struct code_point *callee)
+{
+    return call_target(caller) &&
+           (caller->file != callee->file || caller->target != callee->function);
+}
+
+static bool could_call(struct code_point *caller, const struct code_point *callee)
+{
+    return (caller->callee && caller->callee->file == callee->file &&
+            caller->callee->function == callee->function) ||
+           !calls_elsewhere(caller, callee);
+}
+
+// A function that has left by a jump is not on the stack, but the call before `return_address`
+// names it. Its probes count that time as its own, so it is put back.
+static void add_jumper(struct backtrace *trace, const struct walk *walk, struct code_point *caller,
+                       const struct code_point *callee, uint64_t return_address)
+{
+    if (callee->is_probe || !calls_elsewhere(caller, callee) || !caller->target_has_sleds)
+        return;
+    struct code_point *jumper = space_point(walk->spaces, walk->space,
+                                            return_address - 1 - caller->address + caller->target);
+    if (jumper && jumper->function == caller->target && trace->count < BACKTRACE_FRAMES)
+        trace->frames[trace->count++] = jumper;
 }
 
 // Returns how many of the innermost frames are a probe's. A signal handler that interrupts a probe
@@ -117,6 +145,8 @@ static size_t unwind(struct backtrace *trace, struct walk *walk)
             caller->callee = point;
         else if (caller && result == UNWIND_CALLER && !could_call(caller, point))
             break;
+        if (caller && result == UNWIND_CALLER && !landed)
+            add_jumper(trace, walk, caller, point, state.pc);
         point = caller;
     }
     trace->cut = result != UNWIND_OUTERMOST;

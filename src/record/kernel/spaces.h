@@ -24,7 +24,9 @@ struct code_point {
     uint64_t address, function; // at link time; `function` is where its function begins
     struct unwind_rule *rule;   // NULL if there is none
     bool is_probe;
-    const struct code_point *callee; // where a call from here was last seen to lead
+    const struct code_point *callee;   // where a call from here was last seen to lead
+    uint64_t target;                   // binary_call_target() of a call from here
+    bool has_target, target_has_sleds; // the first says that it has been looked up
 };
 
 // Changes an address in a stub to the instruction that it stands for, and `*sp` to the stack
