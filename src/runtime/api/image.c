@@ -8,9 +8,9 @@
 #include <time.h>
 
 #include "format/buffer.h"
+#include "runtime/engine/arena/listing.h"
 #include "runtime/os/clock.h"
 #include "runtime/os/text.h"
-#include "runtime/xray/buffers.h"
 
 enum { OPEN_FLAGS = O_WRONLY | O_APPEND | O_CLOEXEC | O_NOCTTY | O_NONBLOCK };
 enum { PIPE_SIZE = 1 << 20 }; // the most that an ordinary user gets

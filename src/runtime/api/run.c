@@ -8,16 +8,17 @@
 #include <time.h>
 
 #include "runtime/api/api.h"
-#include "runtime/api/notes.h"
 #include "runtime/api/symbols.h"
+#include "runtime/engine/arena/listing.h"
+#include "runtime/engine/arena/notes.h"
 #include "runtime/engine/arena/pool.h"
 #include "runtime/engine/recording.h"
 #include "runtime/engine/sites/patching.h"
+#include "runtime/engine/spans/names.h"
 #include "runtime/os/clock.h"
 #include "runtime/os/heap.h"
 #include "runtime/os/say.h"
 #include "runtime/os/text.h"
-#include "runtime/xray/buffers.h"
 
 struct run *current_run;
 

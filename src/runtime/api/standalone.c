@@ -7,8 +7,8 @@
 
 #include "runtime/api/api.h"
 #include "runtime/api/run.h"
+#include "runtime/engine/probe.h"
 #include "runtime/engine/recording.h"
-#include "runtime/link/start.h"
 
 #pragma GCC visibility push(default)
 int __cxa_atexit(void (*function)(void *), void *argument, void *library);
@@ -66,7 +66,7 @@ COLD void api_wake(void)
     static atomic_flag started = ATOMIC_FLAG_INIT;
     if (api_inside_lock())
         return;
-    runtime_start(NULL, __environ);
+    api_require_runtime();
     recording_start();
     const char *options = process_variable(OPTIONS_VARIABLE);
     if (options && *options) {

@@ -2,7 +2,7 @@
 
 #include <sys/stat.h>
 
-#include "runtime/api/notes.h"
+#include "runtime/engine/arena/notes.h"
 #include "runtime/os/elf_file.h"
 #include "runtime/os/heap.h"
 #include "runtime/os/text.h"

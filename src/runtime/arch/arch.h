@@ -25,8 +25,7 @@ struct arch_targets {
 //   ARCH_READ_FLOAT(n, bits)                  from the register itself, which probes leave alone
 //   bool      arch_frame_intact(sp, return_address)   may read the stack at `sp`
 //   bool      arch_stack_is_split()           with glibc: whether the thread uses -fsplit-stack
-// and ARCH_VDSO_CLOCK, ARCH_MAX_PAGE_SIZE, ARCH_RETURNS_BY_STACK (a call leaves its return address
-// at the stack pointer) and ARCH_SIGNAL_FRAME, the least that a signal puts on the stack.
+// and ARCH_SIGNAL_FRAME, the least that a signal puts on the stack.
 struct registers;
 
 #if defined(__x86_64__)

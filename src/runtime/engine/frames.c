@@ -1,7 +1,7 @@
 #include "runtime/engine/frames.h"
 
-#include "runtime/api/api.h"
 #include "runtime/engine/objects.h"
+#include "runtime/engine/spans/frames.h"
 #include "runtime/engine/stacks/jumps.h"
 #include "runtime/engine/trigger.h"
 #include "runtime/engine/values.h"

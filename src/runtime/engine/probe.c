@@ -2,13 +2,13 @@
 
 #include <sys/prctl.h>
 
-#include "runtime/api/api.h"
 #include "runtime/engine/deferred.h"
 #include "runtime/engine/objects.h"
 #include "runtime/engine/recording.h"
 #include "runtime/engine/sites/counters.h"
 #include "runtime/engine/sites/landing.h"
 #include "runtime/engine/sites/tiers.h"
+#include "runtime/engine/spans/frames.h"
 #include "runtime/engine/stack.h"
 #include "runtime/engine/stacks/copies.h"
 #include "runtime/engine/stacks/jumps.h"
@@ -17,6 +17,9 @@
 #include "runtime/os/clock.h"
 
 direct_observer_t *_Atomic direct_observer;
+
+// Where the sleds lead. Lock held.
+static enum fast_path current_path = FAST_NONE;
 
 static enum fast_path choose_fast_path(void)
 {
@@ -41,7 +44,7 @@ static enum fast_path choose_fast_path(void)
 void probes_reconfigure(void)
 {
     enum fast_path path = choose_fast_path();
-    process.fast_path = path == FAST_ERASING ? FAST_EVENTS : path == FAST_DIRECT ? FAST_NONE : path;
+    current_path = path == FAST_ERASING ? FAST_EVENTS : path == FAST_DIRECT ? FAST_NONE : path;
     landings_retarget(arch_trampolines(path));
     gate_advance();
 }
@@ -72,7 +75,7 @@ static void bind_tracers(struct thread *thread, bool *inherited)
     for (size_t i = 0; i < MAX_SESSIONS; i++)
         inherited[i] = tracer_bind(&thread->tracers[i], thread, process.sessions[i]);
     thread_close_gates(thread);
-    thread->fast_path = process.fast_path;
+    thread->fast_path = current_path;
     thread->gate = gate;
 }
 

@@ -3,11 +3,11 @@
 #include <linux/membarrier.h>
 #include <time.h>
 
-#include "runtime/api/api.h"
 #include "runtime/engine/arena/pool.h"
 #include "runtime/engine/arena/wait.h"
 #include "runtime/engine/probe.h"
 #include "runtime/engine/sites/patching.h"
+#include "runtime/engine/spans/names.h"
 #include "runtime/engine/thread.h"
 #include "runtime/os/clock.h"
 #include "runtime/os/text.h"

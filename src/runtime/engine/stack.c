@@ -2,11 +2,11 @@
 
 #include <signal.h>
 
-#include "runtime/api/api.h"
 #include "runtime/engine/fibers.h"
 #include "runtime/engine/frames.h"
 #include "runtime/engine/objects.h"
 #include "runtime/engine/sites/counters.h"
+#include "runtime/engine/spans/frames.h"
 #include "runtime/engine/stacks/copies.h"
 #include "runtime/engine/stacks/jumps.h"
 #include "runtime/engine/stacks/segments.h"

@@ -2,6 +2,7 @@
 // the kernel says that the thread is gone, since calls can follow every destructor.
 #pragma once
 
+#include "runtime/arch/arch.h"
 #include "runtime/engine/tracer.h"
 
 #define GATE_CLOSED UINT64_MAX

@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
+#include <xray/xray_interface.h>
 
 #include "format/registration.h"
 #include "runtime/api/api.h"
@@ -17,6 +18,7 @@
 #include "runtime/engine/thread.h"
 #include "runtime/os/clock.h"
 #include "runtime/os/text.h"
+#include "runtime/xray/patching.h"
 #include "runtime/xray/xray.h"
 
 #define LARGEST_STACK (UINT64_C(64) << 30)
@@ -32,14 +34,13 @@ static void learn_about_process(char **arguments, char **environment)
     process.main_stack_high = getauxval(AT_RANDOM);
     process.main_stack_low =
         process.main_stack_high - MIN(MIN(limit.rlim_cur, LARGEST_STACK), process.main_stack_high);
-    process.fast_path = FAST_NONE;
 }
 
 struct object *runtime_add_object(const void *map, const void *map_end)
 {
     struct object *object = objects_add(map, map_end);
     if (object) {
-        xray_add_object(object);
+        xray_add_object(object, program_has_stock_xray);
         if (!api_add_object(object))
             recording_add_object(object);
     }
@@ -134,6 +135,42 @@ EXPORT void __fluoro_register(const struct registration *registration)
 EXPORT void __fluoro_unregister(const struct registration *registration)
 {
     runtime_owner()->remove(registration);
+}
+
+void api_require_runtime(void)
+{
+    runtime_start(NULL, __environ);
+}
+
+void __xray_init(void)
+{
+    // Before libc has set that up, the runtime's own start is still to come.
+    if (__environ)
+        runtime_start(NULL, __environ);
+}
+
+struct stock_trampolines {
+    void (*entry)(void), (*exit)(void), (*tail)(void), (*log_args)(void);
+};
+
+// A library built with clang's -fxray-shared calls this as it loads. Returns its id, or -1.
+EXPORT int32_t __xray_register_dso(const void *map, const void *map_end, const void *index,
+                                   const void *index_end, struct stock_trampolines unused)
+{
+    (void)index;
+    (void)index_end;
+    (void)unused;
+    __xray_init();
+    return xray_object_id(runtime_add_object(map, map_end));
+}
+
+// And this as it unloads.
+EXPORT bool __xray_deregister_dso(int32_t id)
+{
+    const void *map = patching_map_of(id);
+    if (map)
+        runtime_remove_object(map);
+    return map;
 }
 
 // Event sleds name these, so they must link. Patching points the sleds elsewhere.

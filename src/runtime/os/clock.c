@@ -6,7 +6,6 @@
 #include <sys/stat.h>
 #include <time.h>
 
-#include "runtime/arch/arch.h"
 #include "runtime/os/process.h"
 #include "runtime/os/text.h"
 
@@ -34,7 +33,7 @@ void clock_start(const void *image)
         const Elf64_Sym *symbols = (const Elf64_Sym *)(base + sections[i].sh_offset);
         const char *names = base + sections[sections[i].sh_link].sh_offset;
         for (size_t k = 0; k < sections[i].sh_size / sizeof *symbols; k++)
-            if (text_equal(names + symbols[k].st_name, ARCH_VDSO_CLOCK))
+            if (text_equal(names + symbols[k].st_name, SYS_VDSO_CLOCK))
                 kernel_clock = (int (*)(clockid_t, struct timespec *))(
                     base + (symbols[k].st_value - first->p_vaddr));
     }

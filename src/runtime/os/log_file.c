@@ -2,27 +2,13 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <sys/random.h>
 #include <sys/stat.h>
 
-#include "runtime/os/clock.h"
 #include "runtime/os/process.h"
 #include "runtime/os/say.h"
 #include "runtime/os/text.h"
-#include "runtime/xray/settings.h"
 
-enum { SUFFIX_SIZE = 6, TRIES = 100, HIGH_FD = 512, OPEN_FLAGS = O_WRONLY | O_APPEND | O_CLOEXEC };
-
-static void choose_suffix(char *suffix)
-{
-    static const char letters[] = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
-    uint64_t bits = 0;
-    if (sys(SYS_getrandom, &bits, sizeof bits, GRND_NONBLOCK) < 0)
-        bits = clock_monotonic() * (uint64_t)sys(SYS_getpid);
-    for (int i = 0; i < SUFFIX_SIZE; i++, bits /= sizeof letters - 1)
-        suffix[i] = letters[bits % (sizeof letters - 1)];
-    suffix[SUFFIX_SIZE] = '\0';
-}
+enum { HIGH_FD = 512 };
 
 // Programs count on which low descriptor they get next, and on those that they closed.
 static long move_out_of_the_way(long fd)
@@ -45,34 +31,6 @@ void log_file_adopt(struct log_file *file, long fd)
     file->inode = status.st_ino;
 }
 
-bool log_file_create(struct log_file *file)
-{
-    const char *prefix = settings.given[OPTION_PREFIX] ? settings.prefix : DEFAULT_PREFIX;
-    long folder = prefix[0] == '/' ? 0 : sys(SYS_getcwd, file->path, PATH_MAX);
-    char *name = file->path + (folder > 0 ? folder : 0);
-    if (folder > 0)
-        name[-1] = '/';
-    name[0] = '\0';
-    text_append(name, PATH_MAX - SUFFIX_SIZE, prefix);
-    text_append(name, PATH_MAX - SUFFIX_SIZE, settings_program_name());
-    text_append(name, PATH_MAX - SUFFIX_SIZE, ".");
-    size_t stem = text_length(name);
-    file->fd = -EEXIST;
-    for (int i = 0; i < TRIES && file->fd == -EEXIST; i++) {
-        choose_suffix(name + stem);
-        file->fd = sys(SYS_openat, AT_FDCWD, name, OPEN_FLAGS | O_CREAT | O_EXCL, 0600);
-    }
-    if (file->fd < 0) {
-        say_once("cannot create the log %.*sXXXXXX: %s; set xray_logfile_base in " XRAY_VARIABLE,
-                 (int)stem, name, say_error(file->fd));
-        return false;
-    }
-    log_file_adopt(file, file->fd);
-    if (setting(OPTION_VERBOSITY))
-        say("Log file in '%s'", name);
-    return true;
-}
-
 bool log_file_is(const struct log_file *file, long fd)
 {
     struct stat status = {0};
@@ -82,7 +40,7 @@ bool log_file_is(const struct log_file *file, long fd)
 
 static long reopen(struct log_file *file)
 {
-    long fd = sys(SYS_openat, AT_FDCWD, file->path, OPEN_FLAGS | O_NONBLOCK | O_NOFOLLOW);
+    long fd = sys(SYS_openat, AT_FDCWD, file->path, LOG_OPEN_FLAGS | O_NONBLOCK | O_NOFOLLOW);
     if (fd < 0)
         return fd;
     if (!log_file_is(file, fd)) {

@@ -2,10 +2,13 @@
 // write first checks which file that is. Forked children append to the same one. Lock held.
 #pragma once
 
+#include <fcntl.h>
 #include <linux/limits.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+
+#define LOG_OPEN_FLAGS (O_WRONLY | O_APPEND | O_CLOEXEC)
 
 struct log_file {
     long fd;
@@ -13,8 +16,6 @@ struct log_file {
     char path[2 * PATH_MAX]; // absolute, if the working directory could be found
 };
 
-// Under XRay's name: the prefix, the program's name and six random characters. Says why it fails.
-bool log_file_create(struct log_file *file);
 // Adds all of the bytes or none, so a file that was valid stays so. Says why it fails.
 bool log_file_append(struct log_file *file, const void *bytes, size_t size);
 // The same in silence. Returns 0 or -errno. With -EAGAIN, a full pipe has taken `*written` bytes.

@@ -3,7 +3,6 @@
 #include <linux/futex.h>
 #include <signal.h>
 
-#include "runtime/arch/arch.h"
 #include "runtime/os/text.h"
 
 enum { UNLOCKED, LOCKED, CONTENDED };

@@ -6,7 +6,6 @@
 #pragma once
 
 #include "format/control.h"
-#include "runtime/arch/arch.h"
 #include "runtime/os/sys.h"
 
 enum { HEAP_CLASSES = 11, MAX_SESSIONS = 2 };
@@ -16,7 +15,7 @@ struct thread;
 struct session;
 
 struct process_page {
-    _Alignas(ARCH_MAX_PAGE_SIZE) struct control_page shared;
+    _Alignas(SYS_MAX_PAGE_SIZE) struct control_page shared;
     _Atomic uint32_t pid; // 0 in a child that has not yet noticed its fork
     uint64_t forked_at;   // by process.clock, if fork() made this process; otherwise 0
 
@@ -42,8 +41,7 @@ struct process {
     _Atomic uint64_t left_at; // its second, if it was to leave and sites may still be on; or 0
     // A recording and an XRay log can run side by side. Each thread has a tracer for either.
     struct session *_Atomic sessions[MAX_SESSIONS];
-    uint32_t clock;           // that of the latest session
-    enum fast_path fast_path; // where the sleds lead
+    uint32_t clock; // that of the latest session
     _Atomic bool recording_builds_trie;
     // Sees each event of the slow path before the sessions do, with no guard held.
     void (*_Atomic observer)(struct probe *);

@@ -15,6 +15,14 @@
 // Keeps the compiler from moving accesses across it, for a signal handler's sake.
 #define signal_fence() atomic_signal_fence(memory_order_seq_cst)
 
+#ifdef __aarch64__
+#define SYS_VDSO_CLOCK "__kernel_clock_gettime"
+#define SYS_MAX_PAGE_SIZE 65536
+#else
+#define SYS_VDSO_CLOCK "__vdso_clock_gettime"
+#define SYS_MAX_PAGE_SIZE 4096
+#endif
+
 long arch_syscall(long number, long a, long b, long c, long d, long e, long f);
 
 #define SYS_PADDED(number, a, b, c, d, e, f, ...) \

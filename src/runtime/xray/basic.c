@@ -2,14 +2,14 @@
 //
 // A flush also writes what other threads have committed so far, and leaves them their buffers. The
 // link in each one's pool entry, which is unused meanwhile, says how many of its words are written.
+#include "runtime/engine/arena/listing.h"
 #include "runtime/engine/arena/pool.h"
 #include "runtime/engine/thread.h"
 #include "runtime/os/clock.h"
-#include "runtime/os/log_file.h"
 #include "runtime/os/say.h"
-#include "runtime/xray/buffers.h"
 #include "runtime/xray/events.h"
 #include "runtime/xray/handlers.h"
+#include "runtime/xray/log_name.h"
 #include "runtime/xray/mode.h"
 #include "runtime/xray/settings.h"
 

@@ -1,7 +1,7 @@
 // Turns threads' tries into the blocks of an XRay profile. Lock held.
 #pragma once
 
-#include "runtime/xray/buffers.h"
+#include "runtime/engine/arena/listing.h"
 #include "runtime/xray/image.h"
 
 struct collector {

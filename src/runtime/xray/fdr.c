@@ -2,10 +2,10 @@
 // that each becomes one of XRay's, of `buffer_size` bytes at most after its extents.
 #include <sys/mman.h>
 
+#include "runtime/engine/arena/listing.h"
 #include "runtime/os/clock.h"
 #include "runtime/os/say.h"
 #include "runtime/os/text.h"
-#include "runtime/xray/buffers.h"
 #include "runtime/xray/events.h"
 #include "runtime/xray/handlers.h"
 #include "runtime/xray/mode.h"

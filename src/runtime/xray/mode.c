@@ -2,12 +2,12 @@
 
 #include <sys/resource.h>
 
+#include "runtime/engine/arena/listing.h"
 #include "runtime/engine/probe.h"
 #include "runtime/os/clock.h"
-#include "runtime/os/log_file.h"
 #include "runtime/os/say.h"
-#include "runtime/xray/buffers.h"
 #include "runtime/xray/handlers.h"
+#include "runtime/xray/log_name.h"
 #include "runtime/xray/patching.h"
 #include "runtime/xray/settings.h"
 

@@ -5,7 +5,6 @@
 #include "format/sled.h"
 #include "runtime/engine/session.h"
 #include "runtime/engine/sites/patching.h"
-#include "runtime/link/start.h"
 #include "runtime/os/clock.h"
 #include "runtime/os/heap.h"
 #include "runtime/os/say.h"
@@ -325,17 +324,9 @@ int32_t __xray_unpack_object_id(int32_t packed)
     return (int32_t)((uint32_t)packed >> XRAY_OBJECT_SHIFT);
 }
 
-// A library built with clang's -fxray-shared calls this as it unloads.
-EXPORT bool __xray_deregister_dso(int32_t id)
+const void *patching_map_of(int32_t id)
 {
-    const void *map;
-    {
-        HOLD_LOCK();
-        const struct xray_object *load = id ? loaded(id) : NULL;
-        if (!load)
-            return false;
-        map = (const void *)load->object->shared.table;
-    }
-    runtime_remove_object(map);
-    return true;
+    HOLD_LOCK();
+    const struct xray_object *load = id ? loaded(id) : NULL;
+    return load ? (const void *)load->object->shared.table : NULL;
 }

@@ -24,6 +24,9 @@ void patching_from_the_start(void);
 // Lock held. Tells by which clock to note when a library loads.
 void patching_set_clock(uint32_t clock);
 
+// Takes the lock. The sled map of the loaded library that has this id, or NULL.
+const void *patching_map_of(int32_t id);
+
 // These take no lock.
 bool patching_has_sleds(void);
 bool patching_active(void);

@@ -2,7 +2,6 @@
 
 #include <features.h>
 
-#include "runtime/link/start.h"
 #include "runtime/xray/log.h"
 #include "runtime/xray/mode.h"
 #include "runtime/xray/patching.h"
@@ -25,11 +24,11 @@ static enum option_group mode_asked_for(void)
     return setting(OPTION_OLD_BASIC) ? GROUP_BASIC : GROUP_GENERAL;
 }
 
-void xray_add_object(struct object *object)
+void xray_add_object(struct object *object, bool (*has_stock_runtime)(void))
 {
     bool has_options = !patching_has_sleds() &&
                        (__xray_default_options || process_variable(XRAY_VARIABLE)) &&
-                       !program_has_stock_xray();
+                       !has_stock_runtime();
     const char *defaults = has_options && __xray_default_options ? __xray_default_options() : NULL;
     HOLD_LOCK();
     if (has_options)
@@ -77,26 +76,8 @@ void xray_process_ends(void)
     modes_end(!later);
 }
 
-void __xray_init(void)
+int32_t xray_object_id(const struct object *object)
 {
-    // Before libc has set that up, the runtime's own start is still to come.
-    if (__environ)
-        runtime_start(NULL, __environ);
-}
-
-struct stock_trampolines {
-    void (*entry)(void), (*exit)(void), (*tail)(void), (*log_args)(void);
-};
-
-// A library built with clang's -fxray-shared calls this as it loads. Returns its id, or -1.
-EXPORT int32_t __xray_register_dso(const void *map, const void *map_end, const void *index,
-                                   const void *index_end, struct stock_trampolines unused)
-{
-    (void)index;
-    (void)index_end;
-    (void)unused;
-    __xray_init();
-    const struct object *object = runtime_add_object(map, map_end);
     const struct xray_object *load = object ? object->xray : NULL;
     return load && load->object ? (int32_t)load->id : -1;
 }

@@ -4,10 +4,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#define ARCH_VDSO_CLOCK "__kernel_clock_gettime"
 #define ARCH_RETURNS_BY_STACK 0
 #define ARCH_SIGNAL_FRAME 4096
-#define ARCH_MAX_PAGE_SIZE 65536
 #define ARCH_ARGUMENT_REGISTERS 8
 
 struct registers {

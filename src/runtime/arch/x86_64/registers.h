@@ -6,12 +6,10 @@
 
 #include "format/sled_x86_64.h"
 
-#define ARCH_VDSO_CLOCK "__vdso_clock_gettime"
 #define ARCH_CAN_ERASE 1
 #define ARCH_CAN_GO_DIRECT 1
 #define ARCH_RETURNS_BY_STACK 1
 #define ARCH_SIGNAL_FRAME 1024
-#define ARCH_MAX_PAGE_SIZE 4096
 #define ARCH_ARGUMENT_REGISTERS 6
 
 enum { RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI, R8, R9 };

@@ -4,6 +4,7 @@
 
 #include "format/arena.h"
 #include "format/sled.h"
+#include "runtime/arch/arch.h"
 #include "runtime/os/sandbox.h"
 
 static bool has_patched;

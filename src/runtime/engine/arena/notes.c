@@ -1,4 +1,4 @@
-#include "runtime/api/notes.h"
+#include "runtime/engine/arena/notes.h"
 
 #include "runtime/engine/arena/pool.h"
 #include "runtime/os/text.h"

@@ -1,6 +1,5 @@
-// Spans on the shadow stack. A span has no machine frame, so it borrows the place of the frame
-// beneath it: whatever shows that one to be alive or gone does the same for the span.
-#include "runtime/api/api.h"
+#include "runtime/engine/spans/frames.h"
+
 #include "runtime/engine/frames.h"
 #include "runtime/engine/thread.h"
 

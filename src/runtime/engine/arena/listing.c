@@ -1,4 +1,4 @@
-#include "runtime/xray/buffers.h"
+#include "runtime/engine/arena/listing.h"
 
 #include "runtime/os/heap.h"
 
