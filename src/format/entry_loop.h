@@ -11,7 +11,11 @@
 
 #include "format/instruction.h"
 
-enum { LOOP_BLOCKS = 256, CACHE_LINE = 64 };
+enum {
+    LOOP_BLOCKS = 256,
+    CACHE_LINE = 64,
+    LOOP_WINDOW = 16 /* holds any instruction, and tells a sled */
+};
 
 struct loop_search {
     const struct code_access *access;
@@ -24,14 +28,13 @@ struct loop_search {
 
 // Copies the code at `address`, as far as there is any, and returns its place; or NULL.
 static inline uint8_t *loop_fetch(const struct loop_search *search, uint64_t address,
-                                  uint8_t copy[2 * LONGEST_INSTRUCTION], size_t *size)
+                                  uint8_t copy[2 * LOOP_WINDOW], size_t *size)
 {
     const struct control_object *object = search->object;
     if (address < object->code || address >= object->code_end)
         return NULL;
     uint8_t *code = NULL;
-    *size = object->code_end - address < LONGEST_INSTRUCTION ? object->code_end - address
-                                                             : LONGEST_INSTRUCTION;
+    *size = object->code_end - address < LOOP_WINDOW ? object->code_end - address : LOOP_WINDOW;
     while (*size && !(code = search->access->at(search->access->context, address, *size)))
         --*size;
     for (size_t i = 0; i < *size; i++)
@@ -75,7 +78,7 @@ static inline void loop_add_block(struct loop_search *search, uint64_t address)
 static inline void loop_follow(struct loop_search *search, uint64_t address)
 {
     for (bool goes_on = true, leaves = false; goes_on;) {
-        uint8_t copy[2 * LONGEST_INSTRUCTION + 4] = {0};
+        uint8_t copy[2 * LOOP_WINDOW] = {0};
         size_t size;
         uint8_t *code = loop_fetch(search, address, copy, &size);
         if (!code)

@@ -2,14 +2,14 @@
 // two branches, which the architecture allows while other threads run them.
 //
 //   dormant    patched
-//   b +32      b +8
+//   b +32      b +12
 //   nop        ID
+//   nop        the function's counter, once it has been counted
 //   nop        stp  x16, x30, [sp, #-16]!
 //   nop        adrp x16, stub
 //   nop        add  x16, x16, :lo12:stub
 //   nop        blr  x16
 //   nop        ldp  x16, x30, [sp], #16
-//   nop        nop
 //
 // An event sled opens with a branch over itself, which becomes `b +4`, and its own `bl` is pointed
 // at the landing block. A counted entry differs from a timed one only in a bit of its id.
@@ -30,8 +30,9 @@ enum {
 
     SLED_SIZE = 32,
     SLED_ID_AT = 4,
-    SLED_PUSH_AT = 8,
-    SLED_RESUMES_AT = 24, // where the trampoline returns to
+    SLED_COUNTER_AT = 8,
+    SLED_PUSH_AT = 12,
+    SLED_RESUMES_AT = 28, // where the trampoline returns to
 };
 
 #define OPCODE_BRANCH 0x14000000U
@@ -90,14 +91,14 @@ static inline uint32_t sled_id_word(const volatile uint8_t *code, uint8_t kind)
     return prepared ? sled_load32(code + SLED_ID_AT) : 0;
 }
 
-// Whether the first three words here are those of a function sled, on or off.
+// Whether the first four words here are those of a function sled, on or off.
 static inline bool sled_lies_at(const uint8_t *code)
 {
-    uint32_t first = sled_load32(code), third = sled_load32(code + SLED_PUSH_AT);
+    uint32_t first = sled_load32(code), fourth = sled_load32(code + SLED_PUSH_AT);
     return (first == sled_first_word(SLED_ENTRY, false) ||
             first == sled_first_word(SLED_ENTRY, true)) &&
-           (third == OPCODE_PUSH_X16_X30 ||
-            (third == OPCODE_NOP && sled_load32(code + SLED_ID_AT) == OPCODE_NOP));
+           (fourth == OPCODE_PUSH_X16_X30 ||
+            (fourth == OPCODE_NOP && sled_load32(code + SLED_ID_AT) == OPCODE_NOP));
 }
 
 // No tail call is conditional here.
@@ -140,10 +141,9 @@ static inline bool sled_recognised(const volatile uint8_t *code, const struct si
 static inline uint64_t sled_counting_stub(const struct code_access *access, const struct site *site,
                                           uint64_t landing, struct counter_place place, bool create)
 {
-    (void)access;
-    (void)site;
-    (void)place;
-    (void)create;
+    uint8_t *code = access->at(access->context, site->address, SLED_SIZE);
+    if (create)
+        sled_store(code + SLED_COUNTER_AT, place.counter);
     return landing + LANDING_ENTRY;
 }
 
@@ -165,15 +165,12 @@ static inline void sled_prepare(volatile uint8_t *code, const struct site *site,
         return;
     }
     uint32_t pages = (uint32_t)((stub >> 12) - ((site->address + SLED_PUSH_AT + 4) >> 12));
-    const uint32_t words[] = {id_word,
-                              OPCODE_PUSH_X16_X30,
-                              OPCODE_ADRP_X16 | (pages & 3) << 29 | (pages >> 2 & 0x7ffff) << 5,
-                              OPCODE_ADD_X16 | (uint32_t)(stub & 0xfff) << 10,
-                              OPCODE_CALL_X16,
-                              OPCODE_POP_X16_X30,
-                              OPCODE_NOP};
+    const uint32_t words[] = {
+        OPCODE_PUSH_X16_X30, OPCODE_ADRP_X16 | (pages & 3) << 29 | (pages >> 2 & 0x7ffff) << 5,
+        OPCODE_ADD_X16 | (uint32_t)(stub & 0xfff) << 10, OPCODE_CALL_X16, OPCODE_POP_X16_X30};
+    sled_store(code + SLED_ID_AT, id_word);
     for (size_t i = 0; i < sizeof words / sizeof *words; i++)
-        sled_store(code + SLED_ID_AT + 4 * i, words[i]);
+        sled_store(code + SLED_PUSH_AT + 4 * i, words[i]);
 }
 
 // For a prepared sled.

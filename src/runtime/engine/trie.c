@@ -12,7 +12,7 @@ enum {
 };
 
 uint8_t short_buckets[TRIE_SHORT_TICKS]; // each plus one
-static uint64_t ns_per_tick;             // times 2^32
+uint64_t ns_per_tick;                    // times 2^32
 
 static uint32_t bucket_of(uint64_t ticks)
 {

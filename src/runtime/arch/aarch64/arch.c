@@ -1,4 +1,4 @@
-// The C side of trampolines.S. There are no fast paths: every event goes through probe_dispatch().
+// The C side of trampolines.S and fast_paths.S.
 #include "runtime/arch/arch.h"
 
 #include <link.h>
@@ -11,12 +11,19 @@
 #include "runtime/os/process.h"
 
 _Static_assert(offsetof(struct registers, general) == 16 &&
-                   offsetof(struct registers, pushed) == 272 && SLED_RESUMES_AT - SLED_ID_AT == 20,
-               "trampolines.S and arch_id_word");
+                   offsetof(struct registers, pushed) == 272 &&
+                   SLED_RESUMES_AT - SLED_ID_AT == 24 && SLED_RESUMES_AT - SLED_COUNTER_AT == 20 &&
+                   SLED_SIZE - SLED_RESUMES_AT == 4,
+               "the assembly and arch_id_word");
 
 #pragma GCC visibility push(hidden)
 void landing_block(void);
 void slow_entry(void), slow_exit(void), slow_tail(void), slow_custom(void), slow_typed(void);
+void count_entry(void), profile_entry(void), events_entry(void), plain_entry(void);
+void count_exit(void), profile_exit(void), events_exit(void);
+void emulated_count_entry(void), emulated_profile_entry(void), emulated_events_entry(void);
+void emulated_count_exit(void), emulated_profile_exit(void), emulated_events_exit(void);
+void emulated_plain_entry(void);
 void trampoline_dispatch(const struct registers *registers, enum sled_kind kind);
 #pragma GCC visibility pop
 
@@ -94,9 +101,16 @@ bool arch_frame_intact(uintptr_t sp, uintptr_t return_address)
 
 struct arch_targets arch_trampolines(enum fast_path path)
 {
-    (void)path;
-    return (struct arch_targets){slow_entry, slow_exit, slow_tail, slow_custom,
-                                 slow_typed, NULL,      NULL};
+    static void (*const rows[][2][2])(void) = {
+        [FAST_PROFILE] = {{profile_entry, profile_exit},
+                          {emulated_profile_entry, emulated_profile_exit}},
+        [FAST_COUNT] = {{count_entry, count_exit}, {emulated_count_entry, emulated_count_exit}},
+        [FAST_EVENTS] = {{events_entry, events_exit},
+                         {emulated_events_entry, emulated_events_exit}},
+        [FAST_NONE] = {{plain_entry, slow_exit}, {emulated_plain_entry, slow_exit}},
+    };
+    void (*const *row)(void) = rows[path][emulated];
+    return (struct arch_targets){row[0], row[1], slow_tail, slow_custom, slow_typed, NULL, NULL};
 }
 
 uintptr_t arch_landing(struct arch_targets **targets)

@@ -7,7 +7,7 @@
 enum {
     MAX_STUB_HOPS = 4,
     LONGEST_SEARCH = 16384,
-    LONGEST_PROLOGUE = 16, // a landing pad, and the sled as far as its push
+    LONGEST_PROLOGUE = 20, // a landing pad, and the sled as far as its push
     LONGEST_STUB = 6,      // instructions
 };
 

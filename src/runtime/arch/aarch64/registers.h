@@ -27,7 +27,7 @@ static inline uintptr_t arch_unsigned(uintptr_t address)
 static inline uint32_t arch_id_word(const struct registers *registers)
 {
     typedef uint32_t __attribute__((may_alias)) word;
-    return *(const word *)(registers->sled - 20);
+    return *(const word *)(registers->sled - 24);
 }
 
 static inline uintptr_t arch_sp(const struct registers *registers)

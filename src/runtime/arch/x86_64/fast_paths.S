@@ -7,7 +7,7 @@
 //
 // Labels: 8 gives up with the guard held, and 9 without.
 #include "runtime/arch/x86_64/function.inc"
-#include "runtime/arch/x86_64/offsets.h"
+#include "runtime/arch/offsets.h"
 
     .text
 

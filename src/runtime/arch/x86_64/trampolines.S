@@ -3,7 +3,7 @@
 // do wherever they can be live: at tail and event sleds.
 // These are the trampolines that always work; fast_paths.S has the ones for plain events.
 #include "runtime/arch/x86_64/function.inc"
-#include "runtime/arch/x86_64/offsets.h"
+#include "runtime/arch/offsets.h"
 #include "runtime/arch/x86_64/vectors.inc"
 
 #define KIND_ENTRY 0

@@ -1,4 +1,4 @@
-// The offsets that fast_paths.S relies on. arch.c holds each against its struct.
+// The offsets that each architecture's assembly relies on. offsets.c holds each against its struct.
 #pragma once
 
 #define THREAD_GUARD 0
@@ -34,6 +34,7 @@
 #define BUFFER_JUMP_TIME 88
 
 #define CONTROL_COUNTER_TLS 32
+#define PAGE_PID 32
 
 #define FRAME_SP 0
 #define FRAME_RETURN 8
