@@ -41,7 +41,8 @@ enum fast_path {
     FAST_EVENTS,
     FAST_PATHS,
     FAST_NONE = FAST_PATHS,
-    FAST_ERASING, // FAST_EVENTS under a minimum time, behind the same gate; needs ARCH_CAN_ERASE
+    FAST_LOGGING, // FAST_EVENTS that also watches the thread's processor, behind the same gate
+    FAST_ERASING, // the same under a minimum time; needs ARCH_CAN_ERASE
     FAST_DIRECT,  // to the direct observer, with no session and no gate; needs ARCH_CAN_GO_DIRECT
 };
 

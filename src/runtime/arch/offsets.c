@@ -66,3 +66,4 @@ _Static_assert(COUNTED_BYTE == SLED_COUNTED >> 24, "counting");
 _Static_assert(KEY_SHIFT == TRIE_KEY_SHIFT && KEY_MULTIPLIER == TRIE_KEY_MULTIPLIER &&
                    SHORT_TICKS == TRIE_SHORT_TICKS,
                "the trie");
+_Static_assert(LAST_BUCKET == HISTOGRAM_BUCKETS - 1 && HISTOGRAM_SUB_BITS == 3, "buckets");

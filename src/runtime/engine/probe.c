@@ -38,13 +38,17 @@ static enum fast_path choose_fast_path(void)
         return FAST_COUNT;
     if (session->config.clock != ARENA_CLOCK_COUNTER)
         return FAST_NONE;
-    return session->config.mode == ARENA_PROFILE ? FAST_PROFILE : FAST_EVENTS;
+    return session->config.mode == ARENA_PROFILE ? FAST_PROFILE
+           : session->traits->notes_cpu          ? FAST_LOGGING
+                                                 : FAST_EVENTS;
 }
 
 void probes_reconfigure(void)
 {
     enum fast_path path = choose_fast_path();
-    current_path = path == FAST_ERASING ? FAST_EVENTS : path == FAST_DIRECT ? FAST_NONE : path;
+    current_path = path == FAST_LOGGING || path == FAST_ERASING ? FAST_EVENTS
+                   : path == FAST_DIRECT                        ? FAST_NONE
+                                                                : path;
     landings_retarget(arch_trampolines(path));
     gate_advance();
 }

@@ -130,6 +130,13 @@ static uint64_t offset_of(const struct tracer *tracer, const struct trie_node *n
     return (uintptr_t)node + find(tracer, page_key(node))->value;
 }
 
+// A function's own entry holds the number of its samples, and then SAMPLES plus the number of its
+// histogram.
+static uint64_t function_key(const struct tracer *tracer, uint32_t id)
+{
+    return key_of(trie_root(tracer->session) + 1, id);
+}
+
 static COLD struct trie_node *add_node(struct tracer *tracer, const struct trie_node *parent,
                                        uint32_t id)
 {
@@ -139,6 +146,10 @@ static COLD struct trie_node *add_node(struct tracer *tracer, const struct trie_
     index_page(tracer, node);
     *node = (struct trie_node){
         .tag = TRIE_NODE, .id = id, .parent = (uint32_t)(offset_of(tracer, parent) / 16)};
+    // With its function's histogram from the start, its first exit takes the fast path.
+    const struct trie_entry *function = find(tracer, function_key(tracer, id));
+    if (function->key && function->value > SAMPLES)
+        node->histogram = (uint32_t)function->value - SAMPLES;
     tracer_commit(tracer, tracer->filled + sizeof *node);
     return insert(tracer, key_of(parent, id), (uintptr_t)node)->node;
 }
@@ -179,12 +190,10 @@ static bool make_room_for_histogram(struct tracer *tracer)
     return true;
 }
 
-// A function's own entry holds the number of its samples, and then SAMPLES plus the number of its
-// histogram.
 static COLD void add_sample(struct tracer *tracer, struct trie_node *node, uint32_t id,
                             uint32_t bucket)
 {
-    uint64_t key = key_of(trie_root(tracer->session) + 1, id);
+    uint64_t key = function_key(tracer, id);
     struct trie_entry *entry = find(tracer, key);
     if (!entry->key && !make_room(tracer))
         return;

@@ -109,7 +109,7 @@ struct arch_targets arch_trampolines(enum fast_path path)
                          {emulated_events_entry, emulated_events_exit}},
         [FAST_NONE] = {{plain_entry, slow_exit}, {emulated_plain_entry, slow_exit}},
     };
-    void (*const *row)(void) = rows[path][emulated];
+    void (*const *row)(void) = rows[path == FAST_LOGGING ? FAST_EVENTS : path][emulated];
     return (struct arch_targets){row[0], row[1], slow_tail, slow_custom, slow_typed, NULL, NULL};
 }
 

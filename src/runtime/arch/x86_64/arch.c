@@ -23,6 +23,7 @@ void counter_missed(void);
 void count_entry(void), count_exit(void), profile_entry(void), profile_exit(void);
 void events_entry(void), events_exit(void), erasing_entry(void), erasing_exit(void);
 void count_tail(void), profile_tail(void), events_tail(void);
+void logging_entry(void), logging_exit(void), logging_tail(void);
 void direct_entry(void), direct_exit(void), direct_tail(void);
 void save_and_call(void (*function)(void *), void *argument, uint64_t components, size_t size);
 bool move_and_call(void (*function)(void *), void *argument);
@@ -116,6 +117,7 @@ struct arch_targets arch_trampolines(enum fast_path path)
         [FAST_PROFILE] = {profile_entry, profile_exit, profile_tail},
         [FAST_COUNT] = {count_entry, count_exit, count_tail},
         [FAST_EVENTS] = {events_entry, events_exit, events_tail},
+        [FAST_LOGGING] = {logging_entry, logging_exit, logging_tail},
         [FAST_ERASING] = {erasing_entry, erasing_exit, slow_tail},
         [FAST_DIRECT] = {direct_entry, direct_exit, direct_tail},
         [FAST_NONE] = {slow_entry, slow_exit, slow_tail},

@@ -165,18 +165,22 @@
 
 // From the node in %rsi and the time in %rax, leaves the duration there, and in %edx the index of
 // its histogram.
-.macro MEASURE otherwise
+.macro MEASURE otherwise, long
     sub NODE_START(%rsi), %rax
     cmp $SHORT_TICKS, %rax
-    jae \otherwise
+    jae \long
+    FIND_HISTOGRAM \otherwise
+.endm
+
+.macro FIND_HISTOGRAM otherwise
     mov NODE_HISTOGRAM(%rsi), %edx
     dec %edx
     cmp TRACER_HISTOGRAM_COUNT(%rdi), %edx
     jae \otherwise
 .endm
 
-// Adds the duration to the node, and the node's previous one to the histogram. Destroys %rcx.
-.macro ACCOUNT
+// Adds the duration to the node, and leaves its histogram in %rdx. Destroys %rcx.
+.macro ADD_DURATION
     POP_FRAME
     movq $0, NODE_START(%rsi)
     add %rax, NODE_TOTAL(%rsi)
@@ -186,6 +190,11 @@
     mov %rcx, NODE_MAX(%rsi)
     mov TRACER_HISTOGRAMS(%rdi), %rcx
     mov (%rcx,%rdx,8), %rdx
+.endm
+
+// The same, and adds the node's previous duration to the histogram.
+.macro ACCOUNT
+    ADD_DURATION
     lea short_buckets(%rip), %rcx
     movzbl (%rcx,%rax), %eax
     movzbl NODE_PENDING(%rsi), %ecx
@@ -193,10 +202,14 @@
     incq (%rdx,%rcx,8)
 .endm
 
-.macro profile_EXIT kind
+.macro profile_EXIT kind=0
     mov FRAME_PLACE(%rcx), %rsi
     READ_CLOCK
-    MEASURE 8f
+.if \kind == EXIT_WORD
+    MEASURE 8f, profile_long_exit
+.else
+    MEASURE 8f, 8f
+.endif
     ACCOUNT
 .endm
 
@@ -208,7 +221,7 @@
 .macro profile_CHECK
     mov FRAME_PLACE(%rcx), %rsi
     mov %r8, %rax
-    MEASURE 7f
+    MEASURE 7f, 7f
 .endm
 
 // The arena is not trusted, so what was checked is checked again as it is used.
@@ -233,11 +246,14 @@
     profile_EXIT
 .endm
 
+// Only XRay's logs say which processor an event ran on.
 .macro SAME_CPU otherwise
+.if .Lnotes_cpu
     mov TRACER_CPU_SOURCE(%rdi), %rax
     mov (%rax), %eax
     cmp TRACER_CPU(%rdi), %eax
     jne \otherwise
+.endif
 .endm
 
 // Commits the word in %rsi, for which %eax says there is room.
@@ -543,9 +559,49 @@ ENTRY profile, THREAD_GATE_PROFILE, probes=1
 EXIT profile, THREAD_GATE_PROFILE
 TAIL profile, THREAD_GATE_PROFILE
 
+// The rest of profile_exit for a call that is past the table of buckets, as are most calls that a
+// budget leaves timed, and all but the innermost of a deep recursion.
+FUNCTION profile_long_exit, 4, indirect=0
+    mov %rax, %rdx
+    shr $LONG_TICKS_BITS, %rdx
+    jnz 8f
+    cmpq $0, NODE_START(%rsi)
+    je 8f
+    FIND_HISTOGRAM 8f
+    ADD_DURATION
+    mov %rdx, %rsi
+    // As histogram_bucket() does.
+    mulq ns_per_tick(%rip)
+    shrd $32, %rdx, %rax
+    mov %rax, %rdx
+    or $8, %rdx
+    bsr %rdx, %rcx
+    sub $3, %ecx
+    shr %cl, %rax
+    lea (%rax,%rcx,8), %eax
+    mov $LAST_BUCKET, %ecx
+    cmp %ecx, %eax
+    cmova %ecx, %eax
+    incq 8(%rsi,%rax,8)
+    RETURN
+    GIVE_UP slow_exit
+END profile_long_exit
+
+.set .Lnotes_cpu, 0
 ENTRY events, THREAD_GATE_EVENTS
 EXIT events, THREAD_GATE_EVENTS
 TAIL events, THREAD_GATE_EVENTS
+
+.irp step, ENTER, EXIT, CLOCK, CHECK, END, JUMP, RETURNED
+.macro logging_\step kind
+    events_\step \kind
+.endm
+.endr
+
+.set .Lnotes_cpu, 1
+ENTRY logging, THREAD_GATE_EVENTS
+EXIT logging, THREAD_GATE_EVENTS
+TAIL logging, THREAD_GATE_EVENTS
 
 ENTRY erasing, THREAD_GATE_EVENTS
 
