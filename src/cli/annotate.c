@@ -119,6 +119,15 @@ static bool check_usage(const struct settings *settings, int count, struct error
     return sources_check_folders(settings->folders.items, settings->folders.count, err);
 }
 
+static const char *why_no_samples(const struct trace *trace)
+{
+    for (size_t i = 0; i < trace->warning_count; i++)
+        if (trace->omissions[i].what &&
+            strncmp(trace->omissions[i].what, "samples", strlen("samples")) == 0)
+            return trace->omissions[i].why;
+    return "`fluoro record` takes them, except in count mode and with --sample-rate off";
+}
+
 static int run(void *context, int count, char **operands, struct error *err)
 {
     const struct settings *settings = context;
@@ -133,10 +142,8 @@ static int run(void *context, int count, char **operands, struct error *err)
     if (!trace)
         return STATUS_FAILED;
     if (!trace->sampling.period)
-        return error_set(err, ERR_DATA,
-                         "lines come from samples, and %s has none; record in profile mode with "
-                         "no --sample-rate, where `fluoro doctor` finds perf events allowed",
-                         trace->path);
+        return error_set(err, ERR_DATA, "lines come from samples, and %s has none: %s", trace->path,
+                         why_no_samples(trace));
     SCOPED(free_pointer)
     bool *wanted = match_functions(trace, (const char *const *)operands, 1, err);
     SCOPED(profile_free)

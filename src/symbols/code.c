@@ -210,7 +210,16 @@ uint64_t binary_function_start(struct binary *binary, uint64_t address)
         else
             high = middle;
     }
-    return low ? entry_start(index, low - 1) : 0;
+    // A function that has a symbol ends where that says.
+    uint64_t start = low ? entry_start(index, low - 1) : 0;
+    return extent_at(&index->symbols, start) ? 0 : start;
+}
+
+bool binary_is_near_entry(const struct binary *binary, uint64_t address)
+{
+    enum { LONGEST_ENTRY_CODE = 128 };
+    uint64_t entry = binary->file.header.e_entry;
+    return entry && address - entry < LONGEST_ENTRY_CODE;
 }
 
 uint32_t binary_id_at(const struct binary *binary, uint64_t start)

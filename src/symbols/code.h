@@ -12,6 +12,8 @@ bool binary_address_of_offset(const struct binary *binary, uint64_t offset, uint
 // split off, such as `f.cold`, belongs to its function. With no symbol, the unwind tables give the
 // bounds; with neither, the answer is 0.
 uint64_t binary_function_start(struct binary *binary, uint64_t address);
+// Whether the address is among the first instructions that a process runs from this file.
+bool binary_is_near_entry(const struct binary *binary, uint64_t address);
 // The XRay id of the function that begins at `start`, or 0 if it has no sleds.
 uint32_t binary_id_at(const struct binary *binary, uint64_t start);
 // Everything but `object` of a function with no sleds.

@@ -65,10 +65,9 @@ static struct slow_callee *compare_with_typical(const struct reading *r, struct 
         struct off_processor off = off_of(node, 1);
         rows[i] = (struct slow_callee){node->parent, node->function, node->depth, node->calls,
                                        node->total,  node->self,     .off = off,  .self_off = off};
-        rows[i].is_sampled = node->kind != FRAME_CALL;
+        rows[i].is_sampled = node->calls_unknown;
         rows[i].samples = node->samples;
-        rows[i].owner = rows[i].is_sampled && !r->counted[node->function] ? rows[node->parent].owner
-                                                                          : (uint32_t)i;
+        rows[i].owner = node->kind != FRAME_CALL ? rows[node->parent].owner : (uint32_t)i;
         uint32_t above = place_of(node, twins);
         twins[i] = i && above == TRACE_NONE
                        ? TRACE_NONE
@@ -165,10 +164,10 @@ static int by_excess(const struct profile_node *a, const struct profile_node *b,
 // Turns the tree of one slow call into its notable callees, and empties the tree.
 static void conclude(struct reading *r, struct slow_call *call)
 {
-    size_t count = r->own.nodes.count;
-    assert(count && r->own.nodes.items[0].function == call->function);
+    assert(r->own.nodes.count && r->own.nodes.items[0].function == call->function);
     settle(&r->own);
-    sampled_callees_divide(&r->own, LEAST_SAMPLES);
+    sampled_callees_divide(&r->own, r->counted, LEAST_SAMPLES);
+    size_t count = r->own.nodes.count;
     SCOPED(free_pointer) struct slow_callee *rows = compare_with_typical(r, call);
     find_cause(call, rows, count);
     for (size_t i = 0; i < count; i++)
@@ -319,7 +318,7 @@ static bool break_down(struct reading *r, const struct slow_calls *typical, stru
     if (!read_calls(r, typical, &r->typical, err))
         return false;
     settle(&r->typical);
-    sampled_callees_divide(&r->typical, 1);
+    sampled_callees_divide(&r->typical, r->counted, 1);
     for (size_t i = 0; i < r->result->functions.count; i++) {
         struct slow_function *function = &r->result->functions.items[i];
         uint32_t root =

@@ -62,7 +62,34 @@ void sampled_callees_advance(struct sampled_callees *sampled, struct call_tree *
     }
 }
 
-void sampled_callees_divide(struct call_tree *tree, uint64_t least)
+// The kernel preempts whatever runs, so that waiting goes with the running time.
+static void move_time(struct profile_node *caller, struct profile_node *callee, uint64_t wanted)
+{
+    uint64_t running = saturating_sub(caller->self, caller->waiting), time = MIN(wanted, running);
+    uint64_t preempted = time ? share_of(caller->preempted, time, running) : 0;
+    callee->total = callee->self = time + preempted;
+    callee->waiting = callee->preempted = preempted;
+    caller->self -= time + preempted;
+    caller->waiting -= preempted;
+    caller->preempted -= preempted;
+}
+
+static void join_counted(struct call_tree *tree, const bool *counted)
+{
+    struct call_tree joined = {0};
+    SCOPED(free_pointer) uint32_t *moved = xcalloc(tree->nodes.count, sizeof *moved);
+    for (size_t i = 0; i < tree->nodes.count; i++) {
+        struct profile_node node = tree->nodes.items[i];
+        node.calls_unknown =
+            node.kind != FRAME_CALL || (counted[node.function] && node.parent != TRACE_NONE);
+        node.kind = counted[node.function] ? FRAME_CALL : node.kind;
+        moved[i] = call_tree_merge(&joined, place_of(&node, moved), &node);
+    }
+    call_tree_free(tree);
+    *tree = joined;
+}
+
+void sampled_callees_divide(struct call_tree *tree, const bool *counted, uint64_t least)
 {
     struct profile_node *nodes = tree->nodes.items;
     for (size_t i = tree->nodes.count; i--;) {
@@ -78,14 +105,12 @@ void sampled_callees_divide(struct call_tree *tree, uint64_t least)
             double running = (double)saturating_sub(node->self, node->waiting);
             scales[i] = running < (double)node->raw_self ? running / (double)node->raw_self : 1;
         } else if (node->samples >= least) {
-            struct profile_node *caller = &nodes[node->parent];
             scales[i] = scales[node->parent];
-            node->total = MIN(saturating_round((double)node->raw_self * scales[i]),
-                              saturating_sub(caller->self, caller->waiting));
-            node->self = node->total;
-            caller->self -= node->total;
+            move_time(&nodes[node->parent], node,
+                      saturating_round((double)node->raw_self * scales[i]));
         }
     }
+    join_counted(tree, counted);
 }
 
 uint32_t sampled_callers(struct sampled_callees *sampled, struct call_tree *callers,

@@ -27,8 +27,9 @@ void sampled_callees_advance(struct sampled_callees *sampled, struct call_tree *
                              uint64_t time);
 // Once the timed nodes have their self times: moves time from them to the sampled ones. A frame
 // with fewer than `least` samples in and beneath it gets none. Every node's `samples` then includes
-// those of the sampled nodes beneath it.
-void sampled_callees_divide(struct call_tree *tree, uint64_t least);
+// those of the sampled nodes beneath it. A function that is `counted` may have both kinds of node,
+// which become one.
+void sampled_callees_divide(struct call_tree *tree, const bool *counted, uint64_t least);
 
 // The path in `callers` to the call at hand, of `function`, with the frames that no probe saw put
 // back into `innermost`'s. That is returned as it is if no sample agrees with it.

@@ -194,8 +194,7 @@ void cut_stacks_adopt(struct attribution *a)
         uint32_t number = index_get(&neediest, node->thread);
         // Where no group lacks them, the samples were outside all timed calls.
         if (a->matches[i].is_cut && number != NO_INDEX &&
-            (!a->trace->sampling.attached ||
-             a->groups[number].sampled + node->self <= group_running(&a->groups[number])))
+            a->groups[number].sampled + node->self / 2 <= group_running(&a->groups[number]))
             join(a, i, number);
     }
 }

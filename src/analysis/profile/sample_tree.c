@@ -59,7 +59,7 @@ static bool starts_threads(const struct trace *trace, const struct trace_functio
                                           "__clone",
                                           "__clone3",
                                           "thread_start"};
-    static const char *const libraries[] = {"libc.so*", "libc-2.*", "libpthread*", "ld-musl-*"};
+    static const char *const libraries[] = {"libc.so*", "libc-2.*", "libpthread*", "ld-*.so*"};
     const char *object = object_path(trace, function);
     bool found = false;
     for (size_t i = 0; i < COUNT_OF(symbols); i++)

@@ -135,6 +135,10 @@ static size_t unwind(struct backtrace *trace, struct walk *walk)
         bool landed = !point->rule && trace->count == 1 && leave_landing(walk, &state, &memory);
         result = landed ? UNWIND_CALLER : unwind_step(point->rule, &state, &memory);
         probe_frames = landed ? trace->count : probe_frames;
+        // The loader's entry code has no rule to say that it has no caller.
+        if (!point->rule && point->file->entry && !point->is_probe &&
+            binary_is_near_entry(point->file->entry->binary, point->address))
+            result = UNWIND_OUTERMOST;
         if (result == UNWIND_OUTERMOST || result == UNWIND_STUCK)
             break;
         // The kernel's trampoline, to which a handler returns, is no caller.
