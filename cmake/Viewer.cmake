@@ -1,5 +1,5 @@
 # Builds the page of `fluoro view` into the tool. This file is included once, to add the rule, and
-# the rule runs it again as a script, which writes the C file that export/page/assets.h declares.
+# the rule runs it again as a script, which writes the C file that cli/page/assets.h declares.
 if(NOT CMAKE_SCRIPT_MODE_FILE)
   set(viewer "${PROJECT_SOURCE_DIR}/viewer")
   set(assets "${PROJECT_BINARY_DIR}/generated/page_assets.c")
@@ -54,13 +54,13 @@ endfunction()
 
 set(script "const modules = {};\n")
 add_module(main "")
-foreach(sheet theme controls frame graphs functions)
+foreach(sheet theme controls frame graphs functions summary)
   file(READ "${VIEWER}/style/${sheet}.css" text)
   string(APPEND style "${text}")
 endforeach()
 file(READ "${VIEWER}/page.html" template)
 
-set(source "#include \"export/page/assets.h\"\n")
+set(source "#include \"cli/page/assets.h\"\n")
 foreach(asset template script style)
   string(HEX "${${asset}}" hex)
   add_array("page_${asset}[]" "${hex}00")

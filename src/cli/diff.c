@@ -24,16 +24,12 @@ struct settings {
 struct side {
     struct input_settings settings;
     struct pool strings;
-    struct input_files files;
-    struct trace *trace; // the sum of the files
-    struct profile *profile;
+    struct input_side input;
 };
 
 static void side_free(struct side *side)
 {
-    profile_free(&side->profile);
-    trace_close(&side->trace);
-    input_files_free(&side->files);
+    input_side_free(&side->input);
     free((void *)side->settings.labels.items);
     pool_free(&side->strings);
 }
@@ -58,11 +54,6 @@ static bool choose(struct side *side, const char *choice, struct error *err)
     return true;
 }
 
-static struct trace *next_part(void *files, struct error *err)
-{
-    return input_files_next(files, err);
-}
-
 static bool side_open(struct side *side, enum diff_side which, const struct settings *settings,
                       int count, char **operands, struct diff_options *options, struct error *err)
 {
@@ -75,16 +66,12 @@ static bool side_open(struct side *side, enum diff_side which, const struct sett
             return false;
     if (which == DIFF_AFTER && settings->after_executables.count)
         side->settings.executables = settings->after_executables;
-    if (!input_files_find(&side->files, &side->settings, count, operands, err) ||
-        !(side->trace = input_files_open(&side->files, false, err)) ||
-        !(side->profile = profile_build(side->trace, &options->profile, err)))
+    if (!input_files_find(&side->input.files, &side->settings, count, operands, err) ||
+        !input_side_open(&side->input, which, false, options, err))
         return false;
-    input_files_rewind(&side->files);
-    if (side->files.all.count > 1)
-        options->parts[which] = (struct diff_parts){next_part, &side->files};
-    return settings->fail_above < 0 || side->profile->node_count ||
+    return settings->fail_above < 0 || side->input.profile->node_count ||
            error_set(err, ERR_DATA, "%s holds no calls, so --fail-above has nothing to judge",
-                     side->trace->path);
+                     side->input.trace->path);
 }
 
 static void print_notices(const struct diff *diff, enum output_format format)
@@ -161,7 +148,7 @@ static int run(void *context, int count, char **operands, struct error *err)
         !side_open(&before, DIFF_BEFORE, settings, chosen ? count : 1, operands, &options, err) ||
         !side_open(&after, DIFF_AFTER, settings, chosen ? count : 1, operands + !chosen, &options,
                    err) ||
-        !diff_build(&diff, before.profile, after.profile, &options, err))
+        !diff_build(&diff, before.input.profile, after.input.profile, &options, err))
         return STATUS_FAILED;
     SCOPED(free_pointer) char *failure = find_failure(&diff, settings->fail_above);
     if (failure)

@@ -40,6 +40,30 @@ struct trace *input_open_timeline(const struct input_settings *settings, int cou
                : NULL;
 }
 
+static struct trace *next_part(void *files, struct error *err)
+{
+    return input_files_next(files, err);
+}
+
+bool input_side_open(struct input_side *side, enum diff_side which, bool timeline,
+                     struct diff_options *options, struct error *err)
+{
+    if (!(side->trace = input_files_open(&side->files, timeline, err)) ||
+        !(side->profile = profile_build(side->trace, &options->profile, err)))
+        return false;
+    input_files_rewind(&side->files);
+    if (side->files.all.count > 1)
+        options->parts[which] = (struct diff_parts){next_part, &side->files};
+    return true;
+}
+
+void input_side_free(struct input_side *side)
+{
+    profile_free(&side->profile);
+    trace_close(&side->trace);
+    input_files_free(&side->files);
+}
+
 bool selection_from_settings(const struct selection_settings *settings, struct selection *selection,
                              struct error *err)
 {

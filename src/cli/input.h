@@ -11,6 +11,7 @@
 
 #include <stdio.h>
 
+#include "analysis/compare/diff.h"
 #include "analysis/profile/notices.h"
 #include "cli/input_files.h"
 #include "cli/text/sheet.h"
@@ -23,6 +24,17 @@ struct trace *input_open(const struct input_settings *settings, int count, char 
 // The same, but several timelines are joined into one.
 struct trace *input_open_timeline(const struct input_settings *settings, int count, char **operands,
                                   struct error *err);
+
+// One side of a comparison: some recordings, and the profile of their sum. Zero is empty.
+struct input_side {
+    struct input_files files;
+    struct trace *trace;
+    struct profile *profile;
+};
+// Opens `side->files`, which have been found, and tells `options` of the side's parts.
+bool input_side_open(struct input_side *side, enum diff_side which, bool timeline,
+                     struct diff_options *options, struct error *err);
+void input_side_free(struct input_side *side);
 
 struct selection_settings {
     struct text_list threads, functions;

@@ -8,16 +8,17 @@
 #include "base/output.h"
 #include "base/units.h"
 #include "cli/input.h"
+#include "cli/page/page.h"
+#include "cli/text/profile_text.h"
 #include "cli/usage/terminal.h"
-#include "export/page/page.h"
 
 struct settings {
     struct input_settings input;
     struct selection_settings selection;
     const char *output, *before;
-    struct text_list before_executables;
+    struct text_list before_executables, folders;
     uint64_t max_calls;
-    bool full, raw, no_open;
+    bool full, raw, inlined, with_source, no_open;
 };
 
 static const struct settings defaults = {.output = "fluoro.html", .max_calls = 1000000};
@@ -28,8 +29,13 @@ static const struct option options[] = {
      .help = "write the page here (default: fluoro.html; - is standard output)"},
     {"no-open", 0, OPTION_FLAG, AT(no_open), .help = "do not open the page in a browser"},
     {"diff", 0, OPTION_FILE, AT(before), "BEFORE",
-     .help = "add a flame graph of the change since this recording"},
-    {"raw", 0, OPTION_FLAG, AT(raw), .help = "show times as measured, with the probes' cost"},
+     .help = "add what diff finds since this recording, or folder of them"},
+    RAW_ROW(AT(raw)),
+    INLINE_ROW(AT(inlined)),
+    {"with-source", 0, OPTION_FLAG, AT(with_source),
+     .help = "put the source text of the costliest functions in the page"},
+    {"source-dir", 0, OPTION_FILES, AT(folders), "FOLDER",
+     .help = "look here for sources that have moved; repeatable"},
     {"max-calls", 0, OPTION_COUNT, AT(max_calls), "N",
      .help =
          "keep about N long calls whole on the timeline, and merge the rest (default: 1000000)"},
@@ -55,21 +61,24 @@ static void add_word(char **line, const char *word)
     stpcpy(end, quoted ? "'" : "");
 }
 
+static void add_text(char **line, const char *option, const char *value)
+{
+    if (!value)
+        return;
+    add_word(line, option);
+    add_word(line, value);
+}
+
 static void add_list(char **line, const char *option, const struct text_list *values)
 {
-    for (size_t i = 0; i < values->count; i++) {
-        add_word(line, option);
-        add_word(line, values->items[i]);
-    }
+    for (size_t i = 0; i < values->count; i++)
+        add_text(line, option, values->items[i]);
 }
 
 static void add_number(char **line, const char *option, uint64_t value, const char *unit)
 {
-    if (!value)
-        return;
     SCOPED(free_pointer) char *text = xasprintf("%" PRIu64 "%s", value, unit);
-    add_word(line, option);
-    add_word(line, text);
+    add_text(line, option, value ? text : NULL);
 }
 
 // All of a selection but its range.
@@ -90,16 +99,24 @@ static char *describe_selection(const struct selection_settings *selection)
     return line;
 }
 
-static char *command_for_ranges(const struct settings *settings, const char *path)
+static char *command_for_ranges(const struct settings *settings, const struct text_list *paths)
 {
     char *line = xstrdup("fluoro view");
-    SCOPED(free_pointer)
-    char *operand = xasprintf("%s%s", path[0] == '-' && path[1] ? "./" : "", path);
-    add_word(&line, operand);
+    for (size_t i = 0; i < paths->count; i++) {
+        const char *path = paths->items[i];
+        SCOPED(free_pointer)
+        char *operand = xasprintf("%s%s", path[0] == '-' && path[1] ? "./" : "", path);
+        add_word(&line, operand);
+    }
+    add_list(&line, "--label", &settings->input.labels);
+    add_text(&line, "--since", settings->input.since);
+    add_text(&line, "--until", settings->input.until);
     add_list(&line, "--exe", &settings->input.executables);
     add_filters(&line, &settings->selection);
     if (settings->raw)
         add_word(&line, "--raw");
+    if (settings->inlined)
+        add_word(&line, "--inline");
     return line;
 }
 
@@ -138,11 +155,12 @@ static void open_in_browser(const char *path)
                       absolute);
 }
 
-static bool open_output(struct output *out, const struct settings *settings, const char *path,
-                        struct error *err)
+static bool open_output(struct output *out, const struct settings *settings,
+                        const struct text_list *paths, struct error *err)
 {
     VECTOR(const char *) inputs = {0};
-    vector_push(&inputs, path);
+    for (size_t i = 0; i < paths->count; i++)
+        vector_push(&inputs, paths->items[i]);
     if (settings->before)
         vector_push(&inputs, settings->before);
     for (size_t i = 0; i < settings->input.executables.count; i++)
@@ -152,14 +170,6 @@ static bool open_output(struct output *out, const struct settings *settings, con
     bool opened = output_open(out, settings->output, inputs.items, inputs.count, err);
     free((void *)inputs.items);
     return opened;
-}
-
-static struct trace *open_before(const struct settings *settings, struct error *err)
-{
-    struct input_settings input = settings->input;
-    if (settings->before_executables.count)
-        input.executables = settings->before_executables;
-    return input_open(&input, 1, (char *[]){(char *)settings->before, NULL}, err);
 }
 
 static void print_outcome(const char *path, off_t size, const struct page_detail *detail)
@@ -172,14 +182,14 @@ static void print_outcome(const char *path, off_t size, const struct page_detail
                       format_duration(detail->threshold).text);
 }
 
-static bool write_page(const struct settings *settings, const char *path, struct page_options *page,
-                       struct error *err)
+static bool write_page(const struct settings *settings, const struct text_list *paths,
+                       struct page_options *page, struct error *err)
 {
     SCOPED(output_discard) struct output out = {0};
-    if (!open_output(&out, settings, path, err))
+    if (!open_output(&out, settings, paths, err))
         return false;
     SCOPED(free_pointer) char *selection_text = describe_selection(&settings->selection);
-    SCOPED(free_pointer) char *command = command_for_ranges(settings, path);
+    SCOPED(free_pointer) char *command = command_for_ranges(settings, paths);
     page->selection_text = selection_text;
     page->command = command;
     struct page_detail detail;
@@ -190,8 +200,8 @@ static bool write_page(const struct settings *settings, const char *path, struct
     if (!output_commit(&out, err))
         return false;
 
-    if (page->before)
-        notices_print(NULL, page->before->trace, NULL);
+    if (page->diff)
+        notices_print(NULL, page->diff->before->trace, NULL);
     notices_print(stderr, page->profile->trace, page->profile);
     if (!page->profile->node_count)
         print_warning("the page is empty: %s",
@@ -206,38 +216,49 @@ static bool write_page(const struct settings *settings, const char *path, struct
 static int run(void *context, int count, char **operands, struct error *err)
 {
     const struct settings *settings = context;
-    struct profile_options wanted = {.raw = settings->raw};
-    if (!selection_from_settings(&settings->selection, &wanted.selection, err))
+    struct diff_options options = {.profile = {.raw = settings->raw, .inlined = settings->inlined}};
+    if (settings->folders.count && !settings->with_source)
+        return error_set(
+            err, ERR_USAGE,
+            "--source-dir finds the text that --with-source puts in the page; add that");
+    if (!selection_from_settings(&settings->selection, &options.profile.selection, err) ||
+        !sources_check_folders(settings->folders.items, settings->folders.count, err))
         return STATUS_USAGE;
-    SCOPED(trace_close) struct trace *trace = input_open(&settings->input, count, operands, err);
-    if (!trace)
+    const struct text_list paths = {count ? (const char **)operands
+                                          : (const char *[]){DEFAULT_RECORDING},
+                                    .count = (size_t)MAX(count, 1)};
+    const struct input_settings earlier = {.executables = settings->before_executables.count
+                                                              ? settings->before_executables
+                                                              : settings->input.executables};
+    SCOPED(input_side_free) struct input_side after = {0}, before = {0};
+    SCOPED(diff_free) struct diff diff = {0};
+    if (!input_files_find(&after.files, &settings->input, count, operands, err) ||
+        !input_side_open(&after, DIFF_AFTER, true, &options, err) ||
+        (settings->before && (!input_files_find(&before.files, &earlier, 1,
+                                                (char *[]){(char *)settings->before, NULL}, err) ||
+                              !input_side_open(&before, DIFF_BEFORE, false, &options, err) ||
+                              !diff_build(&diff, before.profile, after.profile, &options, err))))
         return STATUS_FAILED;
-    SCOPED(trace_close) struct trace *earlier = NULL;
-    if (settings->before && !(earlier = open_before(settings, err)))
-        return STATUS_FAILED;
-
-    SCOPED(profile_free) struct profile *profile = profile_build(trace, &wanted, err);
-    if (!profile)
-        return STATUS_FAILED;
-    SCOPED(profile_free) struct profile *before = NULL;
-    if (earlier && !(before = profile_build(earlier, &wanted, err)))
-        return STATUS_FAILED;
+    SCOPED(sources_free)
+    struct sources sources = {.folders = settings->folders.items,
+                              .folder_count = settings->folders.count};
     struct page_options page = {
-        .profile = profile,
-        .before = before,
-        .selection = &wanted.selection,
+        .profile = after.profile,
+        .built_by = &options.profile,
+        .diff = settings->before ? &diff : NULL,
+        .sources = settings->with_source ? &sources : NULL,
         .max_calls = settings->full ? UINT64_MAX : settings->max_calls,
     };
-    const char *path = count ? operands[0] : DEFAULT_RECORDING;
-    return write_page(settings, path, &page, err) ? STATUS_OK : STATUS_FAILED;
+    return write_page(settings, &paths, &page, err) ? STATUS_OK : STATUS_FAILED;
 }
 
 const struct command view_command = {
     .name = "view",
     .summary = "look at a recording in a browser",
-    .usage = "[OPTIONS] [FILE]",
+    .usage = "[OPTIONS] [FILE...]",
     .description =
-        "Writes one HTML file with a timeline, a flame graph and a table of functions, and opens "
+        "Writes one HTML file with a summary, a timeline, a flame graph, a table of functions and "
+        "their time by line, and opens "
         "it when run from a terminal on a desktop. The page needs no network and no other file, so "
         "it can go with a bug report.\n\n"
         "Only recordings in trace and flight mode have a timeline. On a long one, short calls are "

@@ -7,13 +7,14 @@
         .name = (text), .symbol = (text), .file = (path), .unit = (source), .address = (at) \
     }
 #define GLOBAL(text, path) LOCAL(text, path, NULL, 0)
-#define CATALOG(build, ...)                                    \
-    (&(struct catalog){(struct trace_function[]){__VA_ARGS__}, \
-                       &(struct trace_object){build, build},   \
-                       COUNT_OF(((struct trace_function[]){__VA_ARGS__})), 1})
+#define CATALOG(build, ...)                                          \
+    (&(struct function_list){(struct trace_function[]){__VA_ARGS__}, \
+                             &(struct trace_object){build, build},   \
+                             COUNT_OF(((struct trace_function[]){__VA_ARGS__})), 1})
 
 // `expected` has a digit for each function of `to`, or '-' for no match.
-static void check(const struct catalog *from, const struct catalog *to, const char *expected)
+static void check(const struct function_list *from, const struct function_list *to,
+                  const char *expected)
 {
     SCOPED(free_pointer) uint32_t *matches = identity_match(from, to);
     char found[8] = "";

@@ -1,5 +1,5 @@
-// Reads the data that src/export/page/data.c puts in the page. Each part is a named element that
-// holds deflated bytes in base64: JSON, or a column of LEB128 numbers.
+// Reads the data that src/cli/page/data.c puts in the page. Each part is a named element that
+// holds deflated bytes in base64: JSON, lines of text, or a column of LEB128 numbers.
 
 /** @param {string} base64 */
 function decode(base64) {
@@ -64,6 +64,11 @@ export class Columns {
   }
 
   /** @param {string} name */
+  lines(name) {
+    return new TextDecoder().decode(this.bytes(name)).split("\n").slice(0, -1);
+  }
+
+  /** @param {string} name */
   numbers(name) {
     const bytes = this.bytes(name);
     let length = 0;
@@ -79,6 +84,14 @@ export class Columns {
       values[i] = value;
     }
     return values;
+  }
+
+  /**
+   * A column that holds each number plus one, and 0 where it is unknown. That gives NaN.
+   * @param {string} name
+   */
+  optionals(name) {
+    return this.numbers(name).map((value) => (value ? value - 1 : NaN));
   }
 
   /**

@@ -32,26 +32,49 @@ export function fill(element, ...children) {
  */
 export function button(label, action, attributes = {}) {
   const element = el("button", { type: "button", ...attributes }, label);
-  element.addEventListener("click", action);
+  element.addEventListener("click", (event) => {
+    // After a click by mouse, Enter is for the view again.
+    if (event.detail) element.blur();
+    action();
+  });
   return element;
 }
 
 /**
  * A row of buttons of which one is pressed: at first, the first.
  * @template {string} Value
- * @param {string} label
- * @param {Value[]} values
- * @param {(value: Value) => void} choose
  */
-export function choice(label, values, choose) {
-  const buttons = values.map((value, index) => {
-    const press = () => {
-      buttons.forEach((other, at) => other.setAttribute("aria-pressed", String(at === index)));
-      choose(value);
-    };
-    return button(value, press, { "aria-pressed": String(index === 0) });
-  });
-  return el("div", { class: "choice", role: "group", "aria-label": label }, ...buttons);
+export class Choice {
+  /**
+   * @param {string} label
+   * @param {Value[]} values
+   * @param {(value: Value) => void} choose asks for a value, and is expected to `set` it
+   */
+  constructor(label, values, choose) {
+    this.values = values;
+    this.value = values[0];
+    this.buttons = values.map((value) => button(value, () => choose(value)));
+    this.element = el(
+      "div",
+      { class: "choice", role: "group", "aria-label": label },
+      ...this.buttons,
+    );
+    this.element.hidden = values.length < 2;
+    this.set(null);
+  }
+
+  /** @param {string | null} wanted anything else gives the first */
+  set(wanted) {
+    this.value = this.values.find((value) => value === wanted) ?? this.values[0];
+    this.buttons.forEach((one, i) =>
+      one.setAttribute("aria-pressed", String(this.values[i] === this.value)),
+    );
+  }
+
+  /** Its value, unless that is the first. */
+  get changed() {
+    return this.value !== this.values[0] && this.value;
+  }
 }
 
 /** @typedef {[label: string, value: string] | false} Fact */
@@ -75,11 +98,13 @@ export function placeholder(title, ...text) {
 
 /**
  * A colour key. Each class is styled in style/graphs.css.
- * @param {([className: string, label: string] | false)[]} entries
+ * @param {([className: string, label: string, title?: string] | false)[]} entries
  */
 export function legend(entries) {
   const keys = entries.map(
-    (entry) => entry && el("span", {}, el("i", { class: `swatch ${entry[0]}` }), entry[1]),
+    (entry) =>
+      entry &&
+      el("span", { title: entry[2] ?? "" }, el("i", { class: `swatch ${entry[0]}` }), entry[1]),
   );
   return el("div", { class: "legend" }, ...keys);
 }
@@ -91,6 +116,18 @@ export function contextOf(canvas) {
   const context = canvas.getContext("2d");
   if (!context) throw new Error("this browser cannot draw on a canvas");
   return context;
+}
+
+/**
+ * Diagonal stripes.
+ * @param {string} colour
+ */
+export function hatching(colour) {
+  const tile = el("canvas", { width: "6", height: "6" });
+  const context = contextOf(tile);
+  context.fillStyle = colour;
+  for (let i = 0; i < 6; i++) context.fillRect(i, 5 - i, 1, 1);
+  return context.createPattern(tile, "repeat") ?? colour;
 }
 
 /**

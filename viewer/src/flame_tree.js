@@ -6,6 +6,7 @@ import { NONE } from "./forest.js";
 /** @import { Forest } from "./forest.js" */
 
 /** @typedef {"Larger" | "After" | "Before"} Widths which side of a comparison sets the widths */
+/** @typedef {"Running" | "Waiting" | "Calls"} Measure */
 
 /**
  * @typedef {object} Frame
@@ -15,13 +16,15 @@ import { NONE } from "./forest.js";
  * @property {number[]} nodes top-down, the nodes that it stands for; bottom-up, the nodes whose own
  *   cost it holds
  * @property {number[]} reached bottom-up, how far up the stack each of `nodes` has been followed
+ * @property {number} node the first of those, by which it can be found again
  * @property {number} depth
  * @property {number} start
  * @property {number} width
  * @property {number} after its cost
  * @property {number} before its cost in the earlier recording
  * @property {number} calls
- * @property {number} self
+ * @property {boolean} exact whether `calls` is known
+ * @property {number} self its own cost
  */
 
 /**
@@ -32,7 +35,17 @@ import { NONE } from "./forest.js";
 function newFrame(fn, parent) {
   const depth = parent ? parent.depth + 1 : 0;
   const sums = { start: 0, width: 0, after: 0, before: 0, calls: 0, self: 0 };
-  return { fn, parent, children: null, nodes: [], reached: [], depth, ...sums };
+  return {
+    fn,
+    parent,
+    children: null,
+    nodes: [],
+    reached: [],
+    node: NONE,
+    exact: true,
+    depth,
+    ...sums,
+  };
 }
 
 /**
@@ -72,12 +85,12 @@ function ownWidths(forest, own, widths, twins) {
 export class FlameTree {
   /**
    * @param {Forest} forest
-   * @param {{ bottomUp: boolean, byCalls: boolean, widths: Widths }} options
+   * @param {{ bottomUp: boolean, measure: Measure, widths: Widths }} options
    */
-  constructor(forest, { bottomUp, byCalls, widths }) {
+  constructor(forest, { bottomUp, measure, widths }) {
     this.forest = forest;
     this.bottomUp = bottomUp;
-    this.own = byCalls ? forest.calls : forest.self;
+    this.own = { Running: forest.running, Waiting: forest.waiting, Calls: forest.calls }[measure];
     this.twins = twinsOf(forest);
     const ownWidth = ownWidths(forest, this.own, widths, this.twins);
     this.cost = bottomUp ? this.own : forest.inclusive(this.own);
@@ -95,6 +108,7 @@ export class FlameTree {
    * @param {number} reached
    */
   add(frame, node, reached) {
+    if (frame.node === NONE) frame.node = node;
     frame.nodes.push(node);
     if (this.bottomUp) frame.reached.push(reached);
     frame.width += this.width[node];
@@ -104,7 +118,8 @@ export class FlameTree {
     }
     frame.after += this.cost[node];
     frame.calls += this.forest.calls[node];
-    frame.self += this.forest.self[node];
+    frame.exact &&= this.forest.exact[node] > 0;
+    frame.self += this.own[node];
   }
 
   /**
@@ -143,35 +158,41 @@ export class FlameTree {
   }
 
   /**
-   * The cost of the stacks that hold a matching function, and the outermost nodes that match.
+   * The cost of the stacks that hold a matching function, and a node for each of the outermost
+   * frames that match, the widest frame first.
    * @param {Uint8Array} matches by function
    */
   search(matches) {
     const { forest } = this;
     const inside = new Uint8Array(forest.length);
-    /** @type {Map<number, number>} a node for each frame that matches */
-    const nodes = new Map();
+    /** @type {Map<number, { node: number, width: number }>} */
+    const frames = new Map();
     let cost = 0;
     for (let node = 0; node < forest.length; node++) {
       const below = forest.parent[node] !== NONE && inside[forest.parent[node]];
       inside[node] = below || matches[forest.fn[node]];
       if (inside[node] && node < forest.firstBefore) cost += this.own[node];
       if (matches[forest.fn[node]] && (this.bottomUp || !below) && this.width[node] > 0) {
-        nodes.set(this.bottomUp ? forest.fn[node] : this.twins[node], node);
+        const key = this.bottomUp ? forest.fn[node] : this.twins[node];
+        frames.set(key, { node, width: this.width[node] + (frames.get(key)?.width ?? 0) });
       }
     }
-    return { cost, nodes: [...nodes.values()].sort((a, b) => this.width[b] - this.width[a]) };
+    const widest = [...frames.values()].sort((a, b) => b.width - a.width);
+    return { cost, nodes: widest.map(({ node }) => node) };
   }
 
   /**
-   * The frame in which a node's function appears for that node's sake.
+   * The frame in which a node's function appears for that node's sake. Bottom-up, `depth` follows
+   * its callers that far.
    * @param {number} node
+   * @param {number} [depth]
    */
-  frameOf(node) {
-    const path = [node];
-    for (let at = node; !this.bottomUp && (at = this.forest.parent[at]) !== NONE;) path.push(at);
+  frameOf(node, depth = 1) {
+    const path = [];
+    for (let at = node; at >= 0 && at < this.forest.length; at = this.forest.parent[at])
+      path.push(at);
     let frame = this.root;
-    for (const step of path.reverse()) {
+    for (const step of this.bottomUp ? path.slice(0, depth) : path.reverse()) {
       frame = this.children(frame).find((child) => child.fn === this.forest.fn[step]) ?? frame;
     }
     return frame;

@@ -1,23 +1,23 @@
 // The flame graph, and the differential one: the root on top, and the widest frames on the left.
 
-import { button, choice, el, facts, fill, legend } from "./dom.js";
+import { numbersIn } from "./address.js";
+import { Choice, button, el, facts, fill, legend } from "./dom.js";
+import { FlamePainter } from "./flame_paint.js";
 import { FlameTree } from "./flame_tree.js";
 import { NONE } from "./forest.js";
-import { change, count, counted, duration, percent, signed } from "./format.js";
-import { badgesOf } from "./function_table.js";
-import { NARROWEST_LABEL, drawLabel } from "./labels.js";
+import { count, counted, duration, percent } from "./format.js";
+import { KIND_MEANINGS, labelOf } from "./function_label.js";
 import { clamp } from "./numbers.js";
-import { Search } from "./search.js";
+import { KINDS, verdictOf } from "./recording.js";
+import { Search, matchFunctions } from "./search.js";
 import { Surface } from "./surface.js";
-import { blend } from "./theme.js";
 
 /** @import { App } from "./app.js" */
-/** @import { Frame, Widths } from "./flame_tree.js" */
+/** @import { Frame, Measure, Widths } from "./flame_tree.js" */
 
 const ROW = 20;
 const MARGIN = 6;
 const HINT = "Click a frame to zoom in.";
-const SHADES = 10;
 const PATIENCE_MS = 30; // making more frames than fit in this time waits for the next drawing
 
 /**
@@ -41,66 +41,134 @@ export class FlameView {
    * @param {boolean} compares whether to draw the change since the earlier recording
    */
   constructor(app, compares) {
-    const { summary, names } = app.recording;
+    const { recording } = app;
+    const { summary } = recording;
     this.app = app;
     this.compares = compares;
     this.wheelZooms = false;
-    this.options = {
-      bottomUp: false,
-      byCalls: !summary.has_times || (compares && summary.before?.mode === "count"),
-      widths: /** @type {Widths} */ (compares ? "Larger" : "After"),
-    };
+    const timed = summary.has_times && !(compares && summary.before?.mode === "count");
+    const measures = [
+      timed && "Running",
+      timed && summary.run.waiting > 0 && "Waiting",
+      (summary.run.calls > 0 || !timed) && "Calls",
+    ];
+    this.direction = this.choice("Direction", ["Top-down", "Bottom-up"]);
+    this.measure = this.choice("Measure", /** @type {Measure[]} */ (measures.filter(Boolean)));
+    this.widths = this.choice(
+      "Widths",
+      /** @type {Widths[]} */ (compares ? ["Larger", "After", "Before"] : ["After"]),
+    );
     this.surface = new Surface(compares ? "Differential flame graph" : "Flame graph", this);
     this.search = new Search(
       "Search functions",
-      names,
+      (query) => matchFunctions(query, recording),
       () => this.find(),
       (step) => this.visitMatch(step),
     );
     /** @type {number[]} the call tree's nodes that match the search */
     this.found = [];
     this.visited = -1;
+    /** @type {Map<string, string>} the frame that was selected in each direction */
+    this.left = new Map();
     this.matched = el("output", { class: "matched" });
     this.details = el("div", { class: "details", "aria-live": "polite" });
-    this.element = el("div", {}, this.toolbar(), this.surface.element, this.details);
-    this.tree = new FlameTree(app.recording.forest, this.options);
+    const verdict = compares && el("p", { class: "headline" }, recording.comparison?.verdict ?? "");
+    this.element = el("div", {}, this.toolbar(), verdict, this.surface.element, this.details);
+    this.tree = this.build();
     this.selected = this.tree.root;
-    this.restart();
+    this.select(this.tree.root);
+  }
+
+  /**
+   * A choice after which the graph stays at the selected frame; or for a change of direction, goes
+   * back to where it last was in that one.
+   * @template {string} Value
+   * @param {string} label
+   * @param {Value[]} values
+   */
+  choice(label, values) {
+    /** @type {Choice<Value>} */
+    const choice = new Choice(label, values, (value) =>
+      this.app.address.jump(() => {
+        this.left.set(this.direction.value, this.selection());
+        choice.set(value);
+        this.tree = this.build();
+        this.zoomTo(
+          this.frameIn(new URLSearchParams({ at: this.left.get(this.direction.value) ?? "" })),
+        );
+        this.find();
+      }),
+    );
+    return choice;
   }
 
   toolbar() {
-    /** @param {Partial<FlameView["options"]>} changes */
-    const set = (changes) => {
-      this.tree = new FlameTree(this.app.recording.forest, Object.assign(this.options, changes));
-      this.restart();
-    };
-    /** @type {Widths[]} */
-    const sides = ["Larger", "After", "Before"];
+    const { recording } = this.app;
+    const kinds = KINDS.filter((_, kind) => recording.kinds.includes(kind));
     return el(
       "div",
       { class: "toolbar" },
-      choice("Direction", ["Top-down", "Bottom-up"], (to) => set({ bottomUp: to === "Bottom-up" })),
-      !this.options.byCalls &&
-        choice("Measure", ["Time", "Calls"], (to) => set({ byCalls: to === "Calls" })),
-      this.compares && el("span", { class: "muted" }, "Widths"),
-      this.compares && choice("Widths", sides, (widths) => set({ widths })),
+      this.direction.element,
+      this.measure.element,
+      this.widths.element,
       this.search.input,
       this.matched,
       el("span", { class: "gap" }),
-      this.compares &&
-        legend([
-          ["better", "less than before"],
-          ["worse", "more"],
-        ]),
-      button("Reset zoom", () => this.zoomTo(this.tree.root)),
+      this.compares
+        ? legend([
+            ["worse", "slower"],
+            ["better", "faster"],
+            ["same", "the same"],
+          ])
+        : kinds.some((kind) => kind !== "timed") &&
+            legend(kinds.map((kind) => [kind, kind, KIND_MEANINGS[kind]])),
+      button("Reset zoom", () => this.jumpTo(this.tree.root)),
     );
   }
 
-  restart() {
-    this.surface.reset(0, this.tree.root.width, 1);
+  /** @returns {FlameTree} */
+  build() {
+    const tree = new FlameTree(this.app.recording.forest, {
+      bottomUp: this.direction.value === "Bottom-up",
+      measure: this.measure.value,
+      widths: this.widths.value,
+    });
+    this.surface.reset(0, tree.root.width, 1);
     this.surface.contentHeight = 0;
-    this.select(this.tree.root);
+    return tree;
+  }
+
+  /** The selected frame, as the address has it. */
+  selection() {
+    return this.selected.parent ? `${this.selected.node}.${this.selected.depth}` : "";
+  }
+
+  /** @param {URLSearchParams} place */
+  frameIn(place) {
+    const [node, depth] = numbersIn(place, "at");
+    return Number.isInteger(node) ? this.tree.frameOf(node, depth) : this.tree.root;
+  }
+
+  place() {
+    return {
+      direction: this.direction.changed,
+      measure: this.measure.changed,
+      widths: this.widths.changed,
+      at: this.selection(),
+      ...this.surface.place(),
+      q: this.search.input.value,
+    };
+  }
+
+  /** @param {URLSearchParams} place */
+  go(place) {
+    for (const key of /** @type {const} */ (["direction", "measure", "widths"]))
+      this[key].set(place.get(key));
+    this.tree = this.build();
+    this.search.set(place.get("q") ?? "");
     this.find();
+    this.select(this.frameIn(place));
+    this.surface.go(place);
   }
 
   focus() {
@@ -112,17 +180,17 @@ export class FlameView {
   }
 
   /** @param {number} cost */
-  show = (cost) => (this.options.byCalls ? counted(cost, "call") : duration(cost));
+  show = (cost) => (this.measure.value === "Calls" ? counted(cost, "call") : duration(cost));
 
   find() {
     const result = this.search.matches && this.tree.search(this.search.matches);
     this.found = result?.nodes ?? [];
     this.visited = -1;
-    this.matched.textContent = !result
-      ? ""
-      : !this.search.matches?.includes(1)
-        ? "No function matches"
-        : `Matched ${this.show(result.cost)} (${percent(result.cost, this.tree.root.after)})`;
+    const complaint = this.search.complaint("function");
+    const share =
+      result && `Matched ${this.show(result.cost)} (${percent(result.cost, this.tree.root.after)})`;
+    this.matched.textContent = complaint || share;
+    this.matched.classList.toggle("complaint", Boolean(complaint));
     this.surface.redraw();
   }
 
@@ -153,6 +221,11 @@ export class FlameView {
     this.select(frame);
   }
 
+  /** @param {Frame} frame */
+  jumpTo(frame) {
+    this.app.address.jump(() => this.zoomTo(frame));
+  }
+
   /** Makes room for the frames that exist by now. */
   grow() {
     const height = (this.tree.deepest + 1) * ROW + 2 * MARGIN;
@@ -162,33 +235,30 @@ export class FlameView {
   }
 
   /** @param {Frame} frame */
-  nameOf(frame) {
-    return frame.fn === NONE ? "All threads" : this.app.recording.names[frame.fn];
-  }
-
-  /** @param {Frame} frame */
   describeFrame(frame) {
-    const { bottomUp, byCalls } = this.options;
+    const { bottomUp } = this.tree;
     const { recording } = this.app;
+    const measure = this.measure.value;
     const inner = frame.fn !== NONE;
     const cost = `${this.show(frame.after)} (${percent(frame.after, this.tree.root.after)})`;
-    const difference = signed(frame.after - frame.before, this.show);
-    const title = !bottomUp || !inner ? "Total" : frame.depth > 1 ? "Through this caller" : "Self";
+    const title = !bottomUp || !inner ? measure : frame.depth > 1 ? "Through this caller" : "Self";
+    const change = recording.changes.get(frame.fn);
     return el(
       "div",
       { class: "subject" },
-      el("strong", {}, this.nameOf(frame), ...(inner ? badgesOf(recording, frame.fn) : [])),
+      el("strong", { class: "label" }, ...(inner ? labelOf(recording, frame.fn) : ["All threads"])),
       el("span", { class: "muted" }, inner ? recording.location(frame.fn) : HINT),
       this.compares
         ? facts([
             ["Before", this.show(frame.before)],
             ["After", this.show(frame.after)],
-            ["Change", `${difference} (${change(frame.before, frame.after)})`],
+            change !== undefined && ["The function itself", verdictOf(change)],
           ])
         : facts([
             [title, cost],
-            inner && !bottomUp && !byCalls && ["Self", duration(frame.self)],
-            !(byCalls && (bottomUp || !inner)) && ["Calls", count(frame.calls)],
+            inner && !bottomUp && ["Self", this.show(frame.self)],
+            measure !== "Calls" &&
+              (inner ? frame.exact : frame.calls > 0) && ["Calls", count(frame.calls)],
           ]),
     );
   }
@@ -219,11 +289,11 @@ export class FlameView {
   /** @type {(x: number, y: number, twice: boolean) => void} */
   click = (x, y, twice) => {
     const frame = this.frameAt(x, y);
-    if (frame && !twice) this.zoomTo(frame);
+    if (frame && !twice) this.jumpTo(frame);
   };
 
-  /** @param {string} key */
-  press(key) {
+  /** @param {KeyboardEvent} event */
+  key({ key }) {
     const frame = this.selected;
     const siblings = frame.parent?.children ?? [frame];
     /** @type {Record<string, () => Frame | null | undefined>} */
@@ -234,10 +304,10 @@ export class FlameView {
       ArrowRight: () => siblings[siblings.indexOf(frame) + 1],
     };
     if (key in moves) this.step(moves[key]() ?? frame);
-    else if (key === "Enter") this.zoomTo(frame);
-    else if (key === "Escape") this.zoomTo(this.tree.root);
+    else if (key === "Enter") this.jumpTo(frame);
+    else if (key === "Escape") this.jumpTo(this.tree.root);
     else if (key === "f" && frame.fn !== NONE) this.app.showFunction(frame.fn);
-    else return false;
+    else return this.surface.move(key);
     return true;
   }
 
@@ -250,34 +320,17 @@ export class FlameView {
     else this.select(frame);
   }
 
-  /** @returns {(frame: Frame) => string} */
-  painter() {
-    const { theme, hues } = this.app;
-    const { matches } = this.search;
-    const shades = Array.from({ length: 2 * SHADES + 1 }, (_, i) =>
-      blend(theme.dimmed, i < SHADES ? theme.better : theme.worse, Math.abs(i - SHADES) / SHADES),
-    );
-    return (frame) => {
-      if (matches && !matches[frame.fn]) return theme.dimmed;
-      if (!this.compares) return frame.fn === NONE ? theme.dimmed : theme.hues[hues[frame.fn]];
-      // Full colour at double or half; the square root lets a tenth show.
-      const doublings = clamp(Math.log2(frame.after / frame.before) || 0, -1, 1);
-      const shade = Math.sign(doublings) * Math.floor(Math.sqrt(Math.abs(doublings)) * SHADES);
-      return matches && !shade ? theme.hues[hues[frame.fn]] : shades[SHADES + shade];
-    };
-  }
-
   /** @param {CanvasRenderingContext2D} context */
   draw(context) {
     const { surface, tree } = this;
     const { theme } = this.app;
-    const colourOf = this.painter();
+    const painter = new FlamePainter(this, context);
     const deadline = performance.now() + PATIENCE_MS;
     context.font = theme.font;
     for (let frame, stack = [tree.root]; (frame = stack.pop());) {
       const box = this.boxOf(frame.start, frame.width, frame.depth);
       if (box.top > surface.height) continue;
-      if (box.top > -ROW) this.drawFrame(context, frame, box, colourOf(frame));
+      if (box.top > -ROW) painter.draw(frame, { ...box, height: ROW - 1 });
       if (!frame.children && performance.now() > deadline) {
         surface.redraw();
         continue;
@@ -304,6 +357,7 @@ export class FlameView {
       context.strokeRect(box.left + 1, box.top, Math.max(1, box.width - 3), ROW - 1);
     }
     this.grow();
+    this.app.address.moved();
   }
 
   /**
@@ -316,21 +370,5 @@ export class FlameView {
     const left = Math.round(clamp(surface.xOf(start), 0, surface.width));
     const right = Math.round(clamp(surface.xOf(start + width), 0, surface.width));
     return { left, width: right - left, top: MARGIN + depth * ROW - surface.top };
-  }
-
-  /**
-   * @param {CanvasRenderingContext2D} context
-   * @param {Frame} frame
-   * @param {{ left: number, top: number, width: number }} box
-   * @param {string} colour
-   */
-  drawFrame(context, frame, { left, top, width }, colour) {
-    context.fillStyle = colour;
-    context.fillRect(left, top, width > 2 ? width - 1 : width, ROW - 1);
-    if (width < NARROWEST_LABEL) return;
-    const figure = this.compares ? change(frame.before, frame.after) : this.show(frame.after);
-    const { theme } = this.app;
-    context.fillStyle = theme.hues.includes(colour) ? theme.label : theme.text;
-    drawLabel(context, this.nameOf(frame), left, top + ROW / 2, width, figure);
   }
 }

@@ -5,7 +5,7 @@ import { Groups } from "./numbers.js";
 
 /** @import { Columns } from "./columns.js" */
 
-/** @typedef {{ fn: number, calls: number, total: number }} Neighbour */
+/** @typedef {{ fn: number, calls: number, exact: boolean, total: number }} Neighbour */
 
 export const NONE = -1;
 
@@ -16,8 +16,12 @@ export class Forest {
    */
   constructor(columns, functionCount) {
     this.fn = Uint32Array.from(columns.numbers("nodes.function"));
-    this.calls = columns.numbers("nodes.calls");
-    this.self = columns.numbers("nodes.self");
+    const calls = columns.optionals("nodes.calls");
+    /** Calls that were counted with no stack are 0 here, and lie under a root of their own. */
+    this.calls = calls.map((value) => value || 0);
+    this.exact = Uint8Array.from(calls, (value) => +(value >= 0));
+    this.running = columns.numbers("nodes.running");
+    this.waiting = columns.numbers("nodes.waiting");
     this.length = this.fn.length;
     /** Nodes from here on belong to the earlier recording. */
     this.firstBefore = columns.numbers("nodes.count")[0];
@@ -25,12 +29,12 @@ export class Forest {
     this.parent = new Int32Array(this.length).map((_, i) =>
       distances[i] ? i - distances[i] : NONE,
     );
-    this.total = this.inclusive(this.self);
+    this.total = this.inclusive(this.running.map((time, node) => time + this.waiting[node]));
     this.byParent = new Groups(
       this.parent.map((parent) => parent + 1),
       this.length + 1,
     );
-    this.byFunction = new Groups(this.fn.subarray(0, this.firstBefore), functionCount);
+    this.byFunction = new Groups(this.fn, functionCount);
 
     // A node's descendants are those whose rank lies within `size` after its own.
     this.size = this.inclusive(new Float64Array(this.length).fill(1));
@@ -60,18 +64,35 @@ export class Forest {
   }
 
   /**
+   * Whether only the earlier recording has the function.
+   * @param {number} fn
+   */
+  isGone(fn) {
+    return this.byFunction.of(fn)[0] >= this.firstBefore;
+  }
+
+  /**
+   * A function's nodes: in the main recording, unless it is gone from that.
+   * @param {number} fn
+   */
+  nodesOf(fn) {
+    const gone = this.isGone(fn);
+    return [...this.byFunction.of(fn)].filter((node) => gone || node < this.firstBefore);
+  }
+
+  /**
    * Who calls a function, how often, and for how long. NONE stands for a thread's start.
    * @param {number} fn
    */
   callers(fn) {
-    return this.gather([...this.byFunction.of(fn)], (node) =>
+    return this.gather(this.nodesOf(fn), (node) =>
       this.parent[node] === NONE ? NONE : this.fn[this.parent[node]],
     );
   }
 
   /** @param {number} fn */
   callees(fn) {
-    const nodes = [...this.byFunction.of(fn)].flatMap((node) => [...this.children(node)]);
+    const nodes = this.nodesOf(fn).flatMap((node) => [...this.children(node)]);
     return this.gather(nodes, (node) => this.fn[node]);
   }
 
@@ -86,9 +107,10 @@ export class Forest {
     const sums = new Map();
     for (const node of nodes.sort((a, b) => this.rank[a] - this.rank[b])) {
       const fn = functionOf(node);
-      const sum = sums.get(fn) ?? { fn, calls: 0, total: 0, covered: 0 };
+      const sum = sums.get(fn) ?? { fn, calls: 0, exact: true, total: 0, covered: 0 };
       sums.set(fn, sum);
       sum.calls += this.calls[node];
+      sum.exact &&= this.exact[node] > 0;
       if (this.rank[node] < sum.covered) continue;
       sum.total += this.total[node];
       sum.covered = this.rank[node] + this.size[node];

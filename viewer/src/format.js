@@ -62,20 +62,10 @@ export function percent(part, whole) {
 }
 
 /**
- * @param {number} difference
- * @param {(value: number) => string} show
+ * A figure of a call whose start or end was not seen is only a lower bound.
+ * @param {string} figure
+ * @param {boolean} atLeast
  */
-export function signed(difference, show) {
-  return `${difference > 0 ? "+" : difference < 0 ? "−" : ""}${show(Math.abs(difference))}`;
-}
-
-/**
- * @param {number} before
- * @param {number} after
- */
-export function change(before, after) {
-  if (before === after) return "no change";
-  if (before === 0) return "new";
-  if (after >= 10 * before) return `×${count(Math.round(after / before))}`;
-  return after === 0 ? "gone" : signed(after - before, (value) => percent(value, before));
+export function lowerBoundOf(figure, atLeast) {
+  return atLeast ? `at least ${figure}` : figure;
 }

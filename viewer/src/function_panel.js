@@ -2,86 +2,33 @@
 
 import { button, el, facts } from "./dom.js";
 import { NONE } from "./forest.js";
-import { change, count, counted, duration, moment, percent } from "./format.js";
-import { badgesOf } from "./function_table.js";
+import { count, counted, duration, lowerBoundOf, moment, percent } from "./format.js";
+import { labelOf } from "./function_label.js";
 import { histogramOf } from "./histogram.js";
+import { entryOf, listOf, remarkOf, section } from "./lists.js";
+import { verdictOf } from "./recording.js";
+import { threadName } from "./timeline.js";
 
 /** @import { App } from "./app.js" */
 /** @import { Child, Fact } from "./dom.js" */
 /** @import { Neighbour } from "./forest.js" */
 /** @import { Recording } from "./recording.js" */
 
-const FIRST_ROWS = 6;
-const MORE_ROWS = 200;
-
-/**
- * @param {string} title
- * @param {string} remark
- * @param {Child} content
- */
-function section(title, remark, content) {
-  const heading = el("h3", {}, title, el("span", { class: "muted" }, remark));
-  return el("section", { "aria-label": title }, heading, content);
-}
-
-/** @param {...Child} text */
-function remarkOf(...text) {
-  return el("p", { class: "muted" }, ...text);
-}
-
-/**
- * A list that shows its first rows, and more on request.
- * @template Entry
- * @param {Entry[]} entries
- * @param {(entry: Entry) => HTMLElement} rowOf
- */
-function listOf(entries, rowOf) {
-  const list = el("div", { class: "list" });
-  /** @type {(from: number, to: number) => void} */
-  const extend = (from, to) => {
-    list.append(...entries.slice(from, to).map(rowOf));
-    if (to >= entries.length) return;
-    const more = button(`${count(entries.length - to)} more…`, () => {
-      more.remove();
-      extend(to, to + MORE_ROWS);
-      /** @type {HTMLElement} */ (list.children[to]).focus();
-    });
-    more.className = "muted";
-    list.append(more);
-  };
-  extend(0, FIRST_ROWS);
-  return list;
-}
-
-/**
- * @param {(() => void) | null} action
- * @param {number} share how much of the row its bar fills
- * @param {string} name
- * @param {string[]} figures
- */
-function entryOf(action, share, name, figures) {
-  const row = action ? button("", action) : el("div");
-  row.append(el("span", { class: "name", title: name }, name));
-  row.append(...figures.map((figure) => el("span", { class: "number" }, figure)));
-  row.style.setProperty("--share", String(Math.min(1, share || 0)));
-  return row;
-}
-
 /**
  * @param {App} app
- * @param {number} fn
  * @param {Neighbour[]} neighbours
  */
-function neighboursOf(app, fn, neighbours) {
-  const { summary, names, costs } = app.recording;
-  if (!neighbours.length) return remarkOf("None that is traced.");
-  const allCalls = neighbours.reduce((sum, { calls }) => sum + calls, 0);
-  return listOf(neighbours, ({ fn: other, calls, total }) =>
+function neighboursOf(app, neighbours) {
+  const { recording } = app;
+  const timed = recording.summary.has_times;
+  if (!neighbours.length) return remarkOf("None that was recorded.");
+  const all = neighbours.reduce((sum, { calls, total }) => sum + (timed ? total : calls), 0);
+  return listOf(neighbours, ({ fn, calls, exact, total }) =>
     entryOf(
-      other === NONE ? null : () => app.showFunction(other),
-      summary.has_times ? total / costs.total[fn] : calls / allCalls,
-      other === NONE ? "(start of a stack)" : names[other],
-      summary.has_times ? [counted(calls, "call"), duration(total)] : [counted(calls, "call")],
+      fn === NONE ? null : () => app.showFunction(fn),
+      (timed ? total : calls) / all,
+      fn === NONE ? ["(start of a stack)"] : labelOf(recording, fn),
+      [exact ? counted(calls, "call") : "", ...(timed ? [duration(total)] : [])],
     ),
   );
 }
@@ -98,19 +45,17 @@ function slowestOf(app, fn) {
   }
   const { slowest } = timeline;
   const calls = [...slowest.byFunction.of(fn)];
-  if (!calls.length) return remarkOf("No call of it ends in this recording.");
+  if (!calls.length) return remarkOf("The timeline has no call of it.");
   return listOf(calls, (call) => {
-    const [thread, start, length] = [
-      slowest.thread[call],
-      slowest.start[call],
-      slowest.length[call],
-    ];
-    const { label, row } = timeline.numbered[thread];
+    const [thread, start, end] = [slowest.thread[call], slowest.start[call], slowest.end[call]];
     return entryOf(
-      () => app.showCall({ thread, depth: slowest.depth[call], start, end: start + length }),
+      () => app.showCall({ fn, thread, start, end }),
       slowest.duration[call] / slowest.duration[calls[0]],
-      `${label} (${row.tid})`,
-      [`at ${moment(start)}`, duration(slowest.duration[call])],
+      [el("span", { class: "name" }, threadName(timeline.numbered[thread]))],
+      [
+        `at ${moment(start)}`,
+        lowerBoundOf(duration(slowest.duration[call]), slowest.atLeast[call] > 0),
+      ],
     );
   });
 }
@@ -120,27 +65,56 @@ function slowestOf(app, fn) {
  * @param {number} fn
  * @returns {Fact[]}
  */
-function figuresOf(recording, fn) {
-  const { summary, costs, before } = recording;
-  /** @type {(key: keyof typeof costs, show: (value: number) => string) => string} */
-  const figure = (key, show) => {
-    const value = costs[key][fn];
-    if (before && (key === "calls" || summary.before?.mode !== "count")) {
-      return `${show(before[key][fn])} → ${show(value)} (${change(before[key][fn], value)})`;
-    }
-    return key === "calls" ? show(value) : `${show(value)} (${percent(value, summary.run.total)})`;
-  };
-  const timed = summary.has_times;
-  const sampled = recording.histogram(fn).index.length > 0;
+function figuresOf({ summary, table, changes, weights }, fn) {
+  const change = changes.get(fn);
+  const share = percent(weights[fn], summary.run.weight);
+  const waits = summary.shows_blocked || summary.shows_preempted;
   return [
-    timed && ["Self", figure("self", duration)],
-    timed && ["Total", figure("total", duration)],
-    ["Calls", figure("calls", count)],
-    recording.unfinished[fn] > 0 && ["Unfinished", count(recording.unfinished[fn])],
-    recording.waiting[fn] > 0 && ["Waiting", duration(recording.waiting[fn])],
-    sampled && ["Median", duration(recording.median[fn])],
-    sampled && ["p99", duration(recording.p99[fn])],
-    timed && ["Max", duration(recording.max[fn])],
+    change !== undefined && ["Verdict", verdictOf(change)],
+    table.running[fn] >= 0 && [
+      waits ? "Running" : "Self",
+      `${duration(table.running[fn])} (${share})`,
+    ],
+    table.blocked[fn] > 0 && ["Blocked", duration(table.blocked[fn])],
+    table.preempted[fn] > 0 && ["Preempted", duration(table.preempted[fn])],
+    table.total[fn] >= 0 && ["Total", duration(table.total[fn])],
+    table.calls[fn] >= 0 && [
+      "Calls",
+      count(table.calls[fn]) + (summary.has_times ? "" : ` (${share})`),
+    ],
+    table.unfinished[fn] > 0 && ["Unfinished", count(table.unfinished[fn])],
+    table.samples[fn] > 0 && ["Samples", count(table.samples[fn])],
+  ];
+}
+
+/**
+ * Everything here is as measured, so that the figures, the bars and the calls agree.
+ * @param {App} app
+ * @param {number} fn
+ * @returns {Child[]}
+ */
+function latencyOf(app, fn) {
+  const { recording, timeline } = app;
+  const { median, p99, max } = recording.measured;
+  if (!(max[fn] >= 0)) return [];
+  const buckets = recording.histogram(fn);
+  const timed = buckets.count.reduce((sum, calls) => sum + calls, 0);
+  const slowest = timeline?.slowest.byFunction.of(fn)[0];
+  const openEnded = slowest !== undefined && Boolean(timeline?.slowest.atLeast[slowest]);
+  const corrected = recording.summary.run.subtracted > 0;
+  return [
+    section(
+      "Latency",
+      corrected ? "as measured; the table subtracts the probes" : "as measured",
+      facts([
+        timed > 0 && ["Median", duration(median[fn])],
+        timed > 0 && ["p99", duration(p99[fn])],
+        ["Max", lowerBoundOf(duration(max[fn]), openEnded)],
+        timed > 0 && timed < recording.table.calls[fn] && ["Calls timed", count(timed)],
+      ]),
+      timed > 0 && histogramOf(buckets),
+    ),
+    section("Slowest calls", timeline ? "with those nested in them" : "", slowestOf(app, fn)),
   ];
 }
 
@@ -151,16 +125,19 @@ function figuresOf(recording, fn) {
  */
 export function functionPanel(app, fn) {
   const { recording } = app;
-  const buckets = recording.histogram(fn);
-  const timed = recording.summary.has_times;
-  const latency = buckets.index.length ? histogramOf(buckets) : remarkOf("No call was timed.");
+  const { forest, names, fullNames, sources } = recording;
+  const gone = forest.isGone(fn) ? "in the earlier recording" : "";
+  const hasLines = sources.functions.some((one) => one.fn === fn);
   return [
-    el("h2", {}, el("span", { class: "name" }, recording.names[fn]), ...badgesOf(recording, fn)),
-    remarkOf(recording.location(fn, true)),
+    el("h2", { class: "label" }, ...labelOf(recording, fn)),
+    remarkOf(
+      recording.location(fn, true),
+      hasLines && button("Time by line", () => app.showSource(fn), { class: "link" }),
+    ),
+    fullNames[fn] !== names[fn] && el("details", {}, el("summary", {}, "Full name"), fullNames[fn]),
     facts(figuresOf(recording, fn)),
-    timed && section("Latency", "as measured, on log scales", latency),
-    timed && section("Slowest calls", app.timeline ? "as measured" : "", slowestOf(app, fn)),
-    section("Callers", "", neighboursOf(app, fn, recording.forest.callers(fn))),
-    section("Callees", "", neighboursOf(app, fn, recording.forest.callees(fn))),
+    ...latencyOf(app, fn),
+    section("Callers", gone, neighboursOf(app, forest.callers(fn))),
+    section("Callees", gone, neighboursOf(app, forest.callees(fn))),
   ];
 }

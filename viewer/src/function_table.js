@@ -3,8 +3,8 @@
 import { button, el, fill } from "./dom.js";
 import { percent } from "./format.js";
 import { columnsOf } from "./function_columns.js";
+import { labelOf } from "./function_label.js";
 import { clamp } from "./numbers.js";
-import { MUTED, UNCERTAIN } from "./recording.js";
 
 /** @import { Column } from "./function_columns.js" */
 /** @import { Recording } from "./recording.js" */
@@ -12,30 +12,16 @@ import { MUTED, UNCERTAIN } from "./recording.js";
 const ROW = 28; // as in style/functions.css
 const SPARE_ROWS = 4;
 
-/**
- * The marks that go with a function's numbers wherever they show.
- * @param {Recording} recording
- * @param {number} fn
- */
-export function badgesOf(recording, fn) {
-  /** @type {(label: string, title: string) => HTMLElement} */
-  const badge = (label, title) => el("span", { class: "badge", title }, label);
-  return [
-    Boolean(recording.flags[fn] & MUTED) &&
-      badge("muted", "Switched off to keep within --budget; its later calls are not counted"),
-    Boolean(recording.flags[fn] & UNCERTAIN) &&
-      badge("≈", "Most of its measured self time was the probes' cost, which was subtracted"),
-  ];
-}
-
 export class FunctionTable {
   /**
    * @param {Recording} recording
    * @param {(fn: number) => void} pick
+   * @param {() => void} sorted
    */
-  constructor(recording, pick) {
+  constructor(recording, pick, sorted) {
     this.recording = recording;
     this.pick = pick;
+    this.onSort = sorted;
     this.columns = columnsOf(recording);
     /** @type {Column | null} null sorts by name */
     this.sortedBy = this.columns[0];
@@ -44,6 +30,8 @@ export class FunctionTable {
     this.matches = null;
     this.sorted = this.rows = new Uint32Array(0);
     this.selected = -1;
+    /** @type {Map<number, HTMLElement>} by function: the rows that exist */
+    this.shown = new Map();
     this.headings = new Map(
       [null, ...this.columns].map((column) => [column, this.heading(column)]),
     );
@@ -55,7 +43,6 @@ export class FunctionTable {
       this.body,
     );
     this.element.addEventListener("scroll", () => this.render());
-    this.element.addEventListener("keydown", (event) => this.key(event));
     new ResizeObserver(() => this.render()).observe(this.element);
     this.sort();
   }
@@ -66,9 +53,23 @@ export class FunctionTable {
       this.descending = column === this.sortedBy ? !this.descending : column !== null;
       this.sortedBy = column;
       this.sort();
+      this.onSort();
     };
     const control = button(column?.title ?? "Function", sort, { title: column?.meaning ?? "Name" });
     return el("div", { role: "columnheader", class: classOf(column) }, control);
+  }
+
+  /** The order as the address has it: a column's title, after a minus sign if it falls. */
+  get order() {
+    return `${this.descending ? "-" : ""}${this.sortedBy?.title ?? "Function"}`;
+  }
+
+  set order(order) {
+    const title = order.replace(/^-/, "");
+    const column = title === "Function" ? null : this.columns.find((one) => one.title === title);
+    this.sortedBy = column === undefined ? this.columns[0] : column;
+    this.descending = column === undefined || order !== title;
+    this.sort();
   }
 
   sort() {
@@ -77,11 +78,13 @@ export class FunctionTable {
     const keys = this.sortedBy?.values.map((value) =>
       Number.isNaN(value) ? Infinity : sign * value,
     );
-    this.sorted = Uint32Array.from(names.keys()).sort(
-      keys
-        ? (a, b) => keys[a] - keys[b] || a - b
-        : (a, b) => sign * (Number(names[a] > names[b]) - Number(names[a] < names[b])),
-    );
+    this.sorted = Uint32Array.from(names.keys())
+      .filter((fn) => this.recording.isListed(fn))
+      .sort(
+        keys
+          ? (a, b) => keys[a] - keys[b] || a - b
+          : (a, b) => sign * (Number(names[a] > names[b]) - Number(names[a] < names[b])),
+      );
     for (const [column, heading] of this.headings) {
       const order = this.descending ? "descending" : "ascending";
       heading.setAttribute("aria-sort", column === this.sortedBy ? order : "none");
@@ -96,6 +99,8 @@ export class FunctionTable {
     this.body.style.height = `${this.rows.length * ROW}px`;
     this.element.setAttribute("aria-rowcount", String(this.rows.length + 1));
     this.element.scrollTop = 0;
+    this.shown.clear();
+    fill(this.body);
     this.render();
   }
 
@@ -123,17 +128,26 @@ export class FunctionTable {
       End: all,
     };
     const step = steps[event.key];
-    if (!step) return;
-    event.preventDefault();
-    if (all) this.pick(this.rows[clamp(this.rows.indexOf(this.selected) + step, 0, all - 1)]);
+    if (step && all)
+      this.pick(this.rows[clamp(this.rows.indexOf(this.selected) + step, 0, all - 1)]);
+    return Boolean(step);
   }
 
+  /** Rows that stay in view keep their elements, so that text in them can be selected. */
   render() {
     const first = Math.max(0, Math.floor(this.element.scrollTop / ROW) - SPARE_ROWS);
     const shown = Math.ceil(this.element.clientHeight / ROW) + 2 * SPARE_ROWS;
     this.body.style.paddingTop = `${first * ROW}px`;
     const rows = [...this.rows.subarray(first, first + shown)];
-    fill(this.body, ...rows.map((fn, i) => this.row(fn, first + i)));
+    const next = new Map(rows.map((fn, i) => [fn, this.shown.get(fn) ?? this.row(fn, first + i)]));
+    for (const [fn, row] of this.shown) if (!next.has(fn)) row.remove();
+    let following = this.body.firstChild;
+    for (const [fn, row] of next) {
+      row.setAttribute("aria-selected", String(fn === this.selected));
+      if (row === following) following = row.nextSibling;
+      else this.body.insertBefore(row, following);
+    }
+    this.shown = next;
   }
 
   /**
@@ -149,16 +163,14 @@ export class FunctionTable {
         role: "row",
         id: `function-${fn}`,
         "aria-rowindex": String(place + 2),
-        "aria-selected": String(fn === this.selected),
       },
       el(
         "div",
-        { role: "gridcell", class: classOf(null), title: recording.names[fn] },
-        el("span", { class: "name" }, recording.names[fn]),
-        ...badgesOf(recording, fn),
+        { role: "gridcell", class: classOf(null) },
+        ...labelOf(recording, fn),
         el("span", { class: "muted" }, recording.location(fn)),
       ),
-      ...this.columns.map((column) => cellOf(column, column.values[fn])),
+      ...this.columns.map((column) => cellOf(column, fn)),
     );
     row.addEventListener("click", () => this.pick(fn));
     return row;
@@ -167,7 +179,7 @@ export class FunctionTable {
 
 /** @param {Column | null} column */
 function classOf(column) {
-  if (!column) return "function";
+  if (!column) return "function label";
   const { whole, wide, minor } = column;
   const classes = ["number", whole !== undefined && "share", wide && "wide", minor && "minor"];
   return classes.filter(Boolean).join(" ");
@@ -175,13 +187,14 @@ function classOf(column) {
 
 /**
  * @param {Column} column
- * @param {number} value
+ * @param {number} fn
  */
-function cellOf(column, value) {
-  const text = Number.isNaN(value) ? "–" : column.show(value);
+function cellOf(column, fn) {
+  const [value, sign] = [column.values[fn], column.sign?.(fn)];
+  const text = Number.isNaN(value) ? "–" : column.show(value, fn);
   const cell = el("div", { role: "gridcell", class: classOf(column) }, el("span", {}, text));
-  if (column.change && value) cell.classList.add(value > 0 ? "up" : "down");
-  if (column.whole === undefined) return cell;
+  if (sign) cell.classList.add(sign > 0 ? "up" : "down");
+  if (column.whole === undefined || Number.isNaN(value)) return cell;
   cell.append(el("span", { class: "muted" }, percent(value, column.whole)));
   cell.style.setProperty("--share", String(value / (column.whole || 1)));
   return cell;

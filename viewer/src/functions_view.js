@@ -1,10 +1,11 @@
 // The function table, with the chosen function's panel beside it.
 
+import { numberIn } from "./address.js";
 import { el, fill } from "./dom.js";
 import { count, counted } from "./format.js";
 import { functionPanel } from "./function_panel.js";
 import { FunctionTable } from "./function_table.js";
-import { Search } from "./search.js";
+import { Search, matchFunctions } from "./search.js";
 
 /** @import { App } from "./app.js" */
 
@@ -12,10 +13,15 @@ export class FunctionsView {
   /** @param {App} app */
   constructor(app) {
     this.app = app;
-    this.table = new FunctionTable(app.recording, (fn) => this.show(fn));
+    this.table = new FunctionTable(
+      app.recording,
+      (fn) => this.show(fn),
+      () => app.address.moved(),
+    );
+    this.firstOrder = this.table.order;
     this.search = new Search(
       "Filter functions",
-      app.recording.names,
+      (query) => matchFunctions(query, app.recording),
       () => this.filter(),
       () => this.takeFirst(),
     );
@@ -36,15 +42,33 @@ export class FunctionsView {
     this.table.element.focus();
   }
 
-  refresh() {
-    this.table.render();
+  place() {
+    const { selected, order } = this.table;
+    return { fn: selected, sort: order !== this.firstOrder && order, q: this.search.input.value };
+  }
+
+  /** @param {URLSearchParams} place */
+  go(place) {
+    this.table.order = place.get("sort") ?? "";
+    this.search.set(place.get("q") ?? "");
+    const fn = numberIn(place, "fn", -1);
+    this.choose(fn in this.app.recording.names ? fn : (this.table.rows[0] ?? 0));
+  }
+
+  /** @param {KeyboardEvent} event */
+  key(event) {
+    return this.table.key(event);
   }
 
   filter() {
     const { matches } = this.search;
     this.table.filter(matches);
-    const all = counted(this.app.recording.names.length, "function");
-    this.tally.textContent = matches ? `${count(this.table.rows.length)} of ${all}` : all;
+    const all = counted(this.table.sorted.length, "function");
+    const complaint = this.search.complaint("function");
+    this.tally.textContent =
+      complaint || (matches ? `${count(this.table.rows.length)} of ${all}` : all);
+    this.tally.className = complaint ? "complaint" : "muted";
+    this.app.address.moved();
   }
 
   takeFirst() {
@@ -56,7 +80,14 @@ export class FunctionsView {
   /** @param {number} fn */
   show(fn) {
     if (this.search.matches?.[fn] === 0) this.search.set("");
+    this.choose(fn);
+  }
+
+  /** @param {number} fn */
+  choose(fn) {
+    if (fn !== this.table.selected) fill(this.panel, ...functionPanel(this.app, fn));
     this.table.select(fn);
-    fill(this.panel, ...functionPanel(this.app, fn));
+    requestAnimationFrame(() => this.table.select(this.table.selected)); // once it has a height
+    this.app.address.moved();
   }
 }

@@ -1,7 +1,7 @@
-// The top of the page: what was recorded, and all that is missing from the numbers.
+// The top of the page: what was recorded, whether it crashed, and whether anything is missing.
 
-import { el, facts } from "./dom.js";
-import { count, duration } from "./format.js";
+import { button, el, facts } from "./dom.js";
+import { count, counted, duration } from "./format.js";
 
 /** @import { Run, Summary } from "./recording.js" */
 
@@ -11,7 +11,7 @@ export function titleOf(run) {
 }
 
 /** @param {Summary} summary */
-export function headingOf({ run, before, has_times: timed, version }) {
+export function headingOf({ run, before, ending, has_times: timed, version }) {
   const origin = [run.path, run.host && `on ${run.host}`, before && `against ${before.path}`];
   return [
     el("span", { class: "brand", title: `Fluoro ${version}` }, "fluoro"),
@@ -21,27 +21,36 @@ export function headingOf({ run, before, has_times: timed, version }) {
       el("h1", { title: titleOf(run) }, titleOf(run)),
       el("span", { class: "muted" }, origin.filter(Boolean).join(" ")),
     ),
+    ending.signal !== "" &&
+      el("strong", { class: "signal", title: ending.text }, `Killed by ${ending.signal}`),
     facts([
       ["Mode", run.mode],
       run.duration > 0 && ["Duration", duration(run.duration)],
       ["Threads", count(run.threads)],
-      ["Calls", count(run.calls)],
+      (run.calls > 0 || !run.samples) && ["Calls", count(run.calls)],
+      run.samples > 0 && ["Samples", count(run.samples)],
       ["Lost events", count(run.lost_events)],
       timed && ["Overhead subtracted", run.subtracted ? duration(run.subtracted) : "none"],
     ]),
   ];
 }
 
-/** @param {Summary} summary */
-export function noticesOf({ run, before, selection }) {
-  const sentences = [
-    ...(selection ? [`This page shows only a part of the recording: ${selection}`] : []),
-    ...run.notices,
-    ...(before?.notices ?? []).map((sentence) => `Before: ${sentence}`),
-  ];
-  const items = sentences.map((sentence) => el("li", {}, sentence));
-  const list = el("ul", { class: "notices", "aria-label": "What the numbers leave out" }, ...items);
-  list.classList.toggle("incomplete", run.incomplete || Boolean(before?.incomplete));
-  list.hidden = !items.length;
-  return list;
+/**
+ * One line, beside the tabs, on the gravest thing that the numbers leave out. The summary has all.
+ * @param {Summary} summary
+ * @param {() => void} showAll
+ */
+export function noticeOf({ run, before, selection }, showAll) {
+  const missing = [...run.missing, ...(before?.missing ?? []).map((text) => `Before: ${text}`)];
+  const all = [...missing, ...(selection ? [`Only a part: ${selection}`] : []), ...run.notes];
+  if (!all.length) return null;
+  const notice = button("", showAll, {
+    class: missing.length ? "notice incomplete" : "notice",
+    title: all.join("\n"),
+  });
+  notice.append(
+    el("span", {}, all[0]),
+    all.length > 1 ? `and ${counted(all.length - 1, "more note")}` : "",
+  );
+  return notice;
 }

@@ -5,7 +5,7 @@ import { button, el } from "./dom.js";
 /** @type {Record<string, [keys: string, action: string][]>} */
 const KEYS = {
   Everywhere: [
-    ["1 2 3 4", "Switch views"],
+    ["h 1 2 3 4 5", "Switch views"],
     ["/", "Search; then Enter goes to the next match"],
     ["t", "Switch between light and dark"],
   ],
@@ -22,9 +22,12 @@ const KEYS = {
   Timeline: [
     ["[ ]", "Previous and next thread"],
     ["c", "Fold or unfold the thread"],
+    ["n N", "Next and previous trigger"],
     ["e E", "Next and previous trigger, event or gap"],
+    ["k", "Go to the thread that ended the selected wait"],
   ],
   Functions: [["↑ ↓ PgUp PgDn", "Choose a function; Tab reaches its calls"]],
+  Source: [["[ ]", "Previous and next function"]],
 };
 
 export function helpDialog() {

@@ -1,5 +1,7 @@
 // Text inside boxes on a canvas. Every call must use the same font, whose widths are cached.
 
+import { methodStart } from "./names.js";
+
 const PADDING = 4;
 const FIGURE_GAP = 8;
 export const NARROWEST_LABEL = 28;
@@ -29,26 +31,32 @@ function fit(context, text, room) {
 }
 
 /**
- * Draws as much of a text as fits, and a fainter figure after it if that fits whole.
+ * Draws as much of a text as fits, a scoped name without its scope if need be, and after it
+ * the fainter figures that fit whole.
  * @param {CanvasRenderingContext2D} context
  * @param {string} text
  * @param {number} left
  * @param {number} middle
  * @param {number} width
- * @param {string} figure
+ * @param {...(string | undefined)} figures
  */
-export function drawLabel(context, text, left, middle, width, figure) {
+export function drawLabel(context, text, left, middle, width, ...figures) {
   const room = width - 2 * PADDING;
-  const whole = fit(context, text, room);
+  let whole = fit(context, text, room);
+  const method = whole.length < text.length ? methodStart(text) : 0;
+  if (method) whole = fit(context, (text = text.slice(method)), room);
   if (whole.length < text.length) {
     const { length } = fit(context, text, room - fit(context, "…", Infinity).width);
     if (length > 3) context.fillText(`${text.slice(0, length)}…`, left + PADDING, middle);
     return;
   }
   context.fillText(text, left + PADDING, middle);
-  const used = context.measureText(text).width + FIGURE_GAP;
-  if (fit(context, figure, room - used).length < figure.length) return;
+  let used = context.measureText(text).width + FIGURE_GAP;
   context.globalAlpha = 0.7;
-  context.fillText(figure, left + PADDING + used, middle);
+  for (const figure of figures) {
+    if (!figure || fit(context, figure, room - used).length < figure.length) break;
+    context.fillText(figure, left + PADDING + used, middle);
+    used += context.measureText(figure).width + FIGURE_GAP;
+  }
   context.globalAlpha = 1;
 }

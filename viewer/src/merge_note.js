@@ -17,8 +17,14 @@ function whatWasMerged(detail) {
     detail.merged_waits > 0 && counted(detail.merged_waits, "short wait"),
     detail.merged_events > 0 && counted(detail.merged_events, "event"),
   ].filter(Boolean);
-  if (!parts.length) return "";
-  return `Merged into paler blocks: ${parts.join("; ")}. Totals and slowest calls are exact.`;
+  return [
+    parts.length > 0 &&
+      `Merged into paler blocks: ${parts.join("; ")}. Totals and slowest calls are exact.`,
+    detail.omitted_blocking > 0 &&
+      `Left out: ${counted(detail.omitted_blocking, "short blocking call")}.`,
+  ]
+    .filter(Boolean)
+    .join(" ");
 }
 
 export class MergeNote {

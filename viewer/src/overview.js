@@ -1,22 +1,27 @@
 // The strip above the timeline: calls over the whole recording, and the part that is in view.
-// Dragging across it picks a range, and a click moves the view there.
+// Dragging across it picks a range, and a click moves the view there, or to a trigger's call.
 
 import { el, prepareCanvas } from "./dom.js";
 import { clamp } from "./numbers.js";
+import { drawFlag } from "./timeline_marks.js";
 
 /** @import { Surface } from "./surface.js" */
 /** @import { Theme } from "./theme.js" */
-/** @import { Timeline } from "./timeline.js" */
+/** @import { Call, Timeline } from "./timeline.js" */
 
 const HEIGHT = 34;
 const BINS = 400;
+const REACH = 7; // how many pixels the pointer may miss a trigger by
 
 export class Overview {
   /**
    * @param {Timeline} timeline
    * @param {Surface} surface
+   * @param {(trigger: Call) => void} visit
    */
-  constructor(timeline, surface) {
+  constructor(timeline, surface, visit) {
+    this.triggers = timeline.triggers;
+    this.visit = visit;
     this.surface = surface;
     this.element = el("canvas", {
       class: "overview",
@@ -37,6 +42,21 @@ export class Overview {
     this.listen();
   }
 
+  /** @param {Call} trigger */
+  xOf({ start, end }) {
+    const { min, max, width } = this.surface;
+    return clamp(((start + end) / 2 - min) / (max - min), 0, 1) * width;
+  }
+
+  /** @param {number} x */
+  triggerAt(x) {
+    /** @param {Call} trigger */
+    const distance = (trigger) => Math.abs(this.xOf(trigger) - x);
+    return this.triggers
+      .filter((one) => distance(one) <= REACH)
+      .sort((a, b) => distance(a) - distance(b))[0];
+  }
+
   listen() {
     const { element, surface } = this;
     /** @param {number} x */
@@ -46,10 +66,15 @@ export class Overview {
     element.addEventListener("pointerdown", (event) => {
       element.setPointerCapture(event.pointerId);
       pressedAt = event.offsetX;
-      const half = (surface.to - surface.from) / 2;
-      surface.show(timeAt(pressedAt) - half, timeAt(pressedAt) + half);
+    });
+    element.addEventListener("click", ({ offsetX }) => {
+      if (Math.abs(offsetX - pressedAt) >= 3) return;
+      const [trigger, half] = [this.triggerAt(offsetX), (surface.to - surface.from) / 2];
+      if (trigger) this.visit(trigger);
+      else surface.show(timeAt(offsetX) - half, timeAt(offsetX) + half);
     });
     element.addEventListener("pointermove", ({ pointerId, offsetX }) => {
+      element.classList.toggle("pointing", Boolean(this.triggerAt(offsetX)));
       if (!element.hasPointerCapture(pointerId) || Math.abs(offsetX - pressedAt) < 3) return;
       surface.show(timeAt(Math.min(pressedAt, offsetX)), timeAt(Math.max(pressedAt, offsetX)));
     });
@@ -68,6 +93,11 @@ export class Overview {
       context.fillStyle = next >= left && x <= right ? theme.running : theme.dimmed;
       context.fillRect(x, HEIGHT - height, next - x + 1, height); // overlapping leaves no seams
     });
+    context.fillStyle = theme.trigger;
+    for (const trigger of this.triggers) {
+      context.fillRect(Math.round(this.xOf(trigger)) - 1, 0, 2, HEIGHT);
+      drawFlag(context, Math.round(this.xOf(trigger)), 0);
+    }
     if (from === min && to === max) return;
     context.strokeStyle = theme.accent;
     context.strokeRect(Math.round(left) + 0.5, 0.5, Math.round(right - left) - 1, HEIGHT - 1);

@@ -1,6 +1,7 @@
 // A canvas that zooms and pans across and scrolls down, by mouse, touch and keys. It is only ever
 // as large as the window, and its scene draws only what is in view.
 
+import { numberIn } from "./address.js";
 import { el, prepareCanvas } from "./dom.js";
 import { clamp } from "./numbers.js";
 import { hideTooltip, showTooltip } from "./tooltip.js";
@@ -11,7 +12,6 @@ import { hideTooltip, showTooltip } from "./tooltip.js";
  * @property {(context: CanvasRenderingContext2D) => void} draw
  * @property {(x: number, y: number) => HTMLElement | null} describe
  * @property {(x: number, y: number, twice: boolean) => void} click
- * @property {(key: string) => boolean} press whether the scene took the key
  * @property {boolean} wheelZooms otherwise the wheel scrolls, and zooms with Ctrl
  */
 
@@ -41,7 +41,6 @@ export class Surface {
     new ResizeObserver(() => this.redraw()).observe(this.element);
     this.element.addEventListener("scroll", () => this.followScrollbar());
     this.canvas.addEventListener("wheel", (event) => this.wheel(event), { passive: false });
-    this.canvas.addEventListener("keydown", (event) => this.key(event));
     this.listenToPointer();
   }
 
@@ -82,6 +81,22 @@ export class Surface {
     this.from = clamp((from + to - extent) / 2, this.min, this.max - extent);
     this.to = this.from + extent;
     this.redraw();
+  }
+
+  /** The part in view, for the address. */
+  place() {
+    const zoomed = this.from > this.min || this.to < this.max;
+    return {
+      from: zoomed && Math.round(this.from),
+      to: zoomed && Math.round(this.to),
+      top: this.top > 0 && Math.round(this.top),
+    };
+  }
+
+  /** @param {URLSearchParams} place */
+  go(place) {
+    this.top = numberIn(place, "top", 0);
+    this.show(numberIn(place, "from", this.min), numberIn(place, "to", this.max));
   }
 
   /**
@@ -157,15 +172,10 @@ export class Surface {
     else this.zoom(Math.exp(-down / 300), event.offsetX);
   }
 
-  /** @param {KeyboardEvent} event */
-  key(event) {
-    if (event.ctrlKey || event.metaKey || event.altKey) return;
-    if (!this.scene.press(event.key) && !this.move(event.key)) return;
-    event.preventDefault();
-    hideTooltip();
-  }
-
-  /** @param {string} key */
+  /**
+   * Returns whether the key is one that moves the view.
+   * @param {string} key
+   */
   move(key) {
     /** @param {...string} keys */
     const is = (...keys) => keys.includes(key);
@@ -181,6 +191,7 @@ export class Surface {
     else if (is("End")) this.pan(0, this.contentHeight);
     else if (is("0")) this.show(this.min, this.max);
     else return false;
+    hideTooltip();
     return true;
   }
 

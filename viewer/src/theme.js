@@ -20,6 +20,9 @@ const NAMES = /** @type {const} */ ([
   "gap",
   "worse",
   "better",
+  "up",
+  "library",
+  "kernel",
 ]);
 const HUES = 14;
 

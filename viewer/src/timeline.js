@@ -1,4 +1,4 @@
-// The timeline's data, as src/export/page/timeline.c chose it. A span is one stretch of a call, or a
+// The timeline's data, as src/cli/page/timeline.c chose it. A span is one stretch of a call, or a
 // run of short calls merged into a block. Spans lie by thread, then depth, then time, so that what
 // is in view is found by bisection.
 
@@ -17,9 +17,11 @@ import { Groups, lowerBound } from "./numbers.js";
  * @property {number} spans how many rows of that table are its own
  * @property {number} waits
  * @property {number} events
+ * @property {number} blocking
+ * @property {string} remark such as "crashed"; or empty
  */
 
-/** @typedef {{ fn: number, thread: number, start: number, end: number }} Trigger */
+/** @typedef {{ fn: number, thread: number, start: number, end: number }} Call `thread` is the recording's number */
 /** @typedef {{ first: number, end: number }} Range of indexes */
 
 /**
@@ -30,7 +32,8 @@ import { Groups, lowerBound } from "./numbers.js";
  * @property {number} depth its number of lanes
  * @property {Range} waits
  * @property {Range} events
- * @property {Trigger[]} triggers
+ * @property {Range} blocking
+ * @property {Call[]} triggers
  * @property {boolean} eventful whether it has a trigger, or any event but stalls
  */
 
@@ -43,21 +46,39 @@ import { Groups, lowerBound } from "./numbers.js";
  * @property {number} merged_calls
  * @property {number} merged_waits
  * @property {number} merged_events
+ * @property {number} omitted_blocking
  * @property {string} command makes this page again, given a range
  */
 
-// As in src/export/page/spans.h and page_marks.h.
+// As in src/cli/page/spans.h and marks.h.
 export const SPAN = {
   MERGED: 1,
-  ARGUMENT: 2,
+  VALUES: 2,
   DURATION: 4,
-  RESUMED: 8,
-  SUSPENDED: 16,
-  UNWOUND: 32,
-  UNFINISHED: 64,
-  TAIL: 128,
+  OFF: 8,
+  RESUMED: 16,
+  SUSPENDED: 32,
+  AT_LEAST: 64,
+  CUT: 128,
+  UNWOUND: 256,
+  UNFINISHED: 512,
+  TAIL: 1024,
+  BOUNDED: 2048,
 };
 export const EVENT = { MARK: 0, CUSTOM: 1, TYPED: 2, STALL: 3, GAP: 4 };
+
+/** @param {Thread} thread */
+export function threadName({ label, row }) {
+  return `${label} (${row.tid})`;
+}
+
+/**
+ * One of Timeline.values as the terminal shows it: `key="a"  return=0`.
+ * @param {string} values
+ */
+export function valuesLine(values) {
+  return values.replace(/([^\t]*)\t([^\t]*)\t?/g, "$1=$2  ").trimEnd();
+}
 
 /**
  * The item of a range that is nearest to a time, if any is within `reach`; or -1.
@@ -80,9 +101,25 @@ export class Timeline {
    * @param {number} functionCount
    */
   constructor(columns, functionCount) {
-    /** @type {Detail & { threads: ThreadRow[], triggers: Trigger[] }} */
+    /** @type {Detail & { threads: ThreadRow[], triggers: Call[] }} */
     const { threads, triggers, ...detail } = columns.json("timeline");
     this.detail = detail;
+    this.triggers = triggers.sort((a, b) => a.start - b.start);
+    /** The longest of the calls that `record --waits` saw block. */
+    this.blocking = {
+      start: columns.steps("blocking.start"),
+      end: columns.numbers("blocking.length"),
+      woken: columns.optionals("blocking.woken"),
+      waker: columns.optionals("blocking.waker"),
+      site: columns.numbers("blocking.site"),
+      sites: columns.lines("blocking.sites"),
+    };
+    this.blocking.start.forEach((start, i) => {
+      this.blocking.end[i] += start;
+      this.blocking.woken[i] += start;
+    });
+    /** Each set of captured values, as names and texts in turn, with tabs between them. */
+    this.values = columns.lines("spans.values");
     this.waits = {
       start: columns.steps("waits.start"),
       end: columns.numbers("waits.length"),
@@ -104,9 +141,9 @@ export class Timeline {
     this.slowest = {
       byFunction: new Groups(columns.numbers("slowest.function"), functionCount),
       thread: columns.numbers("slowest.thread"),
-      depth: columns.numbers("slowest.depth"),
       start: columns.numbers("slowest.start"),
-      length: columns.numbers("slowest.length"),
+      end: columns.numbers("slowest.end"),
+      atLeast: columns.numbers("slowest.at_least"),
       duration: columns.numbers("slowest.duration"),
     };
 
@@ -123,10 +160,11 @@ export class Timeline {
     const last = this.threads.at(-1);
     const { offsets, members } = new Groups(lanes, last ? last.firstLane + last.depth : 0);
     this.laneOffsets = offsets;
+    this.threads.sort((a, b) => Number(Boolean(b.row.remark)) - Number(Boolean(a.row.remark)));
 
     const flags = columns.numbers("spans.flags");
     this.extras = columns.numbers("spans.extra");
-    this.flags = permute(flags, members, new Uint8Array(members.length));
+    this.flags = permute(flags, members, new Uint16Array(members.length));
     this.extraAt = permute(extraOffsets(flags), members, new Uint32Array(members.length));
     this.fn = permute(columns.numbers("spans.function"), members, new Uint32Array(members.length));
     this.end = permute(columns.steps("spans.end"), members, new Float64Array(members.length));
@@ -160,10 +198,45 @@ export class Timeline {
     let at = this.extraAt[span];
     const next = () => this.extras[at++];
     const [calls, busy] = flags & SPAN.MERGED ? [next(), next()] : [1, length];
-    const argument = flags & SPAN.ARGUMENT ? (BigInt(next()) << 32n) | BigInt(next()) : null;
+    const values = flags & SPAN.VALUES ? next() : -1;
     const [duration, stalled, self] =
       flags & SPAN.DURATION ? [next(), next(), next()] : [length, 0, null];
-    return { calls, busy, argument, duration, stalled, self };
+    const [blocked, runnable] = flags & SPAN.OFF ? [next(), next()] : [0, 0];
+    return { calls, busy, values, duration, stalled, self, blocked, runnable };
+  }
+
+  /**
+   * Which of `values` a span has, or -1.
+   * @param {number} span
+   */
+  valuesOf(span) {
+    return this.flags[span] & SPAN.VALUES ? this.extras[this.extraAt[span]] : -1;
+  }
+
+  /**
+   * Where a call lies, or null if it was merged or its events are gone. A time range may have cut
+   * its end off.
+   * @param {Call} call
+   */
+  find({ fn, thread: number, start, end }) {
+    const thread = this.numbered[number];
+    let best = null;
+    let least = Infinity;
+    for (let depth = 0; thread && depth < thread.depth; depth++) {
+      const lane = this.lane(thread, depth);
+      let index = lowerBound(this.end, Math.min(end, thread.row.end), lane.first, lane.end);
+      for (
+        index = Math.max(index - 1, lane.first);
+        index < lane.end && this.start[index] <= end;
+        index++
+      ) {
+        const distance = Math.abs(this.end[index] - end) + Math.abs(this.start[index] - start);
+        const same =
+          this.fn[index] === fn && !(this.flags[index] & SPAN.MERGED) && this.end[index] >= start;
+        if (same && distance < least) [best, least] = [{ thread, depth, index }, distance];
+      }
+    }
+    return best;
   }
 
   /**
@@ -205,25 +278,6 @@ export class Timeline {
     }
     return time;
   }
-
-  /**
-   * A thread's time off the processor within a range. A merged wait counts in proportion.
-   * @param {Thread} thread
-   * @param {number} from
-   * @param {number} to
-   */
-  waitsIn(thread, from, to) {
-    const { waits } = this;
-    const sums = { blocked: 0, runnable: 0 };
-    let wait = lowerBound(waits.end, from, thread.waits.first, thread.waits.end);
-    for (; wait < thread.waits.end && waits.start[wait] < to; wait++) {
-      const inside = Math.min(to, waits.end[wait]) - Math.max(from, waits.start[wait]);
-      const share = inside / Math.max(1, waits.end[wait] - waits.start[wait]);
-      sums.blocked += waits.blocked[wait] * share;
-      sums.runnable += waits.runnable[wait] * share;
-    }
-    return sums;
-  }
 }
 
 /**
@@ -233,7 +287,7 @@ export class Timeline {
  * @returns {Thread[]}
  */
 function threadsOf(rows, depths) {
-  let [span, lane, wait, event] = [0, 0, 0, 0];
+  let [span, lane, wait, event, blocking] = [0, 0, 0, 0, 0];
   return rows.map((row) => {
     const firstLane = lane;
     for (const end = span + row.spans; span < end; span++) {
@@ -247,6 +301,7 @@ function threadsOf(rows, depths) {
       depth: lane - firstLane,
       waits: { first: wait, end: (wait += row.waits) },
       events: { first: event, end: (event += row.events) },
+      blocking: { first: blocking, end: (blocking += row.blocking) },
       triggers: [],
       eventful: false,
     };
@@ -262,14 +317,15 @@ function extraOffsets(flags) {
   for (let i = 0, at = 0; i < flags.length; i++) {
     offsets[i] = at;
     if (flags[i] & SPAN.MERGED) at += 2;
-    if (flags[i] & SPAN.ARGUMENT) at += 2;
+    if (flags[i] & SPAN.VALUES) at += 1;
     if (flags[i] & SPAN.DURATION) at += 3;
+    if (flags[i] & SPAN.OFF) at += 2;
   }
   return offsets;
 }
 
 /**
- * @template {Uint8Array | Uint32Array | Float64Array} Target
+ * @template {Uint16Array | Uint32Array | Float64Array} Target
  * @param {ArrayLike<number>} values
  * @param {Uint32Array} order
  * @param {Target} target

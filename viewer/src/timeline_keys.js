@@ -29,12 +29,14 @@ export class TimelineKeys {
     if (!track) return false;
     const fn = selected ? boundsOf(this.view.timeline, selected).fn : undefined;
     if (key === "Escape") this.view.select(null);
-    else if (key === "Enter" && selected) this.view.visit(selected, true);
+    else if (key === "Enter" && selected) this.view.jumpTo(selected);
     else if (key === "Enter") this.visitNear(track.thread, 0, surface.valueAt(surface.width / 2));
     else if (key === "f" && fn !== undefined) this.view.app.showFunction(fn);
     else if (key === "c") this.view.fold([track.thread]);
     else if (key === "[" || key === "]") this.visitThread(track, key === "]" ? 1 : -1);
     else if (key === "e" || key === "E") this.visitEvent(key === "e" ? 1 : -1);
+    else if (key === "n" || key === "N") this.visitTrigger(key === "n" ? 1 : -1);
+    else if (key === "k" && selected?.kind === "blocking") this.visitWaker(selected.index);
     else if (selected?.kind === "span" && key.startsWith("Arrow")) this.step(selected, key);
     else return false;
     return true;
@@ -68,22 +70,48 @@ export class TimelineKeys {
   }
 
   /**
-   * Goes to the next or previous of the triggers, and then of the events and gaps.
+   * Selects the innermost call that the waker was in as it ended a wait.
+   * @param {number} index of the blocking call
+   */
+  visitWaker(index) {
+    const { timeline } = this.view;
+    const { waker, woken, end } = timeline.blocking;
+    const thread = timeline.numbered[waker[index]];
+    const time = woken[index] || end[index];
+    if (!thread) return;
+    let depth = Math.max(0, thread.depth - 1);
+    while (depth && nearest(timeline, timeline.lane(thread, depth), time, 0) < 0) depth--;
+    this.view.app.address.jump(() => this.visitNear(thread, depth, time));
+  }
+
+  /**
+   * Goes to the next or previous trigger's call, in order of time.
+   * @param {number} step
+   */
+  visitTrigger(step) {
+    const { triggers } = this.view.timeline;
+    const next = triggers.at((Math.max(this.view.triggerAt, -step) + step) % triggers.length);
+    if (next) this.view.app.showCall(next);
+  }
+
+  /**
+   * Goes to the next or previous of the triggers, events and gaps, in order of time.
    * @param {number} step
    */
   visitEvent(step) {
-    const { selected } = this.view;
-    const { kind: kinds } = this.view.timeline.events;
-    const threads = this.view.tracks.all.map(({ thread }) => thread);
+    const { selected, timeline } = this.view;
     /** @type {Item[]} */
-    const items = threads.flatMap((thread) =>
-      thread.triggers.map((_, index) => ({ kind: "trigger", thread, depth: 0, index })),
-    );
-    for (const thread of threads) {
+    const items = [];
+    for (const { thread } of this.view.tracks.all) {
+      thread.triggers.forEach((_, index) =>
+        items.push({ kind: "trigger", thread, depth: 0, index }),
+      );
       for (let index = thread.events.first; index < thread.events.end; index++) {
-        if (kinds[index] !== EVENT.STALL) items.push({ kind: "event", thread, depth: 0, index });
+        if (timeline.events.kind[index] !== EVENT.STALL)
+          items.push({ kind: "event", thread, depth: 0, index });
       }
     }
+    items.sort((a, b) => boundsOf(timeline, a).start - boundsOf(timeline, b).start);
     const at = items.findIndex(
       ({ kind, thread, index }) =>
         kind === selected?.kind && thread === selected.thread && index === selected.index,
@@ -114,14 +142,14 @@ export class TimelineKeys {
   }
 
   /**
-   * Goes to the next or previous call of a function that matches the search, in order of time.
+   * Goes to the next or previous call whose function or values match the search, in order of time.
    * @param {number} step
    */
   visitMatch(step) {
     const { timeline, selected } = this.view;
-    const { matches } = this.view.search;
+    const { matches } = this.view;
     if (!matches) return;
-    const current = selected?.kind === "span" && matches[timeline.fn[selected.index]];
+    const current = selected?.kind === "span" && matches(selected.index);
     const since = current ? timeline.start[selected.index] : this.view.surface.from;
     const place = current ? selected.index : -step * Infinity;
     const lap = this.view.surface.max - this.view.surface.min + 1;
@@ -132,7 +160,7 @@ export class TimelineKeys {
       for (let depth = 0; depth < thread.depth; depth++) {
         const { first, end } = timeline.lane(thread, depth);
         for (let index = first; index < end; index++) {
-          if (!matches[timeline.fn[index]] || timeline.flags[index] & SPAN.MERGED) continue;
+          if (!matches(index) || timeline.flags[index] & SPAN.MERGED) continue;
           let distance = (timeline.start[index] - since) * step;
           if (distance < 0 || (distance === 0 && (index - place) * step <= 0)) distance += lap;
           if (distance > least || (distance === least && step > 0)) continue;

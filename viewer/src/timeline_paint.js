@@ -1,12 +1,13 @@
 // Draws the part of the timeline that is in view. The work grows with the pixels, not the calls: a
 // lane is painted into a strip one pixel high, skipping by bisection all but one span to a pixel.
 
-import { contextOf, el } from "./dom.js";
+import { contextOf, el, hatching } from "./dom.js";
 import { counted, duration, moment } from "./format.js";
 import { NARROWEST_LABEL, drawLabel } from "./labels.js";
 import { clamp, lowerBound } from "./numbers.js";
 import { pixel } from "./theme.js";
-import { EVENT, SPAN } from "./timeline.js";
+import { SPAN, valuesLine } from "./timeline.js";
+import { durationOf } from "./timeline_items.js";
 import { HEADING, LANE, RULER, headingTop } from "./tracks.js";
 
 /** @import { App } from "./app.js" */
@@ -14,20 +15,11 @@ import { HEADING, LANE, RULER, headingTop } from "./tracks.js";
 /** @import { Range, Timeline } from "./timeline.js" */
 /** @import { Track, Tracks } from "./tracks.js" */
 
+/** @typedef {((span: number) => boolean) | null} Matches which spans keep their colour; null for all */
+
 const TICK_SPACING = 130;
 const FAINT = 0.5;
-
-/**
- * Diagonal stripes.
- * @param {string} colour
- */
-function hatching(colour) {
-  const tile = el("canvas", { width: "6", height: "6" });
-  const context = contextOf(tile);
-  context.fillStyle = colour;
-  for (let i = 0; i < 6; i++) context.fillRect(i, 5 - i, 1, 1);
-  return context.createPattern(tile, "repeat") ?? colour;
-}
+const TORN = 10; // the width of the mark on a call that did not return
 
 /**
  * The least of 1, 2, 5, 10, 20... that is at least `least`.
@@ -56,15 +48,13 @@ export class TimelinePainter {
     this.blocked = [pixel(theme.blocked), pixel(theme.blocked, FAINT / 2)];
     this.runnable = [pixel(theme.runnable), pixel(theme.runnable, FAINT / 2)];
     this.mergedStripes = hatching(theme.background);
-    this.gapStripes = hatching(theme.gap);
-    this.stallStripes = hatching(theme.stalled);
     this.strips = contextOf(el("canvas"));
   }
 
   /**
    * @param {CanvasRenderingContext2D} context
    * @param {Tracks} tracks
-   * @param {Uint8Array | null} matches the functions to keep in colour
+   * @param {Matches} matches
    */
   draw(context, tracks, matches) {
     const { surface } = this;
@@ -77,7 +67,6 @@ export class TimelinePainter {
     context.globalAlpha = 1;
     for (const track of inView) this.drawRunning(context, track);
     this.drawLanes(context, inView, matches);
-    for (const track of inView) this.drawEvents(context, track);
     return inView;
   }
 
@@ -149,7 +138,13 @@ export class TimelinePainter {
     const left = 38 + context.measureText(label).width;
     context.font = theme.font;
     context.fillStyle = theme.muted;
-    context.fillText(`tid ${row.tid} · pid ${row.pid}`, left, middle);
+    const ids = `tid ${row.tid} · pid ${row.pid}`;
+    context.fillText(ids, left, middle);
+    const after = left + context.measureText(ids).width + 10;
+    context.font = theme.boldFont;
+    context.fillStyle = theme.up;
+    context.fillText(row.remark, after, middle);
+    context.font = theme.font;
   }
 
   /**
@@ -166,44 +161,48 @@ export class TimelinePainter {
   /**
    * @param {CanvasRenderingContext2D} context
    * @param {Track[]} tracks
-   * @param {Uint8Array | null} matches
+   * @param {Matches} matches
    */
   drawLanes(context, tracks, matches) {
     const { surface, timeline, strips } = this;
-    /** @type {{ y: number, range: Range, waits: boolean }[]} */
+    /** @type {{ y: number, range: Range, kind: "span" | "wait" | "blocking" }[]} */
     const lanes = [];
-    for (const { thread, stateTop, callsTop, depth: depths } of tracks) {
-      if (stateTop >= 0) lanes.push({ y: this.yOf(stateTop), range: thread.waits, waits: true });
+    for (const { thread, stateTop, blockingTop, callsTop, depth: depths } of tracks) {
+      if (stateTop >= 0) lanes.push({ y: this.yOf(stateTop), range: thread.waits, kind: "wait" });
+      if (blockingTop >= 0)
+        lanes.push({ y: this.yOf(blockingTop), range: thread.blocking, kind: "blocking" });
       let depth = Math.max(0, Math.floor((surface.top - callsTop) / LANE));
       for (let y; depth < depths && (y = this.yOf(callsTop + depth * LANE)) < surface.height;) {
-        lanes.push({ y, range: timeline.lane(thread, depth++), waits: false });
+        lanes.push({ y, range: timeline.lane(thread, depth++), kind: "span" });
       }
     }
     if (!lanes.length) return;
 
     const image = new ImageData(surface.width, lanes.length);
     const pixels = new Uint32Array(image.data.buffer);
-    const [callColour, waitColour] = [this.callColours(matches), this.waitColours()];
-    const wide = lanes.map(({ range, waits }, i) => {
+    const tables = { span: timeline, wait: timeline.waits, blocking: timeline.blocking };
+    /** @type {(index: number, faint: boolean) => number} */
+    const blocking = (_, faint) => this.blocked[+faint];
+    const colours = { span: this.callColours(matches), wait: this.waitColours(), blocking };
+    const wide = lanes.map(({ range, kind }, i) => {
       const strip = pixels.subarray(i * surface.width, (i + 1) * surface.width);
-      return waits
-        ? this.paintStrip(strip, timeline.waits, range, waitColour)
-        : this.paintStrip(strip, timeline, range, callColour);
+      return this.paintStrip(strip, tables[kind], range, colours[kind]);
     });
     if (strips.canvas.width !== image.width) strips.canvas.width = image.width;
     if (strips.canvas.height < image.height) strips.canvas.height = image.height;
     strips.putImageData(image, 0, 0);
-    lanes.forEach(({ y, waits }, i) => {
+    lanes.forEach(({ y, kind }, i) => {
       context.drawImage(strips.canvas, 0, i, image.width, 1, 0, y, image.width, LANE - 1);
       for (const index of wide[i]) {
-        if (waits) this.labelWait(context, index, y);
+        if (kind === "wait") this.labelWait(context, index, y);
+        else if (kind === "blocking") this.labelBlocking(context, index, y);
         else this.labelSpan(context, index, y, matches);
       }
     });
   }
 
   /**
-   * @param {Uint8Array | null} matches
+   * @param {Matches} matches
    * @returns {(span: number, faint: boolean) => number}
    */
   callColours(matches) {
@@ -211,7 +210,7 @@ export class TimelinePainter {
     const { hues } = this.app;
     const dimmed = this.solid.length - 1;
     return (span, faint) => {
-      const hue = matches && !matches[fn[span]] ? dimmed : hues[fn[span]];
+      const hue = matches && !matches(span) ? dimmed : hues[fn[span]];
       return faint || flags[span] & SPAN.MERGED ? this.faint[hue] : this.solid[hue];
     };
   }
@@ -262,33 +261,73 @@ export class TimelinePainter {
    * @param {CanvasRenderingContext2D} context
    * @param {{ start: number, end: number, y: number, striped?: boolean, vivid?: boolean }} box
    * @param {string} text
-   * @param {string} figure
+   * @param {...(string | undefined)} figures
    */
-  label(context, { start, end, y, striped, vivid }, text, figure) {
+  label(context, { start, end, y, striped, vivid }, text, ...figures) {
     const { left, width } = this.extent(Math.max(start, this.surface.from), end);
     if (striped) {
       context.fillStyle = this.mergedStripes;
       context.fillRect(left, y, width, LANE - 1);
     }
     context.fillStyle = vivid ? this.theme.label : this.theme.text;
-    drawLabel(context, text, left + 1, y + LANE / 2, width - 1, figure);
+    drawLabel(context, text, left + 1, y + LANE / 2, width - 1, ...figures);
   }
 
   /**
    * @param {CanvasRenderingContext2D} context
    * @param {number} span
    * @param {number} y
-   * @param {Uint8Array | null} matches
+   * @param {Matches} matches
    */
   labelSpan(context, span, y, matches) {
     const { timeline } = this;
     const striped = Boolean(timeline.flags[span] & SPAN.MERGED);
-    const vivid = !striped && matches?.[timeline.fn[span]] !== 0;
+    const vivid = !striped && (!matches || matches(span));
     const box = { start: timeline.start[span], end: timeline.end[span], y, striped, vivid };
     const name = this.app.recording.names[timeline.fn[span]];
-    if (striped) this.label(context, box, counted(timeline.calls(span), "call"), name);
-    else
-      this.label(context, box, name, duration(box.end - box.start - timeline.extra(span).stalled));
+    if (striped) return this.label(context, box, counted(timeline.calls(span), "call"), name);
+    const flags = timeline.flags[span];
+    const ending = flags & SPAN.UNFINISHED ? "unfinished" : flags & SPAN.UNWOUND ? "unwound" : "";
+    const values = valuesLine(timeline.values[timeline.valuesOf(span)] ?? "");
+    if (ending || flags & SPAN.SUSPENDED)
+      this.tear(context, box.end, y, ending ? this.theme.up : this.theme.muted);
+    return this.label(
+      context,
+      box,
+      name,
+      [durationOf(timeline, span), ending].filter(Boolean).join(", "),
+      values,
+    );
+  }
+
+  /**
+   * Gives a ragged edge to a call that did not return there.
+   * @param {CanvasRenderingContext2D} context
+   * @param {number} end
+   * @param {number} y
+   * @param {string} colour
+   */
+  tear(context, end, y, colour) {
+    const x = Math.ceil(this.surface.xOf(end));
+    if (x > this.surface.width + TORN) return;
+    const tooth = `l${-TORN / 2} ${(LANE - 1) / 6}l${TORN / 2} ${(LANE - 1) / 6}`;
+    context.fillStyle = colour;
+    context.fill(new Path2D(`M${x} ${y}h${-TORN / 2}${tooth.repeat(3)}h${TORN / 2}z`));
+  }
+
+  /**
+   * @param {CanvasRenderingContext2D} context
+   * @param {number} index
+   * @param {number} y
+   */
+  labelBlocking(context, index, y) {
+    const { start, end, site, sites } = this.timeline.blocking;
+    this.label(
+      context,
+      { start: start[index], end: end[index], y },
+      sites[site[index]],
+      duration(end[index] - start[index]),
+    );
   }
 
   /**
@@ -302,78 +341,6 @@ export class TimelinePainter {
     const state = blocked[wait] ? "blocked" : "preempted";
     const text = box.striped ? counted(count[wait], "wait") : state;
     this.label(context, box, text, duration(blocked[wait] + runnable[wait]));
-  }
-
-  /**
-   * @param {CanvasRenderingContext2D} context
-   * @param {Track} track
-   */
-  drawEvents(context, track) {
-    if (track.eventsTop < 0) return;
-    const { surface, theme } = this;
-    const { end: time, kind, count, texts } = this.timeline.events;
-    const { first, end } = track.thread.events;
-    const y = this.yOf(track.eventsTop);
-    for (const { start, end: stop, fn } of track.thread.triggers) {
-      if (stop < surface.from || start > surface.to) continue;
-      const { left, width } = this.extent(start, stop);
-      context.fillStyle = theme.trigger;
-      context.fillRect(left, y, Math.max(width, 3), LANE - 1);
-      const box = { start, end: stop, y };
-      this.label(context, box, `trigger: ${this.app.recording.names[fn]}`, duration(stop - start));
-    }
-    // The first stall or gap that ends past the view may still reach into it.
-    let event = lowerBound(time, surface.valueAt(-6), first, end);
-    for (let drawn = -Infinity, x = 0; event < end && x < surface.width + 6; event++) {
-      x = surface.xOf(time[event]);
-      if (!this.shows(event)) continue;
-      if (kind[event] >= EVENT.STALL) {
-        if (x - drawn < 1) continue;
-        this.drawHole(context, track, event);
-        drawn = x;
-      } else if (x - drawn >= 3) {
-        const room = (event + 1 < end ? surface.xOf(time[event + 1]) : surface.width) - x - 10;
-        context.fillStyle = theme.event;
-        context.fill(new Path2D(`M${x} ${y + 3}l5 5.5-5 5.5-5-5.5z`));
-        context.fillStyle = theme.muted;
-        const more = count[event] > 1 ? `and ${count[event] - 1} more` : "";
-        if (room >= NARROWEST_LABEL) drawLabel(context, texts[event][0], x + 4, y + 9, room, more);
-        drawn = x;
-      }
-    }
-  }
-
-  /**
-   * Stalls are many and mostly brief, so they show only at their true width.
-   * @param {number} event
-   */
-  shows(event) {
-    const { kind, start, end } = this.timeline.events;
-    return kind[event] !== EVENT.STALL || (end[event] - start[event]) * this.surface.scale >= 2;
-  }
-
-  /**
-   * A stretch in which the thread stalled or its events are missing, across the whole track.
-   * @param {CanvasRenderingContext2D} context
-   * @param {Track} track
-   * @param {number} event
-   */
-  drawHole(context, track, event) {
-    const { events } = this.timeline;
-    const [start, end] = [events.start[event], events.end[event]];
-    const { left, width } = this.extent(start, end);
-    const y = this.yOf(track.eventsTop);
-    const top = Math.max(y, 0);
-    const height = Math.min(this.yOf(track.bottom), this.surface.height) - top;
-    const gap = events.kind[event] === EVENT.GAP;
-    context.fillStyle = gap ? this.gapStripes : this.stallStripes;
-    context.globalAlpha = gap ? 1 : FAINT;
-    context.fillRect(left, top, width, height);
-    context.globalAlpha = 1;
-    context.fillStyle = gap ? this.theme.trigger : this.theme.stalled;
-    context.fillRect(left, y, Math.max(width, 2), LANE - 1);
-    const text = gap ? "events missing" : "stalled";
-    this.label(context, { start, end, y }, text, duration(end - start));
   }
 
   /**

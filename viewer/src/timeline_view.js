@@ -1,24 +1,28 @@
 // The timeline: a track to a thread, and the ways to move about it and pick things on it.
 
+import { numbersIn } from "./address.js";
 import { button, el, fill, legend } from "./dom.js";
-import { duration, moment } from "./format.js";
+import { counted, duration, moment } from "./format.js";
 import { MergeNote } from "./merge_note.js";
-import { lowerBound } from "./numbers.js";
 import { Overview } from "./overview.js";
-import { Search } from "./search.js";
+import { Search, matchFunctions, matchTexts } from "./search.js";
 import { Surface } from "./surface.js";
-import { EVENT, nearest } from "./timeline.js";
+import { EVENT, SPAN, nearest, threadName, valuesLine } from "./timeline.js";
 import { boundsOf, describeItem } from "./timeline_items.js";
 import { TimelineKeys } from "./timeline_keys.js";
+import { MarkPainter } from "./timeline_marks.js";
 import { TimelinePainter } from "./timeline_paint.js";
 import { HEADING, LANE, RULER, Tracks, headingTop } from "./tracks.js";
 
 /** @import { App } from "./app.js" */
-/** @import { Thread, Timeline } from "./timeline.js" */
+/** @import { Call, Thread, Timeline } from "./timeline.js" */
 /** @import { Item } from "./timeline_items.js" */
+/** @import { Matches } from "./timeline_paint.js" */
 
 const NARROWEST_NS = 20;
 const REACH = 3; // how many pixels the pointer may miss by
+const LAST_CALLS = 12; // that are in view at the end of a thread
+const ITEM_KINDS = /** @type {const} */ (["span", "wait", "blocking", "event", "trigger"]);
 const HINT = "Scroll to zoom, drag to pan, click for details. Press ? for the keys.";
 
 export class TimelineView {
@@ -33,17 +37,28 @@ export class TimelineView {
     this.surface = new Surface("Timeline", this);
     this.surface.reset(timeline.detail.from, timeline.detail.to, NARROWEST_NS);
     this.painter = new TimelinePainter(app, timeline, this.surface);
-    this.overview = new Overview(timeline, this.surface);
+    this.marks = new MarkPainter(this.painter);
+    this.overview = new Overview(timeline, this.surface, (trigger) => app.showCall(trigger));
     this.keys = new TimelineKeys(this);
     this.note = new MergeNote(timeline);
+    /** @type {Matches} */
+    this.matches = null;
+    this.valueMatches = false;
     this.search = new Search(
-      "Search functions",
-      app.recording.names,
-      () => this.surface.redraw(),
+      timeline.values.length ? "Search functions and values" : "Search functions",
+      (query) => matchFunctions(query, app.recording),
+      () => this.find(),
       (step) => this.keys.visitMatch(step),
     );
-    const labels = timeline.threads.map(({ label, row }) => `${label} ${row.tid} ${row.pid}`);
-    this.filter = new Search("Filter threads", labels, () => this.arrange());
+    const labels = timeline.threads.map((thread) => `${threadName(thread)} ${thread.row.pid}`);
+    this.filter = new Search(
+      "Filter threads",
+      (query) => matchTexts(query, labels),
+      () => this.arrange(),
+    );
+    this.complaint = el("output", { class: "complaint" });
+    this.triggerAt = -1;
+    this.triggerLabel = el("output", { class: "trigger-label" });
     /** @type {Set<Thread>} */
     this.collapsed = new Set();
     this.tracks = this.arrange();
@@ -61,31 +76,115 @@ export class TimelineView {
       this.details,
     );
     this.select(null);
+    const crashed = app.recording.summary.ending.thread;
+    if (crashed !== null && timeline.numbered[crashed]) this.showEnd(crashed);
   }
 
   toolbar() {
     const { surface, timeline } = this;
-    const { has_waits: hasWaits } = this.app.recording.summary;
     const several = timeline.threads.length > 1;
+    const triggers = el(
+      "span",
+      { class: "triggers" },
+      button("‹", () => this.keys.visitTrigger(-1), {
+        "aria-label": "Previous trigger",
+        title: "Key: N",
+      }),
+      this.triggerLabel,
+      button("›", () => this.keys.visitTrigger(1), {
+        "aria-label": "Next trigger",
+        title: "Key: n",
+      }),
+    );
     return el(
       "div",
       { class: "toolbar" },
       this.search.input,
       several && this.filter.input,
       several && button("Fold all", () => this.fold(timeline.threads), { title: "Fold or unfold" }),
-      legend([
-        hasWaits && ["running", "running"],
-        hasWaits && ["blocked", "blocked"],
-        hasWaits && ["runnable", "preempted"],
-        timeline.events.kind.some((kind) => kind < EVENT.STALL) && ["event", "event"],
-        timeline.events.kind.includes(EVENT.STALL) && ["stalled", "stalled by the recorder"],
-      ]),
-      el("span", { class: "gap" }),
+      timeline.triggers.length > 0 && triggers,
+      this.complaint,
       this.range,
       button("−", () => surface.zoom(1 / 2), { "aria-label": "Zoom out" }),
       button("+", () => surface.zoom(2), { "aria-label": "Zoom in" }),
-      button("Reset zoom", () => surface.show(surface.min, surface.max)),
+      button("Reset zoom", () =>
+        this.app.address.jump(() => surface.show(surface.min, surface.max)),
+      ),
     );
+  }
+
+  legend() {
+    const { events, blocking, triggers } = this.timeline;
+    const { has_waits: hasWaits } = this.app.recording.summary;
+    return legend([
+      hasWaits && ["running", "running"],
+      hasWaits && ["blocked", "blocked"],
+      hasWaits && ["runnable", "preempted"],
+      triggers.length > 0 && ["trigger", "trigger"],
+      events.kind.some((kind) => kind < EVENT.STALL) && ["event", "event"],
+      blocking.waker.some((thread) => thread >= 0) && ["arrow", "woken by"],
+      events.kind.includes(EVENT.GAP) && ["hole", "events missing"],
+      events.kind.includes(EVENT.STALL) && ["stalled", "stalled by the recorder"],
+    ]);
+  }
+
+  place() {
+    const { selected: item, collapsed, timeline } = this;
+    const folded = [...collapsed].map(({ row }) => row.number).join(".");
+    return {
+      ...this.surface.place(),
+      at:
+        item !== null &&
+        [ITEM_KINDS.indexOf(item.kind), item.thread.row.number, item.depth, item.index].join("."),
+      q: this.search.input.value,
+      threads: this.filter.input.value,
+      folded: collapsed.size === timeline.threads.length ? "all" : folded,
+    };
+  }
+
+  /** @param {URLSearchParams} place */
+  go(place) {
+    const { timeline } = this;
+    const folded =
+      place.get("folded") === "all"
+        ? timeline.threads
+        : numbersIn(place, "folded").map((number) => timeline.numbered[number]);
+    this.collapsed = new Set(folded.filter(Boolean));
+    this.search.set(place.get("q") ?? "");
+    this.filter.set(place.get("threads") ?? "");
+    this.arrange();
+    this.select(this.itemIn(place));
+    this.surface.go(place);
+  }
+
+  /**
+   * @param {URLSearchParams} place
+   * @returns {Item | null}
+   */
+  itemIn(place) {
+    const [which, number, depth, index] = numbersIn(place, "at");
+    const [kind, thread] = [ITEM_KINDS[which], this.timeline.numbered[number]];
+    if (!kind || !thread || !Number.isInteger(depth) || !Number.isInteger(index)) return null;
+    const { first, end } = {
+      span: this.timeline.lane(thread, depth),
+      wait: thread.waits,
+      blocking: thread.blocking,
+      event: thread.events,
+      trigger: { first: 0, end: thread.triggers.length },
+    }[kind];
+    return index >= first && index < end ? { kind, thread, depth, index } : null;
+  }
+
+  find() {
+    const { timeline } = this;
+    const { query, matches } = this.search;
+    const texts = query && timeline.values.map(valuesLine);
+    const values = query && texts && matchTexts(query, texts);
+    this.matches =
+      matches &&
+      ((span) => Boolean(matches[timeline.fn[span]] || values?.[timeline.valuesOf(span)]));
+    this.valueMatches = Boolean(values?.includes(1));
+    this.arrange();
   }
 
   focus() {
@@ -94,6 +193,7 @@ export class TimelineView {
 
   refresh() {
     this.painter = new TimelinePainter(this.app, this.timeline, this.surface);
+    this.marks = new MarkPainter(this.painter);
     this.surface.redraw();
   }
 
@@ -101,6 +201,9 @@ export class TimelineView {
   arrange() {
     const threads = this.timeline.threads.filter((_, i) => this.filter.matches?.[i] !== 0);
     this.tracks = new Tracks(threads, this.collapsed, this.app.recording.summary.has_waits);
+    this.complaint.textContent =
+      this.filter.complaint("thread") ||
+      (this.valueMatches ? "" : this.search.complaint("function"));
     this.surface.contentHeight = RULER + this.tracks.height;
     this.surface.redraw();
     return this.tracks;
@@ -120,7 +223,8 @@ export class TimelineView {
   /** @param {CanvasRenderingContext2D} context */
   draw(context) {
     const { from, to } = this.surface;
-    const tracks = this.painter.draw(context, this.tracks, this.search.matches);
+    const tracks = this.painter.draw(context, this.tracks, this.matches);
+    this.marks.draw(context, this.tracks, tracks, this.selected);
     const top = this.selected && this.topOf(this.selected);
     if (this.selected && top) {
       const { start, end } = boundsOf(this.timeline, this.selected);
@@ -130,6 +234,7 @@ export class TimelineView {
     this.overview.draw(this.app.theme);
     this.note.follow(from, to);
     this.range.textContent = `${duration(to - from)} from ${moment(from, (to - from) / 100, to)}`;
+    this.app.address.moved();
   }
 
   /**
@@ -140,21 +245,47 @@ export class TimelineView {
     const track = this.tracks.byThread.get(thread);
     if (!track) return null;
     if (kind === "span") return track.collapsed ? null : track.callsTop + depth * LANE;
-    return kind === "wait" ? track.stateTop : track.eventsTop;
+    return {
+      wait: track.stateTop,
+      blocking: track.blockingTop,
+      event: track.eventsTop,
+      trigger: track.eventsTop,
+    }[kind];
   }
 
   /** @param {Item | null} item */
   select(item) {
     this.selected = item;
     this.surface.redraw();
-    if (!item) return fill(this.details, el("span", { class: "muted" }, HINT));
-    const { fn } = boundsOf(this.timeline, item);
+    const { timeline } = this;
+    const { triggers } = timeline;
+    this.triggerAt = triggers.findIndex((trigger) =>
+      item?.kind === "span"
+        ? trigger.thread === item.thread.row.number &&
+          trigger.fn === timeline.fn[item.index] &&
+          timeline.find(trigger)?.index === item.index
+        : item?.kind === "trigger" && item.thread.triggers[item.index] === trigger,
+    );
+    this.triggerLabel.textContent =
+      this.triggerAt < 0
+        ? counted(triggers.length, "trigger")
+        : `Trigger ${this.triggerAt + 1} of ${triggers.length}`;
+    if (!item) return fill(this.details, el("span", { class: "muted gap" }, HINT), this.legend());
+    const { fn } = boundsOf(timeline, item);
+    const woken =
+      item.kind === "blocking" && Boolean(timeline.numbered[timeline.blocking.waker[item.index]]);
     return fill(
       this.details,
-      describeItem(this.app.recording, this.timeline, item),
-      button("Zoom to it", () => this.visit(item, true)),
+      describeItem(this.app.recording, timeline, item, true),
+      button("Zoom to it", () => this.jumpTo(item)),
       fn !== undefined && button("Show function", () => this.app.showFunction(fn)),
+      woken && button("Go to the waker", () => this.keys.visitWaker(item.index)),
     );
+  }
+
+  /** @param {Item} item */
+  jumpTo(item) {
+    this.app.address.jump(() => this.visit(item, true));
   }
 
   /**
@@ -172,20 +303,48 @@ export class TimelineView {
     const tiny = item.kind === "span" && (end - start) * surface.scale < REACH;
     if ((zoom && end > start) || tiny) surface.show(start - margin, end + margin);
     else if (end < surface.from || start > surface.to) surface.show(start - half, start + half);
+    this.select(item); // first, since its details take some of the height
     const top = this.topOf(item) ?? 0;
-    surface.reveal(top - HEADING - 4 * LANE, top + RULER + (zoom ? 16 : 2) * LANE);
-    this.select(item);
+    const heading = this.tracks.byThread.get(item.thread)?.top ?? 0;
+    surface.reveal(
+      Math.max(heading, top - HEADING - 6 * LANE),
+      top + RULER + (zoom ? 16 : 2) * LANE,
+    );
+  }
+
+  /** @param {Call} call */
+  showCall(call) {
+    const span = this.timeline.find(call);
+    const thread = this.timeline.numbered[call.thread];
+    const index = thread?.triggers.findIndex(({ fn, end }) => fn === call.fn && end === call.end);
+    if (span) this.visit({ kind: "span", ...span }, true);
+    else if (index >= 0) this.visit({ kind: "trigger", thread, depth: 0, index }, true);
+    else this.surface.show(call.start, call.end);
   }
 
   /**
-   * @param {{ thread: number, depth: number, start: number, end: number }} call
+   * Shows a thread's last calls, and selects the innermost that it left unfinished.
+   * @param {number} number
    */
-  showCall({ thread: number, depth, start, end }) {
-    const thread = this.timeline.numbered[number];
-    const lane = this.timeline.lane(thread, depth);
-    let index = lowerBound(this.timeline.end, end, lane.first, lane.end);
-    while (index + 1 < lane.end && this.timeline.start[index] < start) index++;
-    this.visit({ kind: "span", thread, depth, index }, true);
+  showEnd(number) {
+    const { timeline, surface } = this;
+    const thread = timeline.numbered[number];
+    /** @type {number[]} */
+    const starts = [];
+    /** @type {Item | null} */
+    let open = null;
+    for (let depth = 0; depth < thread.depth; depth++) {
+      const { first, end } = timeline.lane(thread, depth);
+      starts.push(...timeline.start.subarray(Math.max(first, end - LAST_CALLS), end));
+      if (timeline.flags[end - 1] & SPAN.UNFINISHED)
+        open = { kind: "span", thread, depth, index: end - 1 };
+    }
+    if (!starts.length) return;
+    starts.sort((a, b) => b - a);
+    const [from, last] = [starts.slice(0, LAST_CALLS).at(-1) ?? 0, starts[0]];
+    // The recording ends long after the crash, when the process has been cleared away.
+    surface.show(from, Math.min(thread.row.end, last + (last - from || Infinity) / 3));
+    if (open) this.visit(open, false);
   }
 
   /** @param {number} y on the canvas */
@@ -212,15 +371,18 @@ export class TimelineView {
     if (depth >= track.depth) return null;
     if (depth >= 0)
       return item("span", nearest(timeline, timeline.lane(thread, depth), time, reach));
+    if (track.blockingTop >= 0 && top >= track.blockingTop && top < track.blockingTop + LANE)
+      return item("blocking", nearest(timeline.blocking, thread.blocking, time, reach));
     const wait = item("wait", nearest(timeline.waits, thread.waits, time, reach));
     if (track.eventsTop < 0 || top < track.eventsTop) return wait;
-    const event = nearest(timeline.events, thread.events, time, 2 * reach);
-    if (event >= 0 && this.painter.shows(event)) return item("event", event);
-    if (track.eventsTop === track.stateTop) return wait;
-    return item(
-      "trigger",
-      thread.triggers.findIndex((t) => t.start - reach <= time && time <= t.end + reach),
+    const trigger = thread.triggers.findIndex(
+      ({ start, end }) => start - 2 * reach <= time && time <= end + 2 * reach,
     );
+    const event = nearest(timeline.events, thread.events, time, 2 * reach);
+    const hole = timeline.events.kind[event] >= EVENT.STALL;
+    if (event >= 0 && this.marks.shows(event) && !(hole && trigger >= 0))
+      return item("event", event);
+    return track.eventsTop === track.stateTop ? wait : item("trigger", trigger);
   }
 
   /** @type {(x: number, y: number) => HTMLElement | null} */
@@ -234,12 +396,13 @@ export class TimelineView {
     const { track, onHeading } = this.placeAt(y);
     const item = this.itemAt(x, y);
     if (track && onHeading) this.fold([track.thread]);
-    else if (item && twice) this.visit(item, true);
+    else if (item?.kind === "trigger") this.app.showCall(item.thread.triggers[item.index]);
+    else if (item && twice) this.jumpTo(item);
     else this.select(item);
   };
 
-  /** @param {string} key */
-  press(key) {
-    return this.keys.press(key);
+  /** @param {KeyboardEvent} event */
+  key({ key }) {
+    return this.keys.press(key) || this.surface.move(key);
   }
 }

@@ -1,5 +1,5 @@
 // Where each thread lies down the timeline. A track is a heading, a lane for the thread's state, one
-// for its events if it has any, and a lane for each depth of calls.
+// for its blocking calls and one for its events if it has any, and a lane for each depth of calls.
 
 import { lowerBound, offsetsOf } from "./numbers.js";
 
@@ -13,8 +13,9 @@ const BELOW = 8;
 /**
  * @typedef {object} Track
  * @property {Thread} thread
- * @property {number} top below the ruler, as the next three are; those are -1 for a missing lane
+ * @property {number} top below the ruler, as the next four are; those are -1 for a missing lane
  * @property {number} stateTop
+ * @property {number} blockingTop
  * @property {number} eventsTop
  * @property {number} callsTop
  * @property {number} depth the lanes of calls that show
@@ -37,13 +38,24 @@ export class Tracks {
       const top = y;
       y += HEADING + 2;
       const stateTop = lane(hasWaits);
+      const blockingTop = lane(thread.row.blocking > 0);
       const sharesLane = hasWaits && !thread.eventful; // stalls alone do not earn a lane
       const eventsTop = sharesLane ? stateTop : lane(thread.eventful || thread.row.events > 0);
       const callsTop = y;
       const depth = collapsed.has(thread) ? 0 : thread.depth;
       y += depth * LANE + (depth ? BELOW : 0);
       const folded = collapsed.has(thread);
-      return { thread, top, stateTop, eventsTop, callsTop, depth, bottom: y, collapsed: folded };
+      return {
+        thread,
+        top,
+        stateTop,
+        blockingTop,
+        eventsTop,
+        callsTop,
+        depth,
+        bottom: y,
+        collapsed: folded,
+      };
     });
     this.height = y;
     this.tops = offsetsOf(this.all.map((track) => track.bottom - track.top));

@@ -4,9 +4,6 @@
 // side's runs. Periods of --every differ in the work that they did, so they are compared for equal
 // work: an equal number of calls of one function. With several runs on a side, a change must stand
 // out from the spread between runs. With one on each, it must pass a threshold.
-//
-// For a differential tree, identity_match (analysis/compare/identity.h) maps one trace's functions
-// to the other's.
 #pragma once
 
 #include "analysis/compare/identity.h"

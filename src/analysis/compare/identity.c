@@ -53,7 +53,7 @@ static const struct rule rules[] = {
 };
 
 struct side {
-    const struct catalog *catalog;
+    const struct function_list *catalog;
     uint32_t *partners;
     struct map origins; // the hashes of its functions' origins, whole and by their last part
 };
@@ -77,7 +77,7 @@ static const struct trace_object *object_of(const struct side *side,
                                             const struct trace_function *function)
 {
     static const struct trace_object none = {"", ""};
-    const struct catalog *catalog = side->catalog;
+    const struct function_list *catalog = side->catalog;
     return function->object < catalog->object_count ? &catalog->objects[function->object] : &none;
 }
 
@@ -202,7 +202,7 @@ static size_t match_round(struct side *from, struct side *to, const struct rule 
     return pairs;
 }
 
-static struct side side_new(const struct catalog *catalog)
+static struct side side_new(const struct function_list *catalog)
 {
     struct side side = {catalog, .partners = xcalloc(catalog->function_count, sizeof(uint32_t))};
     for (size_t i = 0; i < catalog->function_count; i++)
@@ -211,7 +211,7 @@ static struct side side_new(const struct catalog *catalog)
     return side;
 }
 
-uint32_t *identity_match(const struct catalog *from, const struct catalog *to)
+uint32_t *identity_match(const struct function_list *from, const struct function_list *to)
 {
     struct side here = side_new(from);
     struct side there = side_new(to);

@@ -7,18 +7,18 @@
 
 #include "trace/reader.h"
 
-struct catalog {
+struct function_list {
     const struct trace_function *functions;
     const struct trace_object *objects;
     size_t function_count, object_count;
 };
 
-static inline struct catalog catalog_of(const struct trace *trace)
+static inline struct function_list functions_of(const struct trace *trace)
 {
-    return (struct catalog){trace->functions, trace->objects, trace->function_count,
-                            trace->object_count};
+    return (struct function_list){trace->functions, trace->objects, trace->function_count,
+                                  trace->object_count};
 }
 
 // For each function of `to`, its number in `from` or TRACE_NONE. No number is given twice. The
 // caller frees the array.
-uint32_t *identity_match(const struct catalog *from, const struct catalog *to);
+uint32_t *identity_match(const struct function_list *from, const struct function_list *to);

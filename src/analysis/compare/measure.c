@@ -27,7 +27,7 @@ static uint32_t *no_rows(size_t count)
 static void pair_functions(struct measurement *m, struct diff *diff)
 {
     const struct profile *before = diff->before, *after = diff->after;
-    struct catalog from = catalog_of(before->trace), to = catalog_of(after->trace);
+    struct function_list from = functions_of(before->trace), to = functions_of(after->trace);
     SCOPED(free_pointer) uint32_t *matches = identity_match(&from, &to);
     m->rows_of[DIFF_BEFORE] = no_rows(from.function_count);
     m->rows_of[DIFF_AFTER] = no_rows(to.function_count);
@@ -220,7 +220,7 @@ static bool add_recording(struct measurement *m, const struct diff *diff, enum d
         add_run(m, diff, side, sum, m->rows_of[side], MAX(trace->runs, 1U));
         return true;
     }
-    struct catalog known = catalog_of(sum->trace), own = catalog_of(trace);
+    struct function_list known = functions_of(sum->trace), own = functions_of(trace);
     SCOPED(free_pointer) uint32_t *rows = identity_match(&known, &own);
     for (size_t i = 0; i < trace->function_count; i++)
         rows[i] = rows[i] == TRACE_NONE ? NO_INDEX : m->rows_of[side][rows[i]];

@@ -40,9 +40,9 @@ static uint32_t number_object(struct merge *merge, const struct trace_object *ob
 
 static uint32_t *number_functions(struct merge *merge, const struct trace *trace)
 {
-    struct catalog known = {merge->functions.items, merge->objects.items, merge->functions.count,
-                            merge->objects.count};
-    struct catalog added = catalog_of(trace);
+    struct function_list known = {merge->functions.items, merge->objects.items,
+                                  merge->functions.count, merge->objects.count};
+    struct function_list added = functions_of(trace);
     uint32_t *numbers = identity_match(&known, &added);
     SCOPED(free_pointer) uint32_t *objects = xcalloc(trace->object_count, sizeof *objects);
     for (size_t i = 0; i < trace->object_count; i++)

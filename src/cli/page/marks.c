@@ -1,9 +1,9 @@
-#include "export/page/marks.h"
+#include "cli/page/marks.h"
 
 #include <stdlib.h>
 
 #include "base/text.h"
-#include "base/units.h"
+#include "cli/text/call_text.h"
 
 enum { TEXT_MOST = 200 }; // bytes of an event's name or payload
 
@@ -48,7 +48,7 @@ static void add_text(struct json *json, const struct trace_event *event)
     char *text = xasprintf(event->size > TEXT_MOST ? "%s... (%u bytes)" : "%s", start, event->size);
     json_begin_array(json, NULL);
     json_string(json, NULL, text);
-    json_string(json, NULL, format_digits(event->value).text);
+    json_string(json, NULL, format_argument(event->value).text);
     json_end_array(json);
 }
 

@@ -1,4 +1,4 @@
-#include "export/page/survey.h"
+#include "cli/page/survey.h"
 
 #include <stdlib.h>
 
@@ -7,6 +7,7 @@ enum { FEWEST_SLOTS = 16 };
 struct walk {
     struct survey *survey;
     struct survey_thread *thread;
+    uint64_t range_end;
     VECTOR(uint64_t) open; // by depth: the stretch's number
 };
 
@@ -30,6 +31,8 @@ static bool enter(void *context, const struct call *call)
     vector_reserve(&walk->open, call->depth + (size_t)1);
     walk->open.items[call->depth] = ++walk->survey->all.stretches;
     walk->thread->stretches++;
+    walk->thread->last = walk->survey->all.stretches;
+    walk->survey->slowest[call->function].open++;
     return true;
 }
 
@@ -41,16 +44,16 @@ COLD static void rank_call(struct walk *walk, const struct call *call)
         slowest->items = xcalloc(survey->slowest_limit, sizeof *slowest->items);
     slowest->count = MIN(slowest->count + 1, survey->slowest_limit);
     size_t at = slowest->count - 1;
-    for (; at && slowest->items[at - 1].duration < call->duration; at--)
+    for (; at && slowest->items[at - 1].duration < shown_duration(call); at--)
         slowest->items[at] = slowest->items[at - 1];
     slowest->items[at] = (struct ranked_call){
-        .duration = call->duration,
+        .duration = shown_duration(call),
         .start = call->start,
         .end = call->end,
         .first = walk->open.items[call->depth],
         .last = survey->all.stretches,
         .thread = (uint32_t)(walk->thread - survey->threads),
-        .depth = call->depth,
+        .at_least = is_open_ended(call),
     };
 }
 
@@ -61,9 +64,11 @@ static bool leave(void *context, const struct call *call)
     survey->lengths[histogram_bucket(call->end - call->start)]++;
     if (!call->depth)
         cover(walk->thread, call->start, call->end);
-    const struct ranked_calls *slowest = &survey->slowest[call->function];
-    if (!call->suspended && (slowest->count < survey->slowest_limit ||
-                             call->duration > slowest->items[slowest->count - 1].duration))
+    struct ranked_calls *slowest = &survey->slowest[call->function];
+    bool last_stretch = !call->suspended || call->end == walk->range_end;
+    if (!--slowest->open && last_stretch &&
+        (slowest->count < survey->slowest_limit ||
+         shown_duration(call) > slowest->items[slowest->count - 1].duration))
         rank_call(walk, call);
     return true;
 }
@@ -112,7 +117,7 @@ bool survey_take(struct survey *survey, struct trace *trace, const struct select
         .function_count = trace->function_count,
         .slowest_limit = slowest_limit,
     };
-    struct walk walk = {.survey = survey};
+    struct walk walk = {.survey = survey, .range_end = selection->to ?: UINT64_MAX};
     struct call_visitor visitor = {.begin_thread = begin_thread,
                                    .enter = enter,
                                    .leave = leave,
@@ -131,11 +136,11 @@ void survey_free(struct survey *survey)
     free(survey->threads);
 }
 
-uint64_t survey_threshold(const struct survey *survey, uint64_t count)
+uint64_t lengths_threshold(const uint64_t *lengths, uint64_t count)
 {
     uint64_t longer = 0;
     for (uint32_t bucket = HISTOGRAM_BUCKETS; bucket-- > 0;) {
-        longer += survey->lengths[bucket];
+        longer += lengths[bucket];
         if (longer > count)
             return histogram_floor(bucket + 1);
     }

@@ -2,7 +2,7 @@
 // many, the short ones within a slot of time become one that counts them.
 #pragma once
 
-#include "export/page/data.h"
+#include "cli/page/data.h"
 #include "trace/reader.h"
 
 enum mark_kind { MARK_NAMED, MARK_CUSTOM, MARK_TYPED, MARK_STALL, MARK_GAP, MARK_KINDS };

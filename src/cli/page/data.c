@@ -1,6 +1,7 @@
-#include "export/page/data.h"
+#include "cli/page/data.h"
 
 #include <stdlib.h>
+#include <xxhash.h>
 #include <zlib.h>
 
 #include "base/base64.h"
@@ -37,16 +38,48 @@ struct json *page_json_open(struct page_json *part)
     return &part->json;
 }
 
-void page_json_write(FILE *out, const char *name, struct page_json *part)
+char *page_json_close(struct page_json *part)
 {
     if (fclose(part->json.out) != 0)
         out_of_memory();
-    write_part(out, name, part->text, part->size);
-    free(part->text);
+    return part->text;
+}
+
+void page_json_write(FILE *out, const char *name, struct page_json *part)
+{
+    SCOPED(free_pointer) char *text = page_json_close(part);
+    write_part(out, name, text, part->size);
 }
 
 void page_text(struct json *json, const char *key, const char *text)
 {
     SCOPED(free_pointer) char *escaped = text_escape(text ? text : "");
     json_string(json, key, escaped);
+}
+
+void page_texts(struct json *json, const char *key, char *const *texts, size_t count)
+{
+    json_begin_array(json, key);
+    for (size_t i = 0; i < count; i++)
+        page_text(json, NULL, texts[i]);
+    json_end_array(json);
+}
+
+uint32_t page_strings_add(struct page_strings *strings, const char *line)
+{
+    uint32_t number =
+        index_intern(&strings->by_hash, XXH3_64bits(line, strlen(line)), strings->count);
+    if (number == strings->count) {
+        bytes_append(&strings->text, line, strlen(line));
+        bytes_append(&strings->text, "\n", 1);
+        strings->count++;
+    }
+    return number;
+}
+
+void page_strings_write(FILE *out, const char *name, struct page_strings *strings)
+{
+    write_part(out, name, strings->text.data, strings->text.size);
+    bytes_free(&strings->text);
+    index_free(&strings->by_hash);
 }
