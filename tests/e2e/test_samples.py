@@ -4,12 +4,14 @@ The program spends known amounts of processor time, by its thread's own clock. A
 waiting, which is kept apart.
 """
 
+import json
 import shutil
 
 import pytest
-from harness import PROGRAMS, Project
+from harness import FLUORO, PROGRAMS, Project
 from live import expect_line, running
 from pytest import approx
+from test_export import folded, perfetto, pprof
 
 SOURCE = PROGRAMS / "samples" / "scenes.c"
 
@@ -112,6 +114,13 @@ def test_a_profile_keeps_running_and_waiting_apart(project, built):
     assert sleeper["running_ns"] < 10e6
     assert "Blocked" in project.fluoro("report").stdout
 
+    assert max(weights := folded(project), key=weights.get).endswith(";worker")
+    assert sum(weights.values()) == sum(row["running_ns"] for row in rows)
+    waiting = folded(project, "--weight", "waiting")
+    assert sum(ns for stack, ns in waiting.items() if "sleeper" in stack) > 280e6
+    assert sum(folded(project, "--weight", "time").values()) == sum(row["self_ns"] for row in rows)
+    assert pprof(project)["types"][-1] == "running/nanoseconds"
+
 
 def test_a_program_with_no_sleds_is_unwound_whole(project, built):
     for name in ("first", "second"):
@@ -156,3 +165,96 @@ def test_the_sample_rate(project, built):
     for rate in ("0", "-1", "fast", "1000000", "4k"):
         done = project.record("--sample-rate", rate, built / "sleds", status=125)
         assert "from 1 to 100000, or off" in done.stderr
+
+
+def test_a_long_run_is_sampled_less_often_and_keeps_its_shares(project, built):
+    project.record(built / "plain", "lengthy")
+    rows = rows_of(project)
+    assert running_ms(rows["early"]) == approx(2800, rel=0.15)
+    assert running_ms(rows["late"]) == approx(700, rel=0.15)
+    assert rows["late"]["samples"] / 700 < 0.8 * rows["early"]["samples"] / 2800
+    # Equal stacks are added up, so neither the recorder nor the file grows with the samples.
+    assert (project.folder / "fluoro.data").stat().st_size < project.json("report")["samples"]
+    assert not any(stack.startswith("(unknown") for stack in stacks(project) if "dl_main" in stack)
+
+
+@pytest.mark.parametrize("mode", ["profile", "flight"])
+def test_a_counted_function_has_an_exact_count_and_its_place(project, built, mode):
+    done = project.record("--mode", mode, "--memory", "256M", built / "sleds", "steps")
+    step = rows_of(project)["step"]
+    assert (step["tier"], step["calls"]) == ("counted", int(done.stdout))
+    assert 0 < step["timed_calls"] < step["calls"]
+    assert step["share"] > 0.7
+    assert step["median_ns"] is not None
+    assert rows_of(project, "--function", "step")["step"]["calls"] == step["calls"]
+    assert rows_of(project, "--function", "steps")["step"]["calls"] is None
+
+    found = stacks(project)
+    assert found["main;steps;step"]["calls"] is None
+    assert found["main;steps;step;rare"]["ms"] == about(40)
+    assert "main;steps;rare" not in found
+    calls = folded(project, "--weight", "calls")
+    assert (calls["step"], calls["main;steps;step"]) == (step["calls"], 0)
+    if mode == "flight":
+        (call,) = project.json("slowest", "rare")["calls"]
+        assert call["callers"] == ["main", "steps", "step"]
+        (call,) = project.json("slowest", "steps")["calls"]
+        (callee,) = (row for row in call["callees"] if row["name"] == "step")
+        assert callee["calls"] is None
+        assert callee["running_ns"] > 0.6 * call["running_ns"]
+
+
+def test_calls_too_short_to_time_get_their_time_from_samples(project, built):
+    project.record("--budget", "off", built / "sleds", "probes")
+    rows, raw = rows_of(project), rows_of(project, "--raw")
+    assert running_ms(rows["worker"]) == about(100)
+    assert running_ms(rows["tiny"]) + running_ms(rows["probes"]) < 100
+    for key in ("self_ns", "total_ns", "median_ns", "p99_ns", "max_ns"):
+        assert all(row[key] <= raw[name][key] for name, row in rows.items() if row[key])
+
+
+def test_timelines_hold_their_samples(project, built):
+    project.record("--mode", "trace", built / "sleds", "lines")
+    rows = rows_of(project)
+    copy = max((row for row in rows.values() if row["tier"] == "sampled"), key=running_ms)
+    (call,) = project.json("slowest", "lines")["calls"]
+    (callee,) = (row for row in call["callees"] if row["name"] == copy["name"])
+    assert callee["running_ns"] / 1e6 == about(100)
+
+    project.fluoro("export", "--format", "perfetto", "-o", "out.pftrace")
+    query = (
+        "f.name, count(*) from perf_sample join stack_profile_callsite c on callsite_id = c.id "
+        "join stack_profile_frame f on frame_id = f.id group by f.name"
+    )
+    leaves = dict(*perfetto(project, project.folder / "out.pftrace", query))
+    assert (leaves["lines"], leaves[copy["name"]]) == (rows["lines"]["samples"], copy["samples"])
+
+    project.fluoro("export", "--format", "chrome", "-o", "out.json")
+    assert perfetto(project, project.folder / "out.json", "count(*) from slice") == [[(2,)]]
+    chrome = json.loads((project.folder / "out.json").read_text())
+    names = [chrome["stackFrames"][sample["sf"]]["name"] for sample in chrome["samples"]]
+    assert names.count(copy["name"]) == copy["samples"]
+
+    scope = json.loads(project.fluoro("export", "--format", "speedscope").stdout)
+    names = [
+        scope["shared"]["frames"][stack[-1]]["name"] for stack in scope["profiles"][1]["samples"]
+    ]
+    assert names.count(copy["name"]) == copy["samples"]
+
+
+def test_where_perf_events_are_refused(project, built):
+    project.run("gcc", PROGRAMS / "samples" / "no-perf-events.c", "-o", "container")
+    done = project.run("./container", FLUORO, "record", built / "sleds", "steps")
+    assert done.stderr.count("--cap-add PERFMON") == 1
+    rows = rows_of(project)
+    step = rows["step"]
+    assert (step["tier"], step["calls"]) == ("counted", int(done.stdout))
+    assert (step["time_in_caller"], step["self_ns"]) == (True, 0)
+    assert rows["steps"]["holds_counted"]
+    assert rows["steps"]["self_ns"] > 400e6
+    assert "step [time in callers]" in project.fluoro("report").stdout
+    assert "perf_event_open" in project.fluoro("annotate", "steps", status=1).stderr
+
+    done = project.run("./container", FLUORO, "record", built / "plain", "signals")
+    assert "--cap-add PERFMON" in done.stderr
+    assert "fluoro cc" in done.stderr

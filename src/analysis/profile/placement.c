@@ -167,9 +167,11 @@ void result_nodes_mark(struct attribution *a)
         struct profile_node *node = &nodes[i];
         groups[i] = place_of(node, groups);
         bool is_counted = a->is_counted[node->function];
-        uint32_t own = node->kind == FRAME_CALL && !is_counted
-                           ? call_tree_find(a->paths, groups[i], node->function, FRAME_CALL)
-                           : TRACE_NONE;
+        // Where the result grew out of the paths themselves, only its measured nodes are groups.
+        uint32_t own =
+            node->kind == FRAME_CALL && !is_counted && (a->restores_above || !node->calls_unknown)
+                ? call_tree_find(a->paths, groups[i], node->function, FRAME_CALL)
+                : TRACE_NONE;
         node->most_calls = !node->calls_unknown ? node->calls
                            : own != TRACE_NONE && !a->trace->sampling.attached
                                ? a->groups[own].calls

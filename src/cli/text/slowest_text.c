@@ -217,7 +217,9 @@ static void add_callee(struct table *table, const struct slowest_findings *f,
     table_text(table, callee->is_sampled ? "-" : format_count(callee->calls).text);
     uint64_t usual = saturating_round(callee->typical_calls);
     SCOPED(free_pointer) char *remark = NULL;
-    if (callee->is_sampled)
+    if (callee->is_sampled && !callee->samples)
+        remark = xstrdup("  (counted)");
+    else if (callee->is_sampled)
         remark = xasprintf("  (from %s%s samples)", callee->samples < FEW_SAMPLES ? "only " : "",
                            format_count(callee->samples).text);
     else if (call->has_typical && !callee->typical_calls)

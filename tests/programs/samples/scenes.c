@@ -167,6 +167,24 @@ KEEP void probes(void)
     sink++;
 }
 
+KEEP void early(void)
+{
+    BURN(2800);
+}
+
+KEEP void late(void)
+{
+    BURN(700);
+}
+
+// Sampling slows down in the course of it.
+KEEP void lengthy(void)
+{
+    early();
+    late();
+    sink++;
+}
+
 KEEP void forever(void)
 {
     puts("ready");
@@ -182,8 +200,9 @@ int main(int count, char **words)
     static const struct {
         const char *name;
         void (*play)(void);
-    } scenes[] = {{"lines", lines},     {"waits", waits}, {"deep", deep},     {"signals", signals},
-                  {"plugins", plugins}, {"steps", steps}, {"probes", probes}, {"forever", forever}};
+    } scenes[] = {{"lines", lines},     {"waits", waits},     {"deep", deep},
+                  {"signals", signals}, {"plugins", plugins}, {"steps", steps},
+                  {"probes", probes},   {"forever", forever}, {"lengthy", lengthy}};
     for (int i = 1; i < count; i++)
         for (size_t k = 0; k < sizeof scenes / sizeof *scenes; k++)
             if (strcmp(words[i], scenes[k].name) == 0)
