@@ -12,8 +12,6 @@ struct reading {
     size_t stack_value_words;
 };
 
-static void read_record(const struct reading *reading, uint64_t word, const uint64_t *payload);
-
 static struct trace_event values_event(const struct bytes *packed, bool at_exit, uint64_t time)
 {
     return (struct trace_event){.kind = EVENT_VALUES,
@@ -93,19 +91,6 @@ static bool is_short(const struct reading *reading)
 }
 
 // Values come at a call's entry, and as it ends.
-static void read_values(const struct reading *reading, const uint64_t *payload, size_t words)
-{
-    SCOPED(bytes_free) struct bytes packed = {0};
-    bool at_exit;
-    if (!values_read(reading->collector, payload, words, &packed, &at_exit))
-        return;
-    struct held_entry *held = last_held(reading->thread);
-    if (!is_short(reading))
-        add(reading, values_event(&packed, at_exit, reading->time));
-    else if (!at_exit && !held->values.size)
-        bytes_append(&held->values, packed.data, packed.size);
-}
-
 static void read_exit(const struct reading *reading, uint8_t flags)
 {
     if (is_short(reading)) {
@@ -123,6 +108,19 @@ static void resume(const struct reading *reading, uint64_t id, uint64_t earlier)
         (struct trace_event){.kind = EVENT_RESUME, .function = function, .value = earlier});
 }
 
+static void read_values(const struct reading *reading, const uint64_t *payload, size_t words)
+{
+    SCOPED(bytes_free) struct bytes packed = {0};
+    bool at_exit;
+    if (!values_read(reading->collector, payload, words, &packed, &at_exit))
+        return;
+    struct held_entry *held = last_held(reading->thread);
+    if (!is_short(reading))
+        add(reading, values_event(&packed, at_exit, reading->time));
+    else if (!at_exit && !held->values.size)
+        bytes_append(&held->values, packed.data, packed.size);
+}
+
 // Of two records of one type for a frame, the first is the later call's.
 static void restore_values(const struct reading *reading, uint64_t place)
 {
@@ -131,10 +129,13 @@ static void restore_values(const struct reading *reading, uint64_t place)
     for (size_t at = 0, count = reading->stack_value_words;
          at < count && record_words(words[at]) < count - at; at += 1 + record_words(words[at])) {
         uint32_t type = 1U << record_type(words[at]);
-        if ((uint32_t)words[at] == place && wanted & type) {
-            wanted &= ~type;
-            read_record(reading, words[at], words + at + 1);
-        }
+        if ((uint32_t)words[at] != place || !(wanted & type) || !record_words(words[at]))
+            continue;
+        wanted &= ~type;
+        if (record_type(words[at]) == RECORD_VALUES)
+            read_values(reading, words + at + 1, record_words(words[at]));
+        else
+            add(reading, (struct trace_event){.kind = EVENT_ARGUMENT, .value = words[at + 1]});
     }
 }
 

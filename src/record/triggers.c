@@ -38,11 +38,26 @@ static int by_place(const void *left, const void *right)
                                   : COMPARE(a->sequence, b->sequence);
 }
 
+// When the buffer's thread moved on, or 0 if it has not.
+static uint64_t end_of(const struct buffer_list *ring, size_t at)
+{
+    const struct buffer *next = buffer_successor(ring, at);
+    return next ? next->started : ring->all.items[at].header->ended;
+}
+
+static bool has_call_in(const struct capture *capture, size_t first, uint64_t thread)
+{
+    while (first < capture->calls.count && capture->calls.items[first].thread != thread)
+        first++;
+    return first < capture->calls.count;
+}
+
 // Adds the history of the capture's new calls to what it has of the earlier ones.
 static void copy_history(struct capture *capture, const struct collector *collector,
                          const struct waits *waits)
 {
     uint64_t since = UINT64_MAX, until = 0;
+    size_t first_new = capture->copied_calls;
     for (; capture->copied_calls < capture->calls.count; capture->copied_calls++) {
         const struct arena_trigger *call = &capture->calls.items[capture->copied_calls];
         since = MIN(since, arena_history_start(call->start, call->end));
@@ -58,7 +73,8 @@ static void copy_history(struct capture *capture, const struct collector *collec
         const struct buffer *next = buffer_successor(&ring, i);
         const struct buffer *old =
             had ? bsearch(&buffer, capture->buffers.all.items, had, sizeof buffer, by_place) : NULL;
-        uint64_t end = next ? next->started : buffer.header->ended;
+        // A call's own thread keeps one more, since a short call may lie at the start of a buffer.
+        uint64_t end = end_of(&ring, i + (next && has_call_in(capture, first_new, buffer.thread)));
         if (buffer.started > until || (end && end < since) ||
             (old && old->filled == buffer.filled && !(old->partial && next)))
             continue;

@@ -85,3 +85,20 @@ def test_a_call_that_overflows_the_ring_keeps_its_argument(project, ending, opti
     (call,) = project.json("slowest", "request")["calls"]
     assert (call["argument"], call["values"]) == (777, {"id": 777})
     assert call["unseen_ns"] > 0
+
+
+def test_a_short_call_has_history_wherever_it_falls_in_a_buffer(project):
+    # Its thread's first buffer is full after some 245 calls.
+    source = """
+        #include <stdlib.h>
+        __attribute__((noipa)) void item(long id) { __asm__ volatile(""); }
+        __attribute__((noipa)) void other(void) { __asm__ volatile(""); }
+        int main(int count, char **words) {
+            for (int i = atoi(words[1]); i--;) other();
+            item(7);
+            for (int i = 0; i < 100000; i++) item(0);
+        }"""
+    program = project.build(project.write("short.c", source))
+    options = ["--trigger-if", "item@id == 7", "--memory", "256K", *EXACT]
+    project.record(*options, program, 260)
+    assert project.functions()["other"]["calls"] == 260

@@ -14,7 +14,7 @@ enum {
     // The kernel brings another process's processor time up to date only at its ticks.
     SHORTEST_LOOK = 4 * MS,
     LONGEST_LOOK = 256 * MS,
-    LOOK_PER_PROCESS = MS / 4, // idle processes are looked at less often, the more there are
+    LOOK_PER_PROCESS = MS / 2, // idle processes are looked at less often, the more there are
     IDLE_LOOK = 16 * MS,
     LOOK_SHARE = 20,        // looking takes at most this fraction of the time
     FIRST_CREDIT = 40 * MS, // of probes; a run that needs no more is timed throughout
@@ -390,7 +390,7 @@ uint64_t budget_govern(struct budget *budget, struct collector *collector, struc
     governor->interval =
         busy || switched ? MAX((uint64_t)SHORTEST_LOOK, took * LOOK_SHARE) : 2 * governor->interval;
     uint64_t longest = MAX((uint64_t)IDLE_LOOK, collector->live_tracees * LOOK_PER_PROCESS);
-    longest = busy ? LONGEST_LOOK : MIN(longest, (uint64_t)LONGEST_LOOK);
+    longest = busy ? LONGEST_LOOK : longest;
     governor->interval = MIN(governor->interval, longest);
     // While the probes are costing too much, each moment of waiting costs more than looking does.
     bool urgent = switched || (busy && (governor->charged > 0 || governor->switching));

@@ -7,6 +7,7 @@ enum {
     // The pause after a look, in ns, is some twenty times what the look costs.
     PAUSE_PER_BUFFER = 500,
     PAUSE_PER_JUMP = 20000,
+    QUIET_PAUSES = 50, // while the kernel tells of no thread that has run
     // A stack pointer further above the frame than this may be on another stack.
     SAME_STACK = 4096,
 };
@@ -38,8 +39,10 @@ static void look_at(struct returns *returns, uint32_t row, struct arena_buffer *
 void returns_look(struct returns *returns)
 {
     uint64_t now = monotonic_ns();
-    if (!returns->collector || !returns->collector->view.header || now < returns->next_look)
+    if (!returns->collector || !returns->collector->view.header ||
+        now < (returns->has_run ? returns->next_look : returns->next_quiet_look))
         return;
+    returns->has_run = false;
     const struct arena_view *view = &returns->collector->view;
     uint32_t used = arena_buffers_used(view);
     for (uint32_t index = 0; index < used; index++) {
@@ -49,6 +52,7 @@ void returns_look(struct returns *returns)
     }
     returns->next_look =
         now + (uint64_t)used * PAUSE_PER_BUFFER + returns->jumps.count * PAUSE_PER_JUMP;
+    returns->next_quiet_look = now + (returns->next_look - now) * QUIET_PAUSES;
 }
 
 static void take_sample(struct returns *returns, const struct kernel_record *record)
@@ -66,6 +70,7 @@ static void take_sample(struct returns *returns, const struct kernel_record *rec
 void returns_take(void *context, const struct kernel_record *record)
 {
     struct returns *returns = context;
+    returns->has_run = true;
     if (record->kind == KERNEL_SAMPLE)
         take_sample(returns, record);
     else if (record->kind == KERNEL_SWITCH_OUT)
