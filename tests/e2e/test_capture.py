@@ -192,3 +192,21 @@ def test_short_calls_take_their_values_with_them(project, program):
     project.record("--min-time", "10s", "--capture", "step@*", program)
     assert "number" not in project.fluoro("replay", status=None).stdout
     assert project.json("report")["filtered_calls"] > 100
+
+
+@pytest.mark.parametrize("mode", ["trace", "flight"])
+def test_values_stay_with_their_calls_across_buffers(project, mode):
+    source = project.write(
+        "many.c",
+        """
+        __attribute__((noipa)) long twice(long n, const char *pad) { return 2 * n + !pad; }
+        int main(void) {
+            for (long i = 0; i < 9000; i++) twice(i, "0123456789abcdefghijklmnopq" + i % 27);
+        }
+        """,
+    )
+    project.record("-m", mode, "--memory", "4M", "--capture", "twice@*", project.build(source))
+    assert project.paths() == {"main": 1, "main;twice": 9000}
+    calls = project.json("slowest", "twice")["calls"]
+    got = sorted((call["values"]["n"], call["values"]["return"]) for call in calls)
+    assert got == [(i, 2 * i) for i in range(9000)]

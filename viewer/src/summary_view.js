@@ -9,8 +9,8 @@ import { entryOf, listOf, remarkOf, section } from "./lists.js";
 /** @import { App } from "./app.js" */
 /** @import { Finding, SlowCall } from "./recording.js" */
 
-const TOP_FUNCTIONS = 10;
-const TOP_WAITS = 4;
+const TOP_FUNCTIONS = 8;
+const TOP_WAITS = 3;
 const FIRST_CALLS = 3;
 
 /**
@@ -215,8 +215,8 @@ export class SummaryView {
       { class: "summary", tabindex: "-1" },
       changesOf(app),
       endingOf(app),
-      el("div", { class: "column" }, runningOf(app), waitingOf(app)),
-      el("div", { class: "column" }, slowCallsOf(app), missingOf(app)),
+      el("div", { class: "column" }, runningOf(app), waitingOf(app), missingOf(app)),
+      el("div", { class: "column" }, slowCallsOf(app)),
     );
     this.element = el("div", {}, this.scroller);
   }

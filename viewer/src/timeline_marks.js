@@ -14,7 +14,7 @@ import { HEADING, LANE } from "./tracks.js";
 
 const FAINT = 0.5;
 const FLAG = 6; // half the width of a trigger's marker
-const NARROWEST_ARROW = 12; // narrower waits get one only while they are selected
+const NARROWEST_ARROW = 40; // narrower waits get one only while they are selected
 
 /**
  * The marker of a trigger, which points down at its place.

@@ -45,7 +45,7 @@ export class TimelineView {
     this.matches = null;
     this.valueMatches = false;
     this.search = new Search(
-      timeline.values.length ? "Search functions and values" : "Search functions",
+      timeline.values.length ? "Search names, values" : "Search functions",
       (query) => matchFunctions(query, app.recording),
       () => this.find(),
       (step) => this.keys.visitMatch(step),
@@ -307,7 +307,7 @@ export class TimelineView {
     const top = this.topOf(item) ?? 0;
     const heading = this.tracks.byThread.get(item.thread)?.top ?? 0;
     surface.reveal(
-      Math.max(heading, top - HEADING - 6 * LANE),
+      Math.max(heading, top - HEADING - 10 * LANE),
       top + RULER + (zoom ? 16 : 2) * LANE,
     );
   }

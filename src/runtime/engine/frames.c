@@ -120,8 +120,6 @@ void frames_push(struct tracer *tracer, const struct probe *probe, uint16_t flag
         writer_enter(tracer, frame, probe, flags & FRAME_ARGUMENT);
         if (unlikely(flags & FRAME_ARGUMENT))
             values_keep_argument(tracer, frame, probe->value);
-        flags |=
-            unlikely(flags & FRAME_VALUES) && values_enter(tracer, frame, probe) ? FRAME_FIRED : 0;
     }
     if (flags) {
         frame_mark(frame, flags);
@@ -131,6 +129,9 @@ void frames_push(struct tracer *tracer, const struct probe *probe, uint16_t flag
         tracer->stack->signal_depth = depth + 1;
     signal_fence();
     tracer->top = frame;
+    // Only now: these may start a buffer, whose stack must hold the frame.
+    if (unlikely(flags & FRAME_VALUES) && values_enter(tracer, frame, probe))
+        frame_mark(frame, FRAME_FIRED);
 }
 
 void frames_pop(struct tracer *tracer, enum word_kind kind, uint64_t now)

@@ -12,7 +12,7 @@
 
 // The watch of a function with these flags, or NULL.
 const struct watch *values_watch(struct session *session, uint16_t flags);
-// For the frame above the top one, after its entry is written. Returns whether a condition holds.
+// For the top frame, which has just been entered. Returns whether a condition holds.
 bool values_enter(struct tracer *tracer, const struct frame *frame, const struct probe *probe);
 // For the top frame, before its exit is written. Returns whether a condition holds for the call.
 bool values_leave(struct tracer *tracer, const struct frame *frame, enum word_kind kind,
