@@ -24,6 +24,7 @@ struct arch_targets {
 //   uintptr_t arch_stack_arguments(registers) the first that was passed on the stack
 //   ARCH_READ_FLOAT(n, bits)                  from the register itself, which probes leave alone
 //   bool      arch_frame_intact(sp, return_address)   may read the stack at `sp`
+//   uintptr_t arch_interrupted_sp(registers)  at a signal handler's entry; otherwise 0
 //   bool      arch_stack_is_split()           with glibc: whether the thread uses -fsplit-stack
 // and ARCH_SIGNAL_FRAME, the least that a signal puts on the stack.
 struct registers;

@@ -76,3 +76,10 @@ static inline bool arch_stack_is_split(void)
 {
     return false;
 }
+
+// A leaf function has its caller's stack pointer here, so this one would not tell them apart.
+static inline uintptr_t arch_interrupted_sp(const struct registers *registers)
+{
+    (void)registers;
+    return 0;
+}

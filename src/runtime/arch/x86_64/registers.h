@@ -80,3 +80,14 @@ static inline bool arch_stack_is_split(void)
     __asm__ volatile("mov %%fs:0x70, %0" : "=r"(limit));
     return limit;
 }
+
+// The kernel passes every handler the addresses of its ucontext_t and siginfo_t, which follow the
+// return address.
+static inline uintptr_t arch_interrupted_sp(const struct registers *registers)
+{
+    enum { CONTEXT_SIZE = 304, SP_IN_CONTEXT = 160 };
+    uintptr_t context = arch_sp(registers) + sizeof(uintptr_t);
+    return registers->general[RDX] == context && registers->general[RSI] == context + CONTEXT_SIZE
+               ? *(const uintptr_t *)(context + SP_IN_CONTEXT)
+               : 0;
+}

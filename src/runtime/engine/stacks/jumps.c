@@ -124,6 +124,9 @@ static bool is_still_out(const struct tracer *tracer, const struct probe *probe)
     const struct frame *top = tracer->top;
     if (published_time(tracer) & JUMP_OVER || probe->sp == top->sp)
         return false;
+    bool is_entry = probe->kind == SLED_ENTRY && probe->registers;
+    if (is_entry && arch_interrupted_sp(probe->registers) > top->sp)
+        return false;
     if (probe->sp < top->sp && stack_can_read(tracer, probe->sp, top->sp))
         return arch_frame_intact(top->sp, top->return_address) &&
                probe->return_address != tracer->fiber_return &&
@@ -132,7 +135,9 @@ static bool is_still_out(const struct tracer *tracer, const struct probe *probe)
     if (probe->kind != SLED_ENTRY || probe->sp - top->sp < STACK_REACH)
         return false;
     struct signal_stack signal = signal_stack();
-    return signal_stack_holds(signal, probe->sp) && !signal_stack_holds(signal, top->sp);
+    return signal_stack_holds(signal, probe->sp) && !signal_stack_holds(signal, top->sp) &&
+           (!thread_on_native_stack(tracer->thread, top->sp) ||
+            arch_frame_intact(top->sp, top->return_address));
 }
 
 void jumps_settle(struct tracer *tracer, const struct probe *probe)
