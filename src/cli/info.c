@@ -117,13 +117,16 @@ static void print_processes(const struct trace *trace)
         table_format(&table, "%u", process->pid);
         table_text(&table, process->parent_pid ? format_digits(process->parent_pid).text : "-");
         table_text(&table, process->name);
-        if (was_killed(process))
+        if (was_killed(process) && process->crashed_tid)
+            table_format(&table, "signal %d (%s) in thread %u", WTERMSIG(process->wait_status),
+                         strsignal(WTERMSIG(process->wait_status)), process->crashed_tid);
+        else if (was_killed(process))
             table_format(&table, "signal %d (%s)", WTERMSIG(process->wait_status),
                          strsignal(WTERMSIG(process->wait_status)));
         else if (exited(process))
             table_format(&table, "exit %d", WEXITSTATUS(process->wait_status));
         else
-            table_text(&table, "-");
+            table_text(&table, process->vanished ? "a signal or _exit" : "-");
     }
     print_list("Processes", &table);
 
@@ -234,6 +237,7 @@ static void write_processes(struct json *json, const struct trace *trace)
         write_known(json, "name", process->name);
         json_uint_if(json, "exit_status", exited(process), WEXITSTATUS(process->wait_status));
         json_uint_if(json, "signal", was_killed(process), WTERMSIG(process->wait_status));
+        json_uint_if(json, "crashed_tid", process->crashed_tid, process->crashed_tid);
         json_end_object(json);
     }
     json_end_array(json);

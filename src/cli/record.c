@@ -214,22 +214,7 @@ static void keep_quiet(const char *sentence)
     (void)sentence;
 }
 
-static void say_how_it_ended(const struct record_request *request,
-                             const struct record_result *result, struct trace *trace)
-{
-    int status = result->wait_status;
-    if (WIFSIGNALED(status))
-        print_message("the program was killed by signal %d (SIG%s)", WTERMSIG(status),
-                      sigabbrev_np(WTERMSIG(status)) ? sigabbrev_np(WTERMSIG(status)) : "RT");
-    else if (result->died)
-        print_message("process %d ended without exiting normally", request->pid);
-    bool asked = WIFSIGNALED(status) && WTERMSIG(status) == SIGINT;
-    if (trace && !asked && (WIFSIGNALED(status) || result->died))
-        summary_last_calls(trace);
-}
-
-static void sum_up(const struct record_request *request, const struct record_result *result,
-                   bool quiet)
+static void sum_up(const struct record_result *result, bool quiet)
 {
     struct stat file;
     struct error ignored;
@@ -239,8 +224,7 @@ static void sum_up(const struct record_request *request, const struct record_res
     struct trace *trace = readable ? trace_open_fd(dup(output->fd), output->path, &ignored) : NULL;
     if (output->news && !quiet)
         print_message("%s", output->news);
-    if (!quiet)
-        say_how_it_ended(request, result, trace);
+    summary_ends(trace, result->pid, result->wait_status, quiet);
     bool sampled = trace && trace->sampling.count && !trace->losses.skipped_functions;
     if (result->empty && sampled && !result->no_sleds)
         print_warning("no call was traced: %s", result->empty);
@@ -320,7 +304,7 @@ static int run(void *argument, int count, char **operands, struct error *err)
     bool recorded = !err->kind && record_run(&request, &result, err);
     choice_free(&request.choice);
     if (result.written)
-        sum_up(&request, &result, settings->quiet);
+        sum_up(&result, settings->quiet);
     destination_close(&result.output);
     return status_of(&result, recorded, count ? operands[0] : "", err);
 }

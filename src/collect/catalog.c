@@ -126,6 +126,17 @@ static bool fits(const struct catalog_file *file, const struct arena_object *obj
     return file && (object->id_count == file->sled_count || object->id_count == file->id_count);
 }
 
+// `mapping` is NULL if the process's mappings could not be read.
+static char *explain_unread(const struct mapping *mapping, const char *path)
+{
+    struct error err;
+    if (mapping && mapping->deleted)
+        return xstrdup("it had been deleted or replaced, and only root can read it then");
+    SCOPED(binary_close) struct binary *binary = binary_open(path, &err);
+    return xstrdup(binary ? "the file at that path has other sleds than the one that was loaded"
+                          : err.message);
+}
+
 struct catalog_file *catalog_announce(struct catalog *catalog, pid_t pid, uint64_t address,
                                       const char *path, const struct arena_object *object)
 {
@@ -137,10 +148,12 @@ struct catalog_file *catalog_announce(struct catalog *catalog, pid_t pid, uint64
         file = catalog_open_mapping(catalog, pid, &mapping);
     if (!fits(file, object))
         file = open_by_name(catalog, pid, path);
-    if (!fits(file, object))
+    if (!fits(file, object)) {
         file = catalog_add(catalog,
                            mapped && (mapping.start <= address || !*path) ? mapping.path : path,
                            object->id_count);
+        file->why_unread = explain_unread(mapped ? &mapping : NULL, file->path);
+    }
     file->announced = true;
     map_put(&catalog->tokens, object->token, (uintptr_t)file);
     return file;
@@ -179,6 +192,14 @@ uint32_t catalog_function(struct catalog_file *file, uint32_t id, struct trace_w
     return number;
 }
 
+void catalog_note_run(struct catalog_file *file, uint32_t id, enum evidence evidence)
+{
+    if (!file->binary || id > binary_function_count(file->binary))
+        return;
+    id = binary_function_first_id(file->binary, id);
+    map_put(&file->evidence, id, map_get(&file->evidence, id) | evidence);
+}
+
 void catalog_free(struct catalog *catalog)
 {
     for (size_t i = 0; i < catalog->files.count; i++) {
@@ -186,6 +207,8 @@ void catalog_free(struct catalog *catalog)
         binary_close(&file->binary);
         free(file->path);
         index_free(&file->functions);
+        map_free(&file->evidence);
+        free(file->why_unread);
         free(file->choices);
         free(file->build_id);
         free(file->listed.items);

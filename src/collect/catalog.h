@@ -10,6 +10,9 @@
 #include "symbols/symbols.h"
 #include "trace/writer.h"
 
+// How a function is known to have run.
+enum evidence { SEEN_BY_PROBE = 1, SEEN_IN_SAMPLE = 2 };
+
 struct catalog_file {
     struct binary *binary; // NULL if the file could not be read
     char *path;
@@ -21,6 +24,8 @@ struct catalog_file {
     uint16_t *choices;      // by XRay id: see choice.h
     uint32_t chosen_count;  // of the functions that those cover
     bool announced;         // a process has loaded it
+    struct map evidence;    // by the first XRay id of each function
+    char *why_unread;       // for one that was announced, and has no binary
     // With no binary, what the process itself said of the file. The symbols are not ours to free.
     char *build_id;
     VECTOR(struct trace_function) listed;
@@ -59,4 +64,5 @@ static inline struct catalog_file *catalog_find(const struct catalog *catalog, u
 uint32_t catalog_object(struct catalog_file *file, struct trace_writer *writer);
 // The number in the recording of function `id`, from 1 to id_count.
 uint32_t catalog_function(struct catalog_file *file, uint32_t id, struct trace_writer *writer);
+void catalog_note_run(struct catalog_file *file, uint32_t id, enum evidence evidence);
 void catalog_free(struct catalog *catalog);

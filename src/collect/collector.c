@@ -34,7 +34,9 @@ static struct trace_process describe(const struct tracee *tracee)
                                   .parent_pid = tracee->parent_pid ? (uint32_t)tracee->parent_pid
                                                                    : tracee->facts.parent_pid,
                                   .name = tracee->facts.name,
-                                  .wait_status = tracee->wait_status};
+                                  .wait_status = tracee->wait_status,
+                                  .crashed_tid = tracee->crashed_tid,
+                                  .vanished = tracee->vanished};
 }
 
 struct tracee *collector_add(struct collector *collector, uint32_t row,
@@ -207,6 +209,7 @@ uint32_t tracee_function(struct collector *collector, struct tracee *tracee, uin
     const struct placement *place = tracee_placement(tracee, id);
     if (!place)
         return collector_named_function(collector, "(unknown)", "");
+    catalog_note_run(place->file, id - place->base, SEEN_BY_PROBE);
     tracee->functions[id] = catalog_function(place->file, id - place->base, collector->writer) + 1;
     return tracee->functions[id] - 1;
 }

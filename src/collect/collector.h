@@ -26,9 +26,10 @@ struct tracee {
     // they could be translated; see namespaces.h.
     pid_t pid, parent_pid;
     bool in_container;
-    struct index tids;      // then, from its threads' own ids to ours
-    uint32_t signalled_tid; // the thread that took a fatal signal, or 0 if that is not known
-    int wait_status;
+    struct index tids; // then, from its threads' own ids to ours
+    int wait_status;   // these three as in struct trace_process
+    uint32_t crashed_tid;
+    bool vanished;
     VECTOR(struct placement) objects;
     uint32_t *functions; // by id: the function's number in the recording plus one, or 0
     uint32_t id_limit;

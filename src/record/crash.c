@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "collect/proc.h"
@@ -53,14 +52,8 @@ static uint32_t thread_in_log(const struct map *tids)
     return 0;
 }
 
-uint32_t crash_find_thread(pid_t pid, int status, const struct map *tids)
+uint32_t crash_find_thread(pid_t pid, const struct map *tids)
 {
-    if (status == -1 || !WIFSIGNALED(status))
-        return 0;
-    if (proc_stat_field(pid, STAT_FLAGS) & TOOK_CORE_SIGNAL)
-        return (uint32_t)pid;
-    int number = WTERMSIG(status);
-    bool is_fault = number == SIGSEGV || number == SIGBUS || number == SIGILL || number == SIGFPE ||
-                    number == SIGTRAP;
-    return is_fault ? thread_in_log(tids) : 0;
+    return proc_stat_field(pid, STAT_FLAGS) & TOOK_CORE_SIGNAL ? (uint32_t)pid
+                                                               : thread_in_log(tids);
 }

@@ -208,8 +208,6 @@ void recorder_end_tracee(struct recorder *recorder, struct tracee *tracee, uint6
     recorder_drain_kernel(recorder, false);
     triggers_take(&recorder->triggers, collector, tracee, &recorder->waits);
     collector_refresh(collector, tracee);
-    recorder->result->died |=
-        !tracee->facts.exited && tracee->pid && tracee->pid == recorder->request->pid;
     SCOPED(buffers_free) struct buffer_list buffers = {0};
     buffers_scan(&buffers, view, row, STATE_BIT(SLOT_HELD) | STATE_BIT(SLOT_FULL));
     recorder_write_tracee(recorder, tracee, &buffers, now);

@@ -72,10 +72,9 @@ static void report_faults(struct recorder *recorder)
         }
         if (file->announced && !file->binary) {
             SCOPED(free_pointer) char *what = xasprintf("the names in %s", file->path);
-            report_failure(
-                recorder, what,
-                "it was deleted, replaced or unreadable before they could be read, so its "
-                "functions have numbers only");
+            SCOPED(free_pointer)
+            char *cause = xasprintf("%s, so its functions have numbers only", file->why_unread);
+            report_failure(recorder, what, cause);
         }
     }
 }

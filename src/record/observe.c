@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "record/recorder.h"
+#include "record/unprobed.h"
 
 // The samples of an emulated program would be those of its emulator.
 static uint32_t sample_rate(const struct recorder *recorder)
@@ -58,25 +59,43 @@ void recorder_drain_kernel(struct recorder *recorder, bool final)
     rings_drain(recorder->rings, final);
 }
 
+// Whether every call of every chosen function should be in the recording.
+static bool expects_every_call(const struct recorder *recorder)
+{
+    const struct record_request *request = recorder->request;
+    const struct collector *collector = &recorder->collector;
+    return !request->pid && !request->max_depth && !request->min_time && !recorder->faults &&
+           !recorder->overwritten && !recorder->account.told && !collector->losses.lost_events &&
+           !collector->losses.overwritten_events && !collector->live_tracees;
+}
+
+static void note_withheld(const struct recorder *recorder, struct trace_writer *writer)
+{
+    bool switches = wants_switches(recorder), samples = sample_rate(recorder);
+    uint64_t lost = rings_status(recorder->rings).lost_records;
+    if (!recorder->rings) {
+        SCOPED(free_pointer)
+        char *what = xasprintf("%s%sthe check for untraced children", samples ? "samples, " : "",
+                               switches ? "context switches and " : "");
+        trace_writer_missing(writer, what, "%s", recorder->rings_refusal.message);
+    } else if (lost) {
+        trace_writer_missing(writer,
+                             switches ? "context switches" : "the check for untraced children",
+                             "the kernel dropped at least %" PRIu64 " of its records%s", lost,
+                             switches ? ", so at those times a thread's state is unknown" : "");
+    }
+}
+
 void recorder_note_kernel(struct recorder *recorder)
 {
     struct trace_writer *writer = recorder->collector.writer;
-    bool switches = wants_switches(recorder);
     sampler_write(recorder->sampler);
     // The default budget promises less than one that was asked for.
     if (strstr(recorder->request->options, "--budget"))
         budget_note_counting(&recorder->budget, sampler_count(recorder->sampler),
                              sampler_probe_count(recorder->sampler), writer);
     account_write(&recorder->account, writer);
-    if (!recorder->rings && (switches || sample_rate(recorder)))
-        trace_writer_missing(writer,
-                             !sample_rate(recorder) ? "context switches"
-                             : switches             ? "samples and context switches"
-                                                    : "samples",
-                             "%s", recorder->rings_refusal.message);
-    uint64_t lost = switches ? rings_status(recorder->rings).lost_records : 0;
-    if (lost)
-        trace_writer_missing(
-            writer, "context switches",
-            "the kernel dropped at least %" PRIu64 ", so some waiting counts as running", lost);
+    if (expects_every_call(recorder))
+        unprobed_write(&recorder->collector.catalog, &recorder->request->choice, writer);
+    note_withheld(recorder, writer);
 }

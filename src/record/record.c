@@ -330,6 +330,7 @@ static bool conclude(struct recorder *recorder, struct error *err)
     if (close(dup(recorder->output)) != 0 && written)
         written = error_errno(err, "cannot write %s", recorder->result->output.path);
     recorder->result->written = written;
+    recorder->result->pid = request->pid ? request->pid : recorder->launched;
     recorder->result->empty = why_empty(recorder);
     recorder->result->no_sleds = !recorder->collector.catalog.tokens.count &&
                                  !recorder->child_has_runtime && !recorder->account.told &&

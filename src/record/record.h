@@ -34,12 +34,11 @@ struct record_request {
 struct record_result {
     // Still open and locked, so that what the caller reads is this run's. The caller closes it.
     struct destination output;
-    bool written;            // the output holds a recording
-    int wait_status;         // of the program that was started; 0 after attaching
-    int exec_error;          // the errno, if it could not be run
-    bool died;               // a traced process ended with no word
-    size_t unexplained_ends; // other processes did, and the kernel would not say how
-    bool no_sleds;           // nothing that ran could have been traced
+    bool written;    // the output holds a recording
+    int wait_status; // of the program that was started; 0 after attaching
+    int exec_error;  // the errno, if it could not be run
+    pid_t pid;       // of the program
+    bool no_sleds;   // nothing that ran could have been traced
     // Why the recording has no calls and what to do about it, or NULL.
     const char *empty;
 };

@@ -78,17 +78,29 @@ void recorder_admit(struct recorder *recorder)
     }
 }
 
+// NULL if the kernel has not told all of it.
+static const struct life *whole_life(const struct recorder *recorder, const struct tracee *tracee)
+{
+    const struct life *life = account_life(&recorder->account, tracee);
+    return life && !life->hidden && !rings_status(recorder->rings).lost_records ? life : NULL;
+}
+
 static void note_status(const struct recorder *recorder, struct tracee *tracee, int status)
 {
     tracee->wait_status = status;
-    if (status == -1 || !WIFSIGNALED(status))
+    if (!status_is_crash(status))
         return;
+    const struct life *life = whole_life(recorder, tracee);
+    if (life && life->began && !life->started_thread) {
+        tracee->crashed_tid = (uint32_t)tracee->pid;
+        return;
+    }
     SCOPED(buffers_free) struct buffer_list buffers = {0};
     SCOPED(map_free) struct map tids = {0};
     buffers_scan(&buffers, &recorder->host.view, tracee->row, STATE_BIT(SLOT_HELD));
     for (size_t i = 0; i < buffers.all.count; i++)
         map_put(&tids, tracee_tid(tracee, buffers.all.items[i].header->tid), true);
-    tracee->signalled_tid = crash_find_thread(tracee->pid, status, &tids);
+    tracee->crashed_tid = crash_find_thread(tracee->pid, &tids);
 }
 
 // When the kernel says that the tracee ran another program, or 0.
@@ -138,22 +150,32 @@ static bool has_gone(const struct recorder *recorder, const struct tracee *trace
     return suspected && poll(&watch, 1, 0) > 0;
 }
 
+// Whether nobody else would notice if it had crashed. A parent does, and the middle process of a
+// daemon's two forks leaves by _exit at once.
+static bool ended_unwatched(const struct recorder *recorder, const struct tracee *tracee)
+{
+    const struct life *life = whole_life(recorder, tracee);
+    if (!life || !life->began)
+        return recorder->request->pid ? tracee->pid == recorder->request->pid : !recorder->child;
+    const struct life *parent = pointer_get(&recorder->account.lives.latest, life->parent_pid);
+    return (!parent || (parent->over && parent->last_exit < life->last_exit)) &&
+           (tracee->pidfd >= 0 || !life->started_process);
+}
+
 // The kernel's records have the moment, which we may have noticed much later.
 static void end_gone(struct recorder *recorder, struct tracee *tracee)
 {
     uint64_t end = timebase_now(&recorder->timebase);
     recorder_drain_kernel(recorder, false);
-    const struct life *life = account_life(&recorder->account, tracee);
-    if (life && (life->replaced ||
-                 (life->over && !life->hidden && !rings_status(recorder->rings).lost_records)))
-        end = timebase_tick_at(&recorder->timebase,
-                               life->replaced ? life->replaced : life->last_exit);
-    if (tracee->wait_status == -1 && tracee->pid && !replaced_at(recorder, tracee)) {
+    const struct life *life = whole_life(recorder, tracee);
+    uint64_t replaced = replaced_at(recorder, tracee);
+    if (replaced || (life && life->over))
+        end = timebase_tick_at(&recorder->timebase, replaced ? replaced : life->last_exit);
+    if (tracee->wait_status == -1 && tracee->pid && !replaced) {
         note_status(recorder, tracee, proc_wait_status(tracee->pid, tracee->pidfd));
         collector_refresh(&recorder->collector, tracee);
-        // One that we never held a descriptor on was too brief to be worth a word.
-        if (tracee->wait_status == -1 && !tracee->facts.exited && tracee->pidfd >= 0)
-            recorder->result->unexplained_ends++;
+        tracee->vanished =
+            tracee->wait_status == -1 && !tracee->facts.exited && ended_unwatched(recorder, tracee);
     }
     recorder_end_tracee(recorder, tracee, MAX(end, tracee->facts.started));
 }

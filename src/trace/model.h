@@ -5,6 +5,9 @@
 // Strings come from the traced program: any bytes but NUL, and never NULL unless a field says so.
 #pragma once
 
+#include <signal.h>
+#include <sys/wait.h>
+
 #include "symbols/function.h"
 
 #define TRACE_NONE UINT32_MAX
@@ -21,8 +24,18 @@ struct trace_process {
     uint32_t pid;
     uint32_t parent_pid;
     const char *name;
-    int32_t wait_status; // as waitpid gives it; -1 if unknown or still running
+    int32_t wait_status;  // as waitpid gives it; -1 if unknown or still running
+    uint32_t crashed_tid; // the thread that took the signal of a crash; 0 if unknown
+    bool vanished;        // it ended without calling exit, and its status could not be had
 };
+
+// Whether a wait status tells of a signal that a program brings on itself, in one of its threads.
+static inline bool status_is_crash(int status)
+{
+    int number = status != -1 && WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+    return number == SIGSEGV || number == SIGBUS || number == SIGILL || number == SIGFPE ||
+           number == SIGTRAP || number == SIGABRT || number == SIGSYS;
+}
 
 // A thread of one program image: after exec, the same tid is another thread of another process.
 struct trace_thread {

@@ -45,7 +45,8 @@ static void begin(struct script *script, int fd)
     header.command = script->rest;
     script->writer = trace_writer_new(fd, "the recording", &header);
     trace_writer_add_object(script->writer, &(struct trace_object){"/bin/program", ""});
-    trace_writer_add_process(script->writer, &(struct trace_process){100, 1, "program", 0});
+    trace_writer_add_process(script->writer,
+                             &(struct trace_process){100, 1, "program", 0, 0, false});
 }
 
 static void begin_thread(struct script *script)

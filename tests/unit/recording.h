@@ -34,7 +34,7 @@ struct recording {
 static inline void add_rows(struct trace_writer *writer, uint32_t functions, uint32_t threads)
 {
     trace_writer_add_object(writer, &(struct trace_object){"/bin/app", "00ff"});
-    trace_writer_add_process(writer, &(struct trace_process){100, 1, "app", 0});
+    trace_writer_add_process(writer, &(struct trace_process){100, 1, "app", 0, 0, false});
     for (uint32_t i = 0; i < functions; i++) {
         char name[16];
         snprintf(name, sizeof name, "f%u", i);

@@ -18,7 +18,7 @@ static void every_field_survives(void **state)
                                                                7, 0, 9, UINT64_MAX});
     trace_writer_add_function(writer, &(struct trace_function){"span", "", .object = TRACE_NONE});
     trace_writer_flush(writer);
-    trace_writer_set_process(writer, 0, &(struct trace_process){5, 4, "renamed", -1});
+    trace_writer_set_process(writer, 0, &(struct trace_process){5, 4, "renamed", -1, 0, false});
     trace_writer_set_thread(writer, 0, &(struct trace_thread){0, 6, "main", 1200, 1800});
     trace_writer_mute(writer, &(struct trace_mute){1, 0, 1400});
     trace_writer_trigger(writer, &(struct trace_trigger){1, 0, 1400, 1600});

@@ -23,7 +23,7 @@ static void write_tables(struct trace_writer *writer)
     trace_writer_add_object(writer, &(struct trace_object){"/bin/app", "0123456789abcdef"});
     for (size_t i = 0; i < COUNT_OF(functions); i++)
         trace_writer_add_function(writer, &functions[i]);
-    trace_writer_add_process(writer, &(struct trace_process){100, 1, "app", 0});
+    trace_writer_add_process(writer, &(struct trace_process){100, 1, "app", 0, 0, false});
     trace_writer_add_thread(writer, &(struct trace_thread){0, 100, "app", START, START + 40000});
     trace_writer_add_thread(writer, &(struct trace_thread){0, 101, "worker", START, START + 900});
     trace_writer_mute(writer, &(struct trace_mute){LEAF, 0, START + 30000});

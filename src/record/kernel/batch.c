@@ -129,8 +129,10 @@ static uint32_t add_function(struct sampler *sampler, struct catalog_file *file,
 static uint32_t function_at(struct sampler *sampler, struct catalog_file *file, uint64_t start)
 {
     uint32_t id = binary_id_at(file->binary, start);
-    if (id)
+    if (id) {
+        catalog_note_run(file, id, SEEN_IN_SAMPLE);
         return catalog_function(file, id, sampler->collector->writer);
+    }
     uint64_t key = XXH3_64bits_withSeed(&start, sizeof start, (uintptr_t)file);
     uint32_t known = index_get(&sampler->functions, key);
     return known != NO_INDEX

@@ -31,7 +31,12 @@ struct life *lives_latest(struct lives *lives, pid_t pid)
 // A child's inherited files are accounted for with its parent.
 static void take_fork(struct lives *lives, const struct kernel_record *record)
 {
-    const struct life *parent = lives_latest(lives, (pid_t)record->parent.pid);
+    struct life *parent = lives_latest(lives, (pid_t)record->parent.pid);
+    if (record->pid != record->tid) {
+        parent->started_thread = true;
+        return;
+    }
+    parent->started_process = true;
     struct life *child = begin(lives, (pid_t)record->pid, record->time);
     child->parent_pid = parent->pid;
     memcpy(child->name, parent->name, sizeof child->name);
@@ -96,7 +101,7 @@ static void take_mapping(struct lives *lives, const struct kernel_record *record
 void lives_take(void *context, const struct kernel_record *record)
 {
     struct lives *lives = context;
-    if (record->kind == KERNEL_FORK && record->pid == record->tid) {
+    if (record->kind == KERNEL_FORK) {
         take_fork(lives, record);
     } else if (record->kind == KERNEL_EXEC) {
         take_exec(lives, record);

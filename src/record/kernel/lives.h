@@ -23,8 +23,9 @@ struct life {
     uint64_t replaced;  // when it ran another program, or 0
     bool over;          // it was replaced, or its first thread has ended
     bool expected;      // its files are not what it mapped, but what it is about to run
-    bool unmapped;      // it began with an exec, and has yet to map anything
-    bool hidden;        // the kernel stopped telling of it at its exec, as for a set-uid program
+    bool started_thread, started_process;
+    bool unmapped; // it began with an exec, and has yet to map anything
+    bool hidden;   // the kernel stopped telling of it at its exec, as for a set-uid program
     VECTOR(struct loaded_file) files;
     struct catalog_file *program, *runtime; // NULL if not seen
 

@@ -225,6 +225,8 @@ static bool take_process(struct native *native, struct cursor *row)
     process.wait_status = (int32_t)(get_u32(row) - 1);
     process.name = get_text(native, row);
     uint32_t run = cursor_left(row) ? get_index(row) : 0;
+    process.crashed_tid = cursor_left(row) ? get_u32(row) : 0;
+    process.vanished = cursor_left(row) && cursor_varint(row);
     if (row->failed || !reserve_processes(native, index))
         return false;
     if (index == trace->process_count)

@@ -99,6 +99,8 @@ void trace_writer_set_process(struct trace_writer *writer, uint32_t index,
     put_number(writer, (uint32_t)process->wait_status + 1U);
     put_text(writer, process->name);
     put_number(writer, writer->tables.run);
+    put_number(writer, process->crashed_tid);
+    put_number(writer, process->vanished);
     end_row(writer, ROW_PROCESS);
 }
 
