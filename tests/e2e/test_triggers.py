@@ -84,7 +84,8 @@ def test_a_call_that_overflows_the_ring_keeps_its_argument(project, ending, opti
     project.record("--mode", "flight", "--memory", "256K", *EXACT, *kept, program, *ending)
     (call,) = project.json("slowest", "request")["calls"]
     assert (call["argument"], call["values"]) == (777, {"id": 777})
-    assert call["unseen_ns"] > 0
+    assert 0 < call["unseen_ns"] <= call["duration_ns"] - call["self_ns"]
+    assert "in request" not in project.fluoro("slowest", "request").stdout
 
 
 def test_a_short_call_has_history_wherever_it_falls_in_a_buffer(project):

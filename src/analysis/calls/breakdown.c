@@ -11,16 +11,24 @@ enum { NOTABLE_FRACTION = 20 };
 // One sample may strike the shortest call, and then stands for far more than that took.
 enum { LEAST_SAMPLES = 2 };
 
+// Time for which a path was open and there are no events. It is in the path's total, and nobody's
+// self time.
+struct unseen_time {
+    uint32_t node;
+    uint64_t time;
+};
+
 struct reading {
     struct call_cursor cursor;
     struct slowest *result;
     struct sampled_callees sampled;
     bool *counted; // by function
     struct call_tree typical, own;
-    struct call_tree *tree;           // the one of those two that is being filled
-    VECTOR(struct slow_call *) calls; // by position
-    size_t next;                      // the call that is open, or is to come
-    uint32_t reopened;                // the innermost of the calls that were resumed with it
+    struct call_tree *tree;            // the one of those two that is being filled
+    VECTOR(struct slow_call *) calls;  // by position
+    size_t next;                       // the call that is open, or is to come
+    uint32_t reopened;                 // the innermost of the calls that were resumed with it
+    VECTOR(struct unseen_time) unseen; // in `tree`; a callee's follows its caller's
 };
 
 // Derives self times from totals.
@@ -33,6 +41,19 @@ static void settle(struct call_tree *tree)
         if (nodes[i].parent != TRACE_NONE)
             accumulate(&nodes[nodes[i].parent].self, nodes[i].total);
     }
+}
+
+static void note_unseen(struct reading *r, uint32_t node, uint64_t time)
+{
+    if (time)
+        vector_push(&r->unseen, (struct unseen_time){node, time});
+}
+
+// After the self times are settled and divided.
+static void add_unseen(const struct reading *r, struct call_tree *tree)
+{
+    for (size_t i = 0; i < r->unseen.count; i++)
+        accumulate(&tree->nodes.items[r->unseen.items[i].node].total, r->unseen.items[i].time);
 }
 
 static void add_off(struct off_processor *sum, struct off_processor more)
@@ -126,19 +147,27 @@ static void find_state(struct slow_call *call, const struct slow_callee *rows, s
 }
 
 // A function's paths are added up, so that one which is called from many places can be the cause.
-static void find_cause(struct slow_call *call, const struct slow_callee *rows, size_t count)
+static void find_cause(const struct reading *r, struct slow_call *call,
+                       const struct slow_callee *rows, size_t count)
 {
     struct slow_cause *cause = &call->cause;
     uint64_t excess = excess_of(&rows[0]);
     cause->unseen = call->unseen > excess / 2;
     find_state(call, rows, count);
+    if (cause->unseen) {
+        // The innermost call that was open for most of it.
+        for (size_t i = 0; i < r->unseen.count && r->unseen.items[i].time > excess / 2; i++) {
+            cause->function = i ? rows[r->unseen.items[i].node].function : TRACE_NONE;
+            cause->function_time = MIN(r->unseen.items[i].time, excess);
+        }
+        return;
+    }
     SCOPED(call_tree_free) struct call_tree flat = {0}; // `total` is the excess in that state
     uint32_t worst = 0;
     for (size_t i = 0; i < count; i++) {
-        const struct profile_node sums = {
-            .function = rows[rows[i].owner].function,
-            .total = own_excess(&rows[i], cause->unseen ? STATE_UNKNOWN : cause->state),
-            .self = own_excess(&rows[i], STATE_UNKNOWN)};
+        const struct profile_node sums = {.function = rows[rows[i].owner].function,
+                                          .total = own_excess(&rows[i], cause->state),
+                                          .self = own_excess(&rows[i], STATE_UNKNOWN)};
         uint32_t node = call_tree_merge(&flat, TRACE_NONE, &sums);
         worst = flat.nodes.items[node].total > flat.nodes.items[worst].total ? node : worst;
     }
@@ -167,9 +196,11 @@ static void conclude(struct reading *r, struct slow_call *call)
     assert(r->own.nodes.count && r->own.nodes.items[0].function == call->function);
     settle(&r->own);
     sampled_callees_divide(&r->own, r->counted, LEAST_SAMPLES);
+    add_unseen(r, &r->own);
     size_t count = r->own.nodes.count;
     SCOPED(free_pointer) struct slow_callee *rows = compare_with_typical(r, call);
-    find_cause(call, rows, count);
+    find_cause(r, call, rows, count);
+    r->unseen.count = 0;
     for (size_t i = 0; i < count; i++)
         accumulate(&rows[rows[i].owner].owned_excess, own_excess(&rows[i], STATE_UNKNOWN));
     const struct excess_order context = {r->own.nodes.items, rows};
@@ -197,7 +228,7 @@ static uint32_t add_root(struct reading *r, const struct slow_call *call)
 {
     uint32_t node = call_tree_child(r->tree, TRACE_NONE, call->function);
     r->tree->nodes.items[node].calls++;
-    accumulate(&r->tree->nodes.items[node].total, call->unseen);
+    note_unseen(r, node, call->unseen);
     return node;
 }
 
@@ -215,7 +246,7 @@ static void open_call(struct call_cursor *cursor, struct call *call)
         r->reopened = along ? call->node : TRACE_NONE;
         call->earlier = along ? MIN(call->earlier, call[-1].earlier) : 0;
         r->tree->nodes.items[call->node].calls++;
-        accumulate(&r->tree->nodes.items[call->node].total, call->earlier);
+        note_unseen(r, call->node, call->earlier);
     } else if (call->position.step == chosen->position.step &&
                call->position.event == chosen->position.event) {
         for (const struct call *at = cursor->stack.items + 1; at < call && r->tree == &r->own; at++)
@@ -319,6 +350,8 @@ static bool break_down(struct reading *r, const struct slow_calls *typical, stru
         return false;
     settle(&r->typical);
     sampled_callees_divide(&r->typical, r->counted, 1);
+    add_unseen(r, &r->typical);
+    r->unseen.count = 0;
     for (size_t i = 0; i < r->result->functions.count; i++) {
         struct slow_function *function = &r->result->functions.items[i];
         uint32_t root =
@@ -358,6 +391,7 @@ bool breakdown_calls(struct slowest *result, const struct call_cursor *scan,
     call_tree_free(&r.typical);
     call_tree_free(&r.own);
     free((void *)r.calls.items);
+    free(r.unseen.items);
     cursor_free(&r.cursor);
     return ok;
 }

@@ -41,7 +41,9 @@ struct slow_cause {
     // quarter of the call's.
     uint32_t function;
     uint64_t function_time;
-    bool unseen; // most of the extra time has no events, so it may be in that function's callees
+    // Most of the extra time has no events. `function` is then the innermost callee that was open
+    // for most of it, and the time may be in its callees; or TRACE_NONE.
+    bool unseen;
 };
 
 struct slow_call {

@@ -182,7 +182,10 @@ static void print_verdict(const struct slowest_findings *f, const struct slow_ca
             fputs(INDENT "It was no slower than a typical call.\n", f->out);
         return;
     }
-    if (cause->function == TRACE_NONE) {
+    if (cause->function == TRACE_NONE && cause->unseen) {
+        fprintf(f->out, INDENT "%.0f%% of the %stime is in that first stretch",
+                percent_of(cause->function_time, excess), extra);
+    } else if (cause->function == TRACE_NONE) {
         fprintf(f->out, INDENT "The %s%s is spread over many callees", extra,
                 format_duration(excess).text);
     } else {
