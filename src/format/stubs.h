@@ -2,7 +2,7 @@
 //
 // The recorder builds an area for each object, which the runtime maps within a jump's reach of it:
 //
-//   header | code | detours | an ELF file with the code's unwind information | the site table
+//   header | code | detours | functions | an ELF file with unwind information | the site table
 //
 // The code holds the instructions that moved and ordinary sleds, so the engine treats the area as
 // it does any object with sleds. The runtime's own part is only to write the detours.
@@ -36,7 +36,7 @@ struct stubs_header {
     struct {
         uint64_t start, end;
     } segments[STUBS_SEGMENTS]; // the executable ones, which that code lies in
-    struct stubs_span code, detours, elf, sites;
+    struct stubs_span code, detours, functions, elf, sites;
     struct stubs_span unwind_table; // in the ELF file: .eh_frame_hdr, and its rows
 };
 
@@ -51,6 +51,12 @@ struct stubs_detour {
     uint8_t before[LONGEST_CALL_DETOUR], after[LONGEST_CALL_DETOUR];
     uint32_t stub;        // where it leads, from the start of the area
     bool starts_function; // a function's detours are adjacent, and work only together
+};
+
+// From `offset` in the object's own code up to the next row lies the function with this id, or with
+// 0, functions that are not traced.
+struct stubs_function {
+    uint32_t offset, id;
 };
 
 // A row of .eh_frame_hdr's table. Both count from the start of that section.

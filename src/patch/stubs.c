@@ -323,6 +323,21 @@ static struct stubs_span put_table(struct builder *builder, const void *rows, si
     return span;
 }
 
+static struct stubs_span put_function_table(struct builder *builder)
+{
+    const struct plan *plan = builder->request->plan;
+    VECTOR(struct stubs_function) rows = {0};
+    vector_push(&rows, (struct stubs_function){0});
+    for (size_t i = 0; i < plan->functions.count; i++)
+        if (builder->request->ids[i] != rows.items[rows.count - 1].id)
+            vector_push(
+                &rows, (struct stubs_function){plan->functions.items[i].address - plan->code->start,
+                                               builder->request->ids[i]});
+    struct stubs_span span = put_table(builder, rows.items, rows.count, sizeof *rows.items);
+    free(rows.items);
+    return span;
+}
+
 bool stubs_build(struct stubs *stubs, const struct stubs_request *request)
 {
     const struct plan *plan = request->plan;
@@ -353,6 +368,7 @@ bool stubs_build(struct stubs *stubs, const struct stubs_request *request)
     header->code.count = here(&builder) - header->code.at;
     header->detours = put_table(&builder, builder.detours.items, builder.detours.count,
                                 sizeof(struct stubs_detour));
+    header->functions = put_function_table(&builder);
     stubs_add_unwind_info(stubs, request);
     header->sites =
         put_table(&builder, builder.sites.items, builder.sites.count, sizeof(struct site));

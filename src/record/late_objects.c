@@ -82,6 +82,7 @@ void late_objects_take(struct recorder *recorder, struct tracee *tracee,
     struct late_file *entry = entry_for(&recorder->late, file);
     uint64_t now = timebase_now(&recorder->timebase);
     entry->loads++;
+    entry->has_stubs |= notice.object.id_count != file->sled_count;
     entry->untraced_ticks += now - MIN(buffer->started, now);
     if (!patched && !entry->failure)
         entry->failure = xstrdup(err.message);
@@ -99,6 +100,10 @@ void late_objects_write(struct late_objects *late, const struct collector *colle
         if (entry->failure)
             trace_writer_missing(collector->writer, what, "it could not be patched: %s",
                                  entry->failure);
+        else if (entry->has_stubs)
+            trace_writer_missing(collector->writer, what,
+                                 "it was loaded after we attached, and --patch looks for new "
+                                 "libraries once a second");
         else
             trace_writer_missing(collector->writer, what,
                                  "a process that was attached to does not wait for the recorder, "

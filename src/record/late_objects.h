@@ -8,7 +8,8 @@
 struct late_file {
     const struct catalog_file *file;
     uint64_t loads, untraced_ticks;
-    char *failure; // why it was not patched at all, or NULL
+    bool has_stubs; // it was found among the mappings, some time after it loaded
+    char *failure;  // why it was not patched at all, or NULL
 };
 
 struct late_objects {

@@ -1,9 +1,11 @@
 """Recorded trees against the ones that random programs compute. FLUORO_SEEDS=N tries more."""
 
 import os
+from collections import Counter
 
 import pytest
 import tools
+from harness import cxx
 from random_programs import expected_paths, expected_times, generate
 
 # No two of these lengths have a common factor, so enough seeds reach every combination.
@@ -54,3 +56,29 @@ def test_tree_is_the_programs_own(project, seed):
             assert project.json("report")["lost_events"] == 0
             if mode != "count":
                 assert_times_are_within(project, expected_times(output))
+
+
+def without(paths, names):
+    rest = Counter()
+    for path, calls in paths.items():
+        if path.split(";")[-1] not in names:
+            rest[";".join(name for name in path.split(";") if name not in names)] += calls
+    return rest
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("FLUORO_SEEDS", "5"))))
+def test_a_patched_tree_is_the_programs_own(project, seed):
+    compiler, flags = toolchain(seed)
+    source = project.write("random.cc", generate(seed))
+    project.run(cxx(str(compiler)), source, "-pthread", "-w", *flags, "-o", "program")
+    names = set(";".join(expected_paths(project.run("./program").stdout)).split(";")) - {"ticks"}
+    listed = project.json("list", "program")["functions"]
+    refused = names & {row["name"] for row in listed if not row["traceable"]}
+    assert len(refused) <= len(names) / 10
+    # Its entry shows that an earlier jump to the C library has returned before the signal comes.
+    helpers = {row["name"] for row in listed if row["name"].startswith("by_signal")}
+    project.write("names", "\n".join(names | helpers))
+    for mode, timer in (("profile", ["timer"]), ("trace", [])):
+        options = ["-q", "--mode", mode, "--budget", "off", "--patch", "@names"]
+        wanted = expected_paths(project.record(*options, "./program", *timer).stdout)
+        assert without(project.paths(), helpers) == without(wanted, refused | {"ticks"})

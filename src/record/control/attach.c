@@ -101,6 +101,7 @@ bool attach_enter(const struct host *host, struct patcher *patcher, pid_t pid, u
     }
     struct error ignored;
     remote_request(&remote, "", 0, switch_off, NULL, &ignored);
+    detours_remove(pid, control_at);
     return false;
 }
 
@@ -137,4 +138,6 @@ void attach_leave(const struct host *host, pid_t pid, uint64_t control_at)
     SCOPED(remote_close) struct remote remote = REMOTE_CLOSED;
     if (lock_if_ours(&remote, host, pid, control_at))
         remote_request(&remote, "", 0, switch_off, NULL, &ignored);
+    if (!host->config.launched)
+        detours_remove(pid, control_at);
 }

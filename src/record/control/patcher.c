@@ -60,7 +60,8 @@ static void plan_file(struct patcher *patcher, struct patched_file *patched)
     struct error err;
     patched->plan = plan_open(file->binary, true, &err);
     if (!patched->plan) {
-        vector_push(&patcher->unpatchable, xstrdup(err.message));
+        if (wanted || patched->hooks_waits)
+            vector_push(&patcher->unpatchable, xstrdup(err.message));
         return;
     }
     patched->ids = xcalloc(patched->plan->functions.count + 1, sizeof *patched->ids);

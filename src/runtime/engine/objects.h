@@ -88,6 +88,28 @@ static inline struct object *objects_stand_for(uintptr_t address, size_t size)
     return NULL;
 }
 
+// The id of the patched function whose own code holds `address`, or 0.
+static inline uint32_t objects_patched_around(uintptr_t address)
+{
+    const struct object *object = objects_stand_for(address, 1);
+    if (!object)
+        return 0;
+    const struct stubs_header *header = (const struct stubs_header *)object->shared.stubs;
+    const struct stubs_function *rows = (const void *)((const char *)header + header->functions.at);
+    size_t low = 0, high = header->functions.count;
+    while (high - low > 1) {
+        size_t middle = (low + high) / 2;
+        *(rows[middle].offset <= address - object->shared.text ? &low : &high) = middle;
+    }
+    return rows[low].id ? object->shared.base + rows[low].id : 0;
+}
+
+// Whether `address` is in an object with sleds, or in a patched function.
+static inline bool objects_trace(uintptr_t address)
+{
+    return objects_hold(address, 1) || objects_patched_around(address);
+}
+
 // How many bytes of loaded code lie straight before `address`.
 static inline size_t objects_code_before(uintptr_t address)
 {

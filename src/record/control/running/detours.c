@@ -52,6 +52,14 @@ static enum stubs_outcome outcome_of(enum pause_outcome outcome)
                                       : STUBS_NO_PTRACE;
 }
 
+static bool is_unchanged(const struct process *process, const struct stubs_detour *detour)
+{
+    uint8_t now[sizeof detour->before];
+    return detour->checked <= sizeof now &&
+           remote_read(&process->remote, detour->address, now, detour->checked) &&
+           memcmp(now, detour->before, detour->checked) == 0;
+}
+
 // `all` has every detour of an area. A function's go in one pause.
 static enum stubs_outcome write_all(const struct process *process, struct batch all)
 {
@@ -68,18 +76,13 @@ static enum stubs_outcome write_all(const struct process *process, struct batch 
                                          next->address, all.layout ? next->before : next->after,
                                          all.layout ? next->after : next->before, next->size});
         batch.count = (size_t)(next - batch.detours);
-        outcome = pause_and_write(
-            &process->target, &(struct code_change){writes.items, writes.count, relocate, &batch});
+        if (all.layout || !is_unchanged(process, next - 1))
+            outcome =
+                pause_and_write(&process->target, &(struct code_change){writes.items, writes.count,
+                                                                        relocate, &batch});
         free(writes.items);
     }
     return outcome_of(outcome);
-}
-
-static bool is_unchanged(const struct process *process, const struct stubs_detour *detour)
-{
-    uint8_t now[sizeof detour->before];
-    return remote_read(&process->remote, detour->address, now, detour->checked) &&
-           memcmp(now, detour->before, detour->checked) == 0;
 }
 
 static bool put(const struct process *process, uint64_t address, const void *bytes, size_t size)

@@ -135,8 +135,9 @@ enum tail_outcome arch_tail_target(const struct registers *registers, const uint
 
 uint32_t arch_function_around(uintptr_t address)
 {
-    if (!objects_hold(address, LONGEST_PROLOGUE))
-        return 0;
+    uint32_t patched = objects_patched_around(address);
+    if (patched || !objects_hold(address, LONGEST_PROLOGUE))
+        return patched;
     uintptr_t lowest = address - MIN(objects_code_before(address), (uintptr_t)LONGEST_SEARCH);
     for (uintptr_t at = address - address % 2; at >= lowest; at -= 2) {
         const uint8_t *code = (const uint8_t *)at;

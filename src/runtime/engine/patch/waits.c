@@ -149,6 +149,16 @@ static void count_sleeps(uint64_t now)
     sleeps.asked_at = now;
 }
 
+static void submit(const struct wait_record *call, size_t size)
+{
+    probe_submit(&(struct probe){.kind = SLED_CUSTOM_EVENT,
+                                 .record = RECORD_WAIT,
+                                 .withheld = FUNCTION_XRAY,
+                                 .sp = (uintptr_t)__builtin_frame_address(0),
+                                 .data = call,
+                                 .size = size});
+}
+
 bool waits_begin(struct wait_record *call)
 {
     enum system_call_class class = system_call_class(call->number);
@@ -160,6 +170,9 @@ bool waits_begin(struct wait_record *call)
         probe_settle();
     if (control.owner != OWNER_RECORDER || control.request != process.request_taken)
         return false;
+    // An empty record puts the thread in the recording, where it may be needed as a waker.
+    if (!current_thread)
+        submit(call, 0);
     call->start = clock_read(process.clock);
     if (futex && wanted_wakes(call))
         announce_wake(call);
@@ -203,11 +216,5 @@ void waits_end(struct wait_record *call)
     if (futex && wanted_wakes(call))
         settle_wake(call);
     else if (has_slept(call))
-        probe_submit(
-            &(struct probe){.kind = SLED_CUSTOM_EVENT,
-                            .record = RECORD_WAIT,
-                            .withheld = FUNCTION_XRAY,
-                            .sp = (uintptr_t)__builtin_frame_address(0),
-                            .data = call,
-                            .size = sizeof *call + WAIT_RED_ZONE + readable_stack(call->sp)});
+        submit(call, sizeof *call + WAIT_RED_ZONE + readable_stack(call->sp));
 }

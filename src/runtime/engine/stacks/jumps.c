@@ -56,7 +56,7 @@ static void remember_untraced(struct tracer *tracer, uintptr_t target)
 
 void jump_begin(struct tracer *tracer, const struct probe *probe)
 {
-    if (probe->slot && probe->tail == TAIL_UNTRACED && !objects_hold(*probe->slot, 1))
+    if (probe->slot && probe->tail == TAIL_UNTRACED && !objects_trace(*probe->slot))
         remember_untraced(tracer, *probe->slot);
     if (tracer->jumps_end_calls) {
         frames_end_call(tracer, WORD_TAIL, probe->time);
@@ -108,9 +108,9 @@ void jump_end(struct tracer *tracer, uint64_t now)
 static bool could_be_callback(const struct tracer *tracer, const struct probe *probe)
 {
     const struct frame *top = tracer->top, *caller = top - 1;
-    if (!objects_hold(probe->return_address, 1))
-        return probe_id(probe) != frame_id(top) || objects_hold(top->return_address, 1);
-    if (!objects_hold(top->return_address, 1))
+    if (!objects_trace(probe->return_address))
+        return probe_id(probe) != frame_id(top) || objects_trace(top->return_address);
+    if (!objects_trace(top->return_address))
         return true;
     while (caller > tracer->stack->frames && frame_flags(caller + 1) & FRAME_LINKED)
         caller--;
