@@ -71,6 +71,9 @@ def measure(lab: Lab) -> None:
         for mode in MODES:
             trials[f"{compiler} {mode}"] = partial(lossless, "--mode", mode, program, MILLIONS)
         trials[f"{compiler} two threads"] = partial(lossless, program, MILLIONS, 2)
+    deep = build("deep.c", with_sleds("gcc"))
+    for mode in ("profile", "trace"):
+        trials[f"deep {mode}"] = partial(lossless, "--mode", mode, deep, MILLIONS)
     for mode in XRAY_MODES:
         trials[f"stock {mode}"] = printed(partial(under_xray, mode, stock, 2))
         trials[f"our {mode}"] = printed(partial(under_xray, mode, program, 2))
@@ -100,6 +103,9 @@ def measure(lab: Lab) -> None:
         two = ns[f"{compiler} two threads"]
         ratio = two / ns[f"{compiler} profile"]
         lab.row("profile, two threads", ratio, "x one thread", f"{two:.1f} ns", at_most=1.25)
+    lab.heading("One call in workloads/deep.c, 10,000 calls deep")
+    for mode in ("profile", "trace"):
+        against_floor(mode, f"deep {mode}")
     lab.heading("The XRay API, with threshold 0")
     for mode in XRAY_MODES:
         ours = ns[f"our {mode}"]

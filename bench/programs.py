@@ -20,6 +20,8 @@ sys.path.append(str(ROOT / "tests" / "e2e"))
 
 import tools  # noqa: E402
 
+aarch64_root = tools.aarch64_root
+
 WORKLOADS = ROOT / "workloads"
 OBJECTS = ROOT / "build" / "programs"
 

@@ -3,6 +3,7 @@
 import pytest
 from harness import PROGRAMS, ROOT, Project
 from random_programs import expected_paths, generate
+from tools import aarch64_root
 from xray_driver import EVERY_CALL, MODES, ONLY_MARKED, SOURCES, drive, session
 
 pytestmark = [pytest.mark.unsanitized, pytest.mark.xdist_group("aarch64")]
@@ -13,6 +14,14 @@ QEMU = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"]
 
 def cross(project, source, *flags, compiler="clang-22"):
     return project.build(source, TARGET, "-pthread", *flags, compiler=compiler)
+
+
+def by_generic_timer(project, mode, *command):
+    """Has a program record itself. The timed fast paths need this clock, and no recorder has it."""
+    env = {"FLUORO_OPTIONS": f"mode={mode},output=fluoro.data"}
+    done = project.run(QEMU[0], "-L", aarch64_root(project.folder), *command, env=env)
+    assert project.json("info")["clock"] == "arch_sys_counter"
+    return done
 
 
 @pytest.fixture(scope="module")
@@ -48,6 +57,26 @@ def test_aarch64_random_program(project, compiler):
     assert project.paths() == wanted
 
 
+@pytest.mark.parametrize("mode", ["profile", "trace"])
+def test_aarch64_timed_fast_paths(project, mode):
+    source = project.write("random.cc", generate(0))
+    program = cross(project, source, "-w", "-mbranch-protection=pac-ret")
+    wanted = expected_paths(by_generic_timer(project, mode, program).stdout)
+    del wanted["ticks"]
+    assert project.paths() == wanted
+
+
+def test_aarch64_durations_of_frequent_calls(project):
+    source = """#include <unistd.h>
+        __attribute__((noinline)) int nap(void) { return usleep(2000) + 1; }
+        int main(void) { for (int i = 0; i < 200; i++) nap(); }"""
+    program = cross(project, project.write("naps.c", source))
+    by_generic_timer(project, "profile", program)
+    row = project.functions("--raw")["nap"]
+    assert 1.8e6 < row["median_ns"] <= row["p99_ns"] <= row["max_ns"] < row["total_ns"]
+    assert row["total_ns"] >= 100 * 0.9 * row["median_ns"]
+
+
 def test_aarch64_options_that_choose(project, arm_steps):
     options = ["--mode", "trace", "--skip", "inner", "--arg", "tag"]
     project.record(*options, arm_steps, "calls", "7", "tag", "4711")
@@ -56,8 +85,7 @@ def test_aarch64_options_that_choose(project, arm_steps):
 
 
 def test_aarch64_program_records_itself_by_the_generic_timer(project, arm_steps):
-    env = {"FLUORO_OPTIONS": "mode=trace,output=fluoro.data"}
-    project.run(*QEMU, arm_steps, "calls", "9", "nap", "50", env=env)
+    by_generic_timer(project, "trace", arm_steps, "calls", "9", "nap", "50")
     assert project.paths()["main;outer"] == 9
     assert 49e6 < project.functions()["nap"]["total_ns"] < 10e9
 
@@ -107,7 +135,7 @@ def test_aarch64_patching_keeps_branch_protection(project):
 
 def test_an_emulated_program_changes_its_own_tiers(project):
     program = cross(project, "tiers.c")
-    done = project.record(program, "counted", "churn")
+    done = project.record(program, "counted", "churn", "signals")
     row = project.functions()["leaf"]
     assert (row["tier"], row["calls"]) == ("counted", int(done.stdout.split()[0]))
 

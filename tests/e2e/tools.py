@@ -104,3 +104,14 @@ if __name__ == "__main__":
         print(ruff())
     except ToolError as error:
         raise SystemExit(str(error)) from None
+
+
+def aarch64_root(folder: Path) -> Path:
+    """For qemu's -L: the libraries, and a list of clocks that has the generic timer."""
+    root = folder / "aarch64-root"
+    clocks = root / "sys/devices/system/clocksource/clocksource0/available_clocksource"
+    if not clocks.exists():
+        clocks.parent.mkdir(parents=True)
+        clocks.write_text("arch_sys_counter\n")
+        (root / "lib").symlink_to("/usr/aarch64-linux-gnu/lib")
+    return root
