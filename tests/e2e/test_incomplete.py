@@ -29,3 +29,26 @@ def test_lost_events_and_damage_are_in_the_account(project):
 def test_a_whole_recording_has_an_empty_account(project, steps):
     assert "no events lost" in project.record(steps, "calls", 3).stderr
     assert project.json("report")["incomplete"] == []
+
+
+REMAPS = """
+#include <sys/mman.h>
+#include <time.h>
+__attribute__((noipa, aligned(4096), section("own_page"))) void spin(void)
+{ for (volatile int i = 0; i < 100000; i++); }
+int main(void)
+{
+    madvise((void *)((long)spin & -4096L), 4096, MADV_DONTNEED);
+    while (clock() < CLOCKS_PER_SEC / 20)
+        spin();
+}
+"""
+
+
+def test_code_that_lost_its_probes_is_named(project):
+    project.record(project.build(project.write("remaps.c", REMAPS)))
+    [entry] = project.json("report")["incomplete"]
+    assert entry["what"].startswith("the calls of spin in ")
+    assert "its probes never fired" in entry["why"]
+    project.record("--skip", "spin", "./program")
+    assert project.json("report")["incomplete"] == []
