@@ -95,6 +95,9 @@ static COLD void catch_up(struct thread *thread)
         struct tracer *tracer = &thread->tracers[i];
         if (inherited[i])
             stack_inherit(tracer, tracer_now(tracer));
+        // The event that brought us here comes after the wait for the child's first buffer.
+        if (inherited[i] && tracer->stall)
+            stack_discount_stall(tracer, tracer_now(tracer));
         if (tracer->session && control.counters_used)
             stack_end_untimed(tracer, tracer_now(tracer));
     }

@@ -150,6 +150,7 @@ static void settle_times(struct native *native, bool complete)
     struct trace *trace = native->trace;
     for (size_t i = 0; i < trace->segment_count; i++) {
         struct trace_thread *thread = &trace->threads[trace->segments[i].thread];
+        thread->start = MIN(thread->start, trace->segments[i].start);
         thread->end = MAX(thread->end, trace->segments[i].end);
         trace->duration = MAX(trace->duration, trace->segments[i].end);
     }

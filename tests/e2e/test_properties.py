@@ -1,0 +1,56 @@
+"""Holds recordings of hard programs, and those of earlier releases, to properties.py."""
+
+import pytest
+from harness import ROOT
+from properties import check_recording
+from random_programs import generate
+
+CASES = [
+    "abort-nested.c",
+    "exception-rethrow.cc",
+    "fibers-change-threads.c",
+    "fibers-on-own-stack.c",
+    "fork-threaded.c",
+    "longjmp-then-callback.c",
+    "sigaltstack.c",
+    "tail-call-calls-back.c",
+    "threads-blocked-at-exit.c",
+]
+MODES = ["profile", "trace", "flight"]
+
+
+def check_each_mode(project, *arguments):
+    for mode in MODES:
+        project.record("-q", "--mode", mode, "./program", *arguments, status=None)
+        check_recording(project)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_hard_programs(project, case):
+    project.build(ROOT / "tests" / "cases" / case, "-pthread")
+    check_each_mode(project)
+
+
+@pytest.mark.parametrize("scene", ["sleeps", "computes", "forks"])
+def test_calls_whose_ends_no_probe_sees(project, scene):
+    project.build("durations.c")
+    check_each_mode(project, scene)
+
+
+def test_a_random_program(project):
+    project.build(project.write("random.cc", generate(1, walks=30)), "-pthread", "-w")
+    check_each_mode(project, "timer")
+
+
+def test_a_ring_that_overflows(project):
+    project.build(project.write("random.cc", generate(2, walks=300)), "-pthread", "-w")
+    project.record("-q", "--mode", "flight", "--memory", "256K", "--budget", "off", "./program")
+    assert project.json("info")["overwritten_events"]
+    check_recording(project)
+
+
+@pytest.mark.parametrize(
+    "path", sorted((ROOT / "tests" / "recordings").glob("*.data")), ids=lambda path: path.name
+)
+def test_stored_recordings(project, path):
+    check_recording(project, path)
