@@ -51,6 +51,7 @@ class Program:
     driver: Path  # the file that holds main()
     library: Callable[[], Path] | None = None  # its source file, with its header beside it
     leading_arguments: tuple[str, ...] = ()
+    own_flags: tuple[str, ...] = ()
 
     def command(self, compiler: Command) -> list[str]:
         """`compiler`, with its C++ twin in place of gcc or clang if this program needs that."""
@@ -63,7 +64,7 @@ class Program:
 
     def objects(self, compiler: Command, flags: Command = ("-O2", "-g")) -> list[Path]:
         sources = [self.driver, *([self.library()] if self.library else [])]
-        flags = [*flags, "-pthread", f"-I{sources[-1].parent}"]
+        flags = [*flags, *self.own_flags, "-pthread", f"-I{sources[-1].parent}"]
         return [compile_object(self.command(compiler), source, flags) for source in sources]
 
     def build(
@@ -92,3 +93,7 @@ DUKTAPE = Program(
 SQLITE = Program("sqlite", WORKLOADS / "sqlite-main.c", sqlite_amalgamation)
 JSON = Program("json", WORKLOADS / "json-threads.cc")
 PROGRAMS = {program.name: program for program in (DUKTAPE, SQLITE, JSON)}
+# These had no part in the design of the default profile, and serve to check it.
+IMAGES = Program("images", WORKLOADS / "images.c")
+TOML = Program("toml", WORKLOADS / "toml.cc", own_flags=("-std=c++17",))
+PROFILED = {**PROGRAMS, IMAGES.name: IMAGES, TOML.name: TOML}

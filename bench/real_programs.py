@@ -1,4 +1,4 @@
-"""What tracing adds to Duktape, SQLite and a threaded C++ program, by the clock on the wall."""
+"""What timing every call adds to Duktape, SQLite and a threaded C++ program, by the wall clock."""
 
 import shutil
 from functools import partial
@@ -26,7 +26,6 @@ from programs import DUKTAPE, JSON, SQLITE, Program
 ROUNDS = {DUKTAPE.name: 50, SQLITE.name: 50, JSON.name: 100}
 # The slowest peers run a tenth of the work, and their time is scaled up.
 SHORT = 10
-BUDGET_SECONDS = 2
 
 
 def same_output(expected: str, *command: str | Path) -> float:
@@ -41,7 +40,8 @@ def trials_for(program: Program, plain: Path, traced: Path) -> dict[str, Trial]:
     expected = run(plain, *arguments).output
     trials: dict[str, Trial] = {"plain": lambda: run(plain, *arguments).seconds}
     for mode in MODES:
-        trials[mode] = partial(same_output, expected, "--mode", mode, traced, *arguments)
+        options = ["--mode", mode, "--budget", "off"]
+        trials[mode] = partial(same_output, expected, *options, traced, *arguments)
     return trials
 
 
@@ -82,16 +82,6 @@ def duktape_extras(lab: Lab, traced: Path, seconds: dict[str, float]) -> None:
     lab.row(
         "trace file", DATA.stat().st_size / calls, "bytes a call", f"{calls:,} calls", at_most=2.5
     )
-
-    long = DUKTAPE.arguments(round(rounds * BUDGET_SECONDS / seconds["plain"]))
-    budget = lab.ratio(
-        lambda: record("--budget", "5%", traced, *long).seconds,
-        lambda: run(traced, *long).seconds,
-        times=2,
-    )
-    rows = ask("report")["functions"]
-    detail = f"{sum(row['muted'] for row in rows)} of {len(rows)} muted"
-    lab.row("--budget 5%", budget, "x dormant", detail, at_most=1.10)
 
 
 def measure_program(lab: Lab, program: Program) -> None:
