@@ -3,6 +3,7 @@ find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 pkg_check_modules(TRACE_LIBS REQUIRED IMPORTED_TARGET libelf libdw libzstd libxxhash yaml-0.1)
 pkg_check_modules(ZLIB REQUIRED IMPORTED_TARGET zlib)
+pkg_check_modules(CURSES REQUIRED IMPORTED_TARGET ncursesw)
 find_library(IBERTY_LIBRARY iberty REQUIRED)
 find_library(ZYDIS_LIBRARY Zydis REQUIRED)
 include(cmake/Demangler.cmake)
@@ -30,7 +31,7 @@ fluoro_library(fluoro_base base)
 fluoro_library(fluoro_cc cc)
 target_link_libraries(fluoro_cc PUBLIC fluoro_base)
 fluoro_library(fluoro_tool symbols capture patch trace collect record analysis export xray cli)
-target_link_libraries(fluoro_tool PUBLIC fluoro_cc PkgConfig::TRACE_LIBS PkgConfig::ZLIB
+target_link_libraries(fluoro_tool PUBLIC fluoro_cc PkgConfig::TRACE_LIBS PkgConfig::ZLIB PkgConfig::CURSES
   ${IBERTY_LIBRARY} ${ZYDIS_LIBRARY} ${CMAKE_DL_LIBS} fluoro_itanium)
 
 add_executable(fluoro src/cli/main.c)
@@ -42,5 +43,11 @@ target_link_libraries(fluoro_witness PRIVATE fluoro_flags)
 set_target_properties(fluoro_witness PROPERTIES
   OUTPUT_NAME signal-witness RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib/fluoro")
 add_dependencies(fluoro fluoro_witness)
+
+# The tests and `./dev bench fleet` make fleets with this.
+add_executable(copy-period tests/tools/copy_period.c)
+target_link_libraries(copy-period PRIVATE fluoro_tool)
+set_target_properties(copy-period PROPERTIES
+  RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}" EXCLUDE_FROM_ALL $<NOT:$<BOOL:${FLUORO_TESTS}>>)
 
 include(cmake/Viewer.cmake)

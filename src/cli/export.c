@@ -6,9 +6,11 @@
 #include <unistd.h>
 
 #include "base/output.h"
+#include "base/units.h"
 #include "cli/input.h"
 #include "cli/usage/options.h"
 #include "cli/usage/terminal.h"
+#include "export/parquet/tables.h"
 
 enum { NO_FORMAT = -1, WRITE_SIZE = 256 << 10 };
 
@@ -16,6 +18,7 @@ struct settings {
     struct input_settings input;
     struct selection_settings selection;
     const char *output;
+    uint64_t slower_than;
     int format, weight;
     bool per_thread, inlined, raw;
 };
@@ -34,10 +37,17 @@ static const struct option options[] = {
      .help = "start folded and flamegraph stacks with their thread"},
     {"inline", 0, OPTION_FLAG, AT(inlined), .help = "give inlined functions frames of their own"},
     {"raw", 0, OPTION_FLAG, AT(raw), .help = "keep the probes' cost in the times, as timelines do"},
+    {"slower-than", 0, OPTION_DURATION, AT(slower_than), "DURATION",
+     .help = "make otlp traces only of the calls that took this long"},
     GROUP_ROW(struct settings, selection, selection_options),
     GROUP_ROW(struct settings, input, input_options),
     {0},
 };
+
+static bool is_tables(const struct export_format *format)
+{
+    return !format->write_profile && !format->write_timeline;
+}
 
 static bool check_usage(const struct settings *settings, struct error *err)
 {
@@ -56,6 +66,11 @@ static bool check_usage(const struct settings *settings, struct error *err)
         return error_set(err, ERR_USAGE,
                          "%s cannot keep threads apart; export one at a time with --thread",
                          format->name);
+    if (settings->slower_than && strcmp(format->name, "otlp") != 0)
+        return error_set(err, ERR_USAGE,
+                         "--slower-than is for otlp; --min-time leaves out short calls");
+    if (is_tables(format) && strcmp(settings->output, "-") == 0)
+        return error_set(err, ERR_USAGE, "parquet is a folder of tables; name one with -o");
     if (format->binary && strcmp(settings->output, "-") == 0 && isatty(STDOUT_FILENO))
         return error_set(err, ERR_USAGE, "%s is a binary format; name a file with -o",
                          format->name);
@@ -79,20 +94,61 @@ static bool open_output(struct output *out, const struct settings *settings, con
     return true;
 }
 
+// Each recording keeps rows of its own, so they are read twice and never merged. One alone may be a
+// pipe, and is read once.
+static bool write_tables(const struct settings *settings, const struct export_options *wanted,
+                         int count, char **operands, struct error *err)
+{
+    const struct profile_options profiles = {wanted->selection, .raw = wanted->raw,
+                                             .inlined = wanted->inlined};
+    SCOPED(input_files_free) struct input_files files = {0};
+    SCOPED(tables_free) struct tables *tables = tables_new(settings->output, &profiles);
+    input_files_find(&files, &settings->input, count, operands, err);
+    bool several = files.all.count > 1;
+    for (struct trace *trace; several && !err->kind && (trace = input_files_next(&files, err));
+         trace_close(&trace))
+        tables_survey(tables, trace, err);
+    input_files_rewind(&files);
+    for (struct trace *trace; !err->kind && (trace = input_files_next(&files, err));
+         trace_close(&trace))
+        if (tables_survey(tables, trace, err))
+            tables_add(tables, trace, err);
+    struct tables_outcome outcome;
+    if (err->kind || !tables_commit(tables, &outcome, err))
+        return false;
+    print_message("Added %zu recording%s to %s.", outcome.added, plural(outcome.added),
+                  settings->output);
+    if (outcome.repeated)
+        print_message("Left out %zu that it holds already.", outcome.repeated);
+    if (outcome.incomplete)
+        print_warning("something is missing from %zu of them; the table `recordings` says what",
+                      outcome.incomplete);
+    if (files.unreadable)
+        print_warning("left out %zu that cannot be read: %s", files.unreadable,
+                      files.first_failure.message);
+    return true;
+}
+
 static int run(void *context, int count, char **operands, struct error *err)
 {
     const struct settings *settings = context;
     struct export_options wanted = {.weight = (enum export_weight)settings->weight,
                                     .inlined = settings->inlined,
                                     .per_thread = settings->per_thread,
-                                    .raw = settings->raw};
+                                    .raw = settings->raw,
+                                    .slower_than = settings->slower_than};
     if (!check_usage(settings, err) ||
         !selection_from_settings(&settings->selection, &wanted.selection, err))
         return STATUS_USAGE;
-    SCOPED(trace_close) struct trace *trace = input_open(&settings->input, count, operands, err);
+    const struct export_format *format = export_formats[settings->format];
+    if (is_tables(format))
+        return write_tables(settings, &wanted, count, operands, err) ? STATUS_OK : STATUS_FAILED;
+    SCOPED(trace_close)
+    struct trace *trace = (format->write_timeline ? input_open_timeline : input_open)(
+        &settings->input, count, operands, err);
     SCOPED(export_free) struct export_job job = {.trace = trace, .options = wanted};
     SCOPED(output_discard) struct output out = {0};
-    if (!trace || !export_prepare(&job, export_formats[settings->format], err) ||
+    if (!trace || !export_prepare(&job, format, err) ||
         !open_output(&out, settings, count ? operands[0] : DEFAULT_RECORDING, err) ||
         !export_write(&job, out.file, err) || !output_commit(&out, err))
         return STATUS_FAILED;
@@ -108,17 +164,22 @@ static int run(void *context, int count, char **operands, struct error *err)
 const struct command export_command = {
     .name = "export",
     .summary = "write a recording for Perfetto, pprof, speedscope and other tools",
-    .usage = "--format FORMAT [OPTIONS] [FILE] -o FILE",
-    .description = "perfetto, chrome and xray are timelines: they hold every call, with times as "
-                   "measured, and "
-                   "need a recording made with --mode trace or --mode flight.\n\n"
-                   "pprof, callgrind, folded, flamegraph (SVG) and dot hold the call tree or "
-                   "graph, and take a "
-                   "recording of any mode. speedscope is a timeline where the recording has one.",
+    .usage = "--format FORMAT [OPTIONS] [FILE...] -o FILE",
+    .description =
+        "perfetto, chrome and xray are timelines: they hold every call, with times as "
+        "measured, and "
+        "need a recording made with --mode trace or --mode flight.\n\n"
+        "pprof, callgrind, folded, flamegraph (SVG) and dot hold the call tree or "
+        "graph, and take a "
+        "recording of any mode. speedscope is a timeline where the recording has one.\n\n"
+        "parquet adds the recordings to a folder of tables for SQL. otlp makes an OpenTelemetry "
+        "trace of each call of --function, or of each trigger.",
     .examples = "# A timeline for ui.perfetto.dev\n"
                 "fluoro export --format perfetto -o trace.pftrace\n"
                 "# A flame graph of one function and its callees\n"
                 "fluoro export --format flamegraph --function handle_request -o request.svg\n"
+                "# A fleet's periods, for DuckDB or Spark\n"
+                "fluoro export --format parquet recordings/ -o tables/\n"
                 "# A call graph\n"
                 "fluoro export --format dot | dot -Tsvg -o calls.svg\n",
     .options = options,

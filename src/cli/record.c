@@ -1,5 +1,6 @@
 #include "record/record.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -9,6 +10,7 @@
 
 #include "base/units.h"
 #include "cli/input.h"
+#include "cli/record_runs.h"
 #include "cli/summary.h"
 #include "cli/usage/terminal.h"
 #include "format/options.h"
@@ -17,21 +19,27 @@
 #define UNSET UINT64_MAX
 
 enum { OWN_FAILURE = 125, NOT_EXECUTABLE = 126, NOT_FOUND = 127, SIGNALLED = 128, USUAL_KEEP = 10 };
-enum { USUAL_BUDGET_PERCENT = 5 };
 
-// The usual rate is prime, so that it does not keep step with a program's own timers. The kernel
-// does not run its timer faster than the highest.
-// Primes, so as not to keep step with the program, or with each other.
-enum { USUAL_SAMPLE_RATE = 997, USUAL_BOOST_RATE = 3001, MOST_SAMPLE_RATE = 100000 };
+// The kernel does not run its timer faster.
+enum { MOST_SAMPLE_RATE = 100000 };
+enum {
+    MOST_RUNS = 10000,
+    SHORTEST_PERIOD_MS = 10,
+    LONGEST_PERIOD_HOURS = 8760,
+    NS_PER_MS = 1000000
+};
 
 struct settings {
     const char *output, *budget, *sample_rate;
     int mode;
     uint64_t pid, duration, memory, depth, min_time, keep;
-    struct text_list rules[RULE_KINDS];
+    uint64_t runs, every, keep_size;
+    const char *on_close;
+    struct text_list labels, rules[RULE_KINDS];
     bool quiet, lossless, no_preload, no_switches, waits;
 };
 
+static const char usual_output[] = DEFAULT_RECORDING;
 static const char *const modes[] = {MODE_NAMES, NULL};
 
 #define AT(member) offsetof(struct settings, member)
@@ -43,6 +51,16 @@ static const struct option options[] = {
     {"pid", 'p', OPTION_COUNT, AT(pid), "PID", .help = "attach to a running program"},
     {"for", 0, OPTION_DURATION, AT(duration), "DURATION",
      .help = "stop recording after this long; the program runs on"},
+    {"runs", 0, OPTION_COUNT, AT(runs), "N",
+     .help = "run the program N times into one recording, so that diff knows the noise"},
+    {"every", 0, OPTION_DURATION, AT(every), "DURATION",
+     .help = "write a recording for each period of this length, into the folder that -o names"},
+    {"keep-size", 0, OPTION_SIZE, AT(keep_size), "SIZE",
+     .help = "remove this program's oldest periods when they take more than this"},
+    {"on-close", 0, OPTION_TEXT, AT(on_close), "COMMAND",
+     .help = "run this shell command for each finished period, with its path in $FLUORO_FILE"},
+    {"label", 0, OPTION_LIST, AT(labels), "KEY=VALUE",
+     .help = "store this with the recording, for readers to choose by; repeatable"},
     {"memory", 0, OPTION_SIZE, AT(memory), "SIZE",
      .help = "one process's buffers (default 256M, and 64M in flight mode)"},
     {"patch", 0, OPTION_LIST, AT(rules[RULE_PATCH]), "GLOB",
@@ -98,6 +116,48 @@ static bool check_target(const struct settings *settings, int count, char **oper
     return !program || !output || strcmp(program, output) != 0 ||
            error_set(err, ERR_USAGE, "-o %s is the program itself; choose another name",
                      settings->output);
+}
+
+static bool check_periods(const struct settings *settings, struct error *err)
+{
+    const char *problem = NULL;
+    bool periodic = settings->every != UNSET;
+    if (!settings->runs || settings->runs > MOST_RUNS)
+        problem = "--runs must be from 1 to 10000";
+    else if (settings->runs > 1 && (periodic || settings->pid != UNSET))
+        problem = "--runs starts a program several times, and goes with neither -p nor --every; "
+                  "diff takes the periods of --every as runs";
+    else if (!periodic && (settings->keep_size != UNSET || settings->on_close))
+        problem = "--keep-size and --on-close are for periods; add --every, as in --every 60s";
+    else if (periodic && (settings->every / NS_PER_MS < SHORTEST_PERIOD_MS ||
+                          settings->every / NS_PER_MS / 3600000 > LONGEST_PERIOD_HOURS))
+        problem = "--every must be from 10ms to 8760h";
+    else if (periodic && settings->output == usual_output)
+        problem = "--every writes a file for each period; name their folder with -o";
+    else if (!settings->keep_size)
+        problem = "--keep-size must be above zero";
+    return !problem || error_set(err, ERR_USAGE, "%s", problem);
+}
+
+static bool check_labels(const struct text_list *labels, struct error *err)
+{
+    if (labels->count > TRACE_MAX_LABELS)
+        return error_set(err, ERR_USAGE, "a recording holds at most %d labels", TRACE_MAX_LABELS);
+    for (size_t i = 0; i < labels->count; i++) {
+        const char *label = labels->items[i];
+        size_t size = 0;
+        while (isalnum((unsigned char)label[size]) || (label[size] && strchr("_-./", label[size])))
+            size++;
+        if (!size || label[size] != '=')
+            return error_set(err, ERR_USAGE,
+                             "--label takes KEY=VALUE, with a key of letters, digits and _-./, as "
+                             "in build=41; not '%s'",
+                             label);
+        for (size_t j = 0; j < i; j++)
+            if (strncmp(labels->items[j], label, size + 1) == 0)
+                return error_set(err, ERR_USAGE, "--label gives %.*s two values", (int)size, label);
+    }
+    return true;
 }
 
 static bool has_triggers(const struct settings *settings)
@@ -214,7 +274,8 @@ static void keep_quiet(const char *sentence)
     (void)sentence;
 }
 
-static void sum_up(const struct record_result *result, bool quiet)
+static void sum_up(const struct record_request *request, const struct record_result *result,
+                   bool quiet)
 {
     struct stat file;
     struct error ignored;
@@ -228,7 +289,10 @@ static void sum_up(const struct record_result *result, bool quiet)
     bool sampled = trace && trace->sampling.count && !trace->losses.skipped_functions;
     if (result->empty && sampled && !result->no_sleds)
         print_warning("no call was traced: %s", result->empty);
-    if (trace && !quiet && (!result->empty || sampled)) {
+    if (result->lost_periods)
+        print_warning("%s period%s could not be written", format_count(result->lost_periods).text,
+                      plural(result->lost_periods));
+    if (trace && !quiet && !request->every && (!result->empty || sampled)) {
         summary_print(trace);
         return;
     }
@@ -239,6 +303,10 @@ static void sum_up(const struct record_result *result, bool quiet)
                       format_count(trace->losses.lost_events).text);
     if (result->empty && !sampled)
         print_warning("the recording is empty: %s", result->empty);
+    else if (!quiet && request->every)
+        print_message("wrote %s period%s to %s; `fluoro report %s` adds them up",
+                      format_count(result->periods).text, plural(result->periods), request->output,
+                      request->output);
     else if (!quiet)
         print_message("wrote %s", output->path);
 }
@@ -264,6 +332,26 @@ static uint64_t or_else(uint64_t value, uint64_t usual)
     return value == UNSET ? usual : value;
 }
 
+struct plan {
+    const struct settings *settings;
+    const struct record_request *request;
+};
+
+static bool record_once(void *context, const char *output, struct record_result *result,
+                        struct error *err)
+{
+    const struct plan *plan = context;
+    const struct settings *settings = plan->settings;
+    struct record_request request = *plan->request;
+    request.output = output;
+    for (size_t kind = 0; kind < COUNT_OF(settings->rules); kind++)
+        for (size_t i = 0; i < settings->rules[kind].count && !err->kind; i++)
+            choice_add(&request.choice, kind, settings->rules[kind].items[i], err);
+    bool recorded = !err->kind && record_run(&request, result, err);
+    choice_free(&request.choice);
+    return recorded;
+}
+
 static int run(void *argument, int count, char **operands, struct error *err)
 {
     const struct settings *settings = argument;
@@ -273,6 +361,7 @@ static int run(void *argument, int count, char **operands, struct error *err)
     double budget;
     if (!parse_budget(settings, mode, &budget, err) ||
         !parse_sample_rate(settings->sample_rate, mode, &sample_rate, err) ||
+        !check_periods(settings, err) || !check_labels(&settings->labels, err) ||
         !check_target(settings, count, operands, err) || !check_limits(settings, mode, err))
         return OWN_FAILURE;
     SCOPED(free_pointer) char *description = describe(settings);
@@ -294,17 +383,21 @@ static int run(void *argument, int count, char **operands, struct error *err)
         .boost_rate = settings->sample_rate ? 0 : USUAL_BOOST_RATE,
         .pid = (pid_t)or_else(settings->pid, 0),
         .duration = or_else(settings->duration, 0),
+        .labels = settings->labels.items,
+        .label_count = settings->labels.count,
+        .every = or_else(settings->every, 0),
+        .keep_size = or_else(settings->keep_size, 0),
+        .on_close = settings->on_close,
         .inform = settings->quiet ? keep_quiet : inform,
         .warn = warn,
     };
-    for (size_t kind = 0; kind < COUNT_OF(settings->rules); kind++)
-        for (size_t i = 0; i < settings->rules[kind].count && !err->kind; i++)
-            choice_add(&request.choice, kind, settings->rules[kind].items[i], err);
+    struct plan plan = {settings, &request};
     struct record_result result = {.output = DESTINATION_CLOSED};
-    bool recorded = !err->kind && record_run(&request, &result, err);
-    choice_free(&request.choice);
+    bool recorded = settings->runs > 1 ? record_runs(settings->runs, mode, settings->output,
+                                                     record_once, &plan, &result, err)
+                                       : record_once(&plan, settings->output, &result, err);
     if (result.written)
-        sum_up(&result, settings->quiet);
+        sum_up(&request, &result, settings->quiet);
     destination_close(&result.output);
     return status_of(&result, recorded, count ? operands[0] : "", err);
 }
@@ -333,12 +426,17 @@ const struct command record_command = {
         "fluoro record --mode trace --only 'parse_*' ./app\n"
         "# Ten seconds of a live server\n"
         "fluoro record -p 4242 --for 10s\n"
+        "# A file a minute, for as long as it runs\n"
+        "fluoro record --every 60s --keep-size 1G --label build=41 -o recordings ./server\n"
         "# Catch the rare slow request\n"
         "fluoro record --mode flight --trigger 'handle_request>10ms' --arg handle_request ./server",
     .options = options,
     .parsing = PARSE_UNTIL_OPERAND,
     .settings_size = sizeof(struct settings),
-    .defaults = &(const struct settings){.output = DEFAULT_RECORDING,
+    .defaults = &(const struct settings){.output = usual_output,
+                                         .runs = 1,
+                                         .every = UNSET,
+                                         .keep_size = UNSET,
                                          .mode = -1,
                                          .pid = UNSET,
                                          .duration = UNSET,

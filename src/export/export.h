@@ -13,7 +13,9 @@
 
 // Each is `const struct export_format NAME_format`, in NAME.c.
 #define EXPORT_FORMATS(X) \
-    X(perfetto) X(chrome) X(pprof) X(speedscope) X(callgrind) X(folded) X(flamegraph) X(dot) X(xray)
+    X(perfetto)           \
+    X(chrome)             \
+    X(pprof) X(speedscope) X(callgrind) X(folded) X(flamegraph) X(dot) X(xray) X(otlp) X(parquet)
 
 // What a stack weighs, where a format gives it one number.
 enum export_weight { WEIGHT_RUNNING, WEIGHT_WAITING, WEIGHT_TIME, WEIGHT_CALLS };
@@ -23,6 +25,7 @@ struct export_options {
     enum export_weight weight;
     bool per_thread; // where stacks have no thread, start each with its thread's name
     bool inlined, raw;
+    uint64_t slower_than; // otlp: the shortest call that becomes a trace
 };
 
 // Fill in the first two, and leave the rest zero.
@@ -45,7 +48,8 @@ struct export_format {
     bool binary;
     bool one_weight; // it takes a `weight`
     enum export_threads threads;
-    // One or both. With both, a recording that has single calls gives a timeline.
+    // One or both, or for parquet neither: see export/parquet/tables.h. With both, a recording that
+    // has single calls gives a timeline.
     bool (*write_timeline)(struct export_job *job, struct error *err);
     void (*write_profile)(struct export_job *job);
 };

@@ -185,7 +185,8 @@ void recorder_write_tracee(struct recorder *recorder, struct tracee *tracee,
 {
     struct collector *collector = &recorder->collector;
     struct wait_list waits = {0};
-    waits_copy(&recorder->waits, tracee->facts.started, &waits);
+    waits_copy(&recorder->waits, MAX((uint64_t)tracee->facts.started, recorder->header.start_ticks),
+               &waits);
     triggers_surrender(&recorder->triggers, tracee, buffers, &waits);
     buffers_sort(buffers);
     if (recorder->budget.has_counted)
@@ -197,6 +198,33 @@ void recorder_write_tracee(struct recorder *recorder, struct tracee *tracee,
     budget_forget(tracee);
     account_dismiss(&recorder->account, tracee);
     collector_forget(collector, tracee);
+}
+
+void recorder_write_so_far(struct recorder *recorder, uint64_t now)
+{
+    struct collector *collector = &recorder->collector;
+    // A process, an object or a trigger may have come since the last pass.
+    recorder_admit(recorder);
+    recorder_drain_kernel(recorder, false);
+    switches_divide(&recorder->waits.switches, monotonic_ns());
+    EACH_TRACEE (tracee, collector)
+        triggers_take(&recorder->triggers, collector, tracee, &recorder->waits);
+    SCOPED(buffers_free) struct buffer_list buffers = {0};
+    buffers_capture(&buffers, &collector->view, ANY_ROW, collector->config.min_ticks);
+    read_notices(recorder);
+    EACH_TRACEE (tracee, collector) {
+        struct wait_list waits = {0};
+        collector_refresh(collector, tracee);
+        waits_copy(&recorder->waits, recorder->header.start_ticks, &waits);
+        triggers_surrender(&recorder->triggers, tracee, &buffers, &waits);
+        buffers_sort(&buffers);
+        if (recorder->budget.has_counted)
+            counts_write(collector, tracee);
+        collector_read_so_far(collector, tracee, &buffers, now);
+        triggers_resolve(&recorder->triggers, collector, tracee);
+        waits_write(&waits, collector, tracee);
+        free(waits.all.items);
+    }
 }
 
 void recorder_end_tracee(struct recorder *recorder, struct tracee *tracee, uint64_t now)

@@ -14,6 +14,7 @@
 #include "record/recorder.h"
 
 enum { SHORTEST_CALIBRATION_MS = 2, LONGEST_CALIBRATION_MS = 12, RUN_PER_CALIBRATION = 25 };
+enum { CALIBRATION_LIFE_S = 60 };
 
 uint64_t recorder_capture(struct recorder *recorder, struct buffer_list *buffers)
 {
@@ -123,18 +124,23 @@ static void calibrate(struct recorder *recorder)
     effort = MIN(MAX(effort, (uint64_t)SHORTEST_CALIBRATION_MS), (uint64_t)LONGEST_CALIBRATION_MS);
     struct trace_calibration calibration;
     struct error err;
-    if (calibration_measure(&collector->config, (unsigned)effort, &calibration, &err))
-        trace_writer_calibration(collector->writer, &calibration);
+    // Short periods share a measurement, until the run is twice as old or a minute older.
+    uint64_t now = monotonic_ns(), age = now - recorder->timebase.first.ns;
+    if (now >= recorder->calibrated_until &&
+        calibration_measure(&collector->config, (unsigned)effort, &calibration, &err)) {
+        recorder->calibration = calibration;
+        recorder->calibrated_until = now + MIN(age, (uint64_t)CALIBRATION_LIFE_S * NS_PER_SECOND);
+    }
+    if (recorder->calibrated_until)
+        trace_writer_calibration(collector->writer, &recorder->calibration);
     else
         note_format(collector->writer, "times include the cost of the probes: %s", err.message);
 }
 
-bool recorder_finish(struct recorder *recorder, struct buffer_list *buffers, uint64_t now,
-                     struct error *err)
+void recorder_write_ending(struct recorder *recorder)
 {
     struct collector *collector = &recorder->collector;
-    EACH_TRACEE (tracee, collector)
-        recorder_write_tracee(recorder, tracee, buffers, now);
+    rotation_write_losses(&recorder->rotation, collector->writer);
     triggers_write(&recorder->triggers, collector->writer);
     collector->losses.skipped_functions = recorder->request->choice.skipped_functions;
     collector_write_losses(collector);
@@ -144,6 +150,15 @@ bool recorder_finish(struct recorder *recorder, struct buffer_list *buffers, uin
     calibrate(recorder);
     timebase_update(&recorder->timebase);
     trace_writer_clock(collector->writer, recorder->timebase.ticks_per_second);
+}
+
+bool recorder_finish(struct recorder *recorder, struct buffer_list *buffers, uint64_t now,
+                     struct error *err)
+{
+    struct collector *collector = &recorder->collector;
+    EACH_TRACEE (tracee, collector)
+        recorder_write_tracee(recorder, tracee, buffers, now);
+    recorder_write_ending(recorder);
     struct trace_writer *writer = collector->writer;
     collector->writer = NULL;
     return trace_writer_finish(writer, now, err);

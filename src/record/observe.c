@@ -69,10 +69,11 @@ static bool expects_every_call(const struct recorder *recorder)
            !collector->losses.overwritten_events && !collector->live_tracees;
 }
 
-static void note_withheld(const struct recorder *recorder, struct trace_writer *writer)
+static void note_withheld(struct recorder *recorder, struct trace_writer *writer)
 {
     bool switches = wants_switches(recorder), samples = sample_rate(recorder);
-    uint64_t lost = rings_status(recorder->rings).lost_records;
+    uint64_t lost = rings_status(recorder->rings).lost_records - recorder->told_lost_records;
+    recorder->told_lost_records += lost;
     if (!recorder->rings) {
         SCOPED(free_pointer)
         char *what = xasprintf("%s%sthe check for untraced children", samples ? "samples, " : "",

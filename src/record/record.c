@@ -11,6 +11,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/moment.h"
 #include "record/channel.h"
 #include "record/control/attach.h"
 #include "record/control/launch.h"
@@ -67,7 +68,7 @@ static bool open_arena(struct recorder *recorder, struct error *err)
     return true;
 }
 
-static bool open_output(struct recorder *recorder, const char *command, struct error *err)
+static bool open_file(struct recorder *recorder, struct error *err)
 {
     const struct record_request *request = recorder->request;
     struct destination *output = &recorder->result->output;
@@ -81,24 +82,36 @@ static bool open_output(struct recorder *recorder, const char *command, struct e
         request->warn(sentence);
     }
     recorder->output = output->fd;
+    recorder->collector.writer = trace_writer_new(output->fd, output->path, &recorder->header);
+    return true;
+}
+
+// `command` must last until the recording is complete.
+static bool open_output(struct recorder *recorder, const char *command, struct error *err)
+{
+    const struct record_request *request = recorder->request;
     const char *foreign = recorder->foreign.architecture;
-    struct utsname machine = {0};
-    struct timespec now;
+    static struct utsname machine;
     uname(&machine);
-    clock_gettime(CLOCK_REALTIME, &now);
-    struct trace_header header = {.mode = request->mode,
-                                  .command = command,
-                                  .host = machine.nodename,
-                                  .architecture = foreign ? foreign : machine.machine,
-                                  .clock = timebase_name(recorder->timebase.clock),
-                                  .options = request->options,
-                                  .ticks_per_second = recorder->timebase.ticks_per_second,
-                                  .start_ticks = timebase_now(&recorder->timebase),
-                                  .started_unix_ns =
-                                      (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec,
-                                  .runs = 1,
-                                  .has_waits = recorder->waits.collector != NULL};
-    recorder->collector.writer = trace_writer_new(output->fd, output->path, &header);
+    recorder->header =
+        (struct trace_header){.mode = request->mode,
+                              .command = command,
+                              .host = machine.nodename,
+                              .architecture = foreign ? foreign : machine.machine,
+                              .clock = timebase_name(recorder->timebase.clock),
+                              .options = request->options,
+                              .ticks_per_second = recorder->timebase.ticks_per_second,
+                              .start_ticks = timebase_now(&recorder->timebase),
+                              .started_unix_ns = moment_now(),
+                              .period_ns = request->every,
+                              .labels = request->labels,
+                              .label_count = request->label_count,
+                              .runs = 1,
+                              .has_waits = recorder->waits.collector != NULL};
+    if (request->every)
+        rotation_begin(recorder);
+    else if (!open_file(recorder, err))
+        return false;
     trace_writer_flush(recorder->collector.writer);
     recorder->listeners[0] = channel_listen(getpid());
     // Each traced process and each file takes a descriptor.
@@ -191,7 +204,8 @@ static bool goes_on(struct recorder *recorder, struct schedule *schedule, uint64
     const struct record_request *request = recorder->request;
     uint64_t interrupted = signals_interrupted_at();
     if (recorder->overwritten || recorder->refusal ||
-        trace_writer_failed(recorder->collector.writer) ||
+        (!request->every && trace_writer_failed(recorder->collector.writer)) ||
+        (request->viewer && !request->viewer->poll(request->viewer->context)) ||
         (request->duration && now - schedule->started >= request->duration) ||
         (request->pid && interrupted))
         return false;
@@ -237,6 +251,7 @@ static void follow(struct recorder *recorder)
         }
         if (!goes_on(recorder, &schedule, now))
             return;
+        rotation_poll(recorder);
         // Without the kernel's records, another process's end has the time at which we notice it.
         bool unobserved = !recorder->rings && recorder->collector.live_tracees > 1;
         uint64_t longest = unobserved ? UNOBSERVED_SLEEP : LONGEST_SLEEP;
@@ -326,10 +341,12 @@ static bool conclude(struct recorder *recorder, struct error *err)
     host_close(&recorder->host);
 
     bool written = recorder_finish(recorder, &buffers, now, err);
+    if (request->every)
+        written = rotation_conclude(recorder, err);
     // A network file system reports a failed write when any descriptor of the file is closed.
-    if (close(dup(recorder->output)) != 0 && written)
+    else if (close(dup(recorder->output)) != 0 && written)
         written = error_errno(err, "cannot write %s", recorder->result->output.path);
-    recorder->result->written = written;
+    recorder->result->written = written || recorder->result->periods;
     recorder->result->pid = request->pid ? request->pid : recorder->launched;
     recorder->result->empty = why_empty(recorder);
     recorder->result->no_sleds = !recorder->collector.catalog.tokens.count &&
@@ -369,11 +386,12 @@ static bool record_running(struct recorder *recorder, struct error *err)
                          request->pid, request->pid);
     SCOPED(free_pointer)
     char *program = xasprintf("/proc/%d/exe", proc_living_thread(request->pid));
-    if (!check_captures(recorder, program, err) || !open_arena(recorder, err))
+    SCOPED(free_pointer) char *command = proc_command(request->pid);
+    if (!check_captures(recorder, program, err) || !rotation_prepare(recorder, command, err) ||
+        !open_arena(recorder, err))
         return false;
     signals_handle(0, &recorder->host.view.header->doorbell);
     recorder_observe(recorder, request->pid, true);
-    SCOPED(free_pointer) char *command = proc_command(request->pid);
     if (!recorder->control_at && !recorder->sampler)
         return error_set(
             err, ERR_DATA,
@@ -431,7 +449,8 @@ static bool record_new(struct recorder *recorder, struct error *err)
     if (!foreign_recognise(foreign, request->command, &recorder->collector.catalog, err))
         return false;
     SCOPED(free_pointer) char *program = launch_find(request->command[0]);
-    if (!check_captures(recorder, program, err))
+    if (!check_captures(recorder, program, err) ||
+        !rotation_prepare(recorder, request->command[0], err))
         return false;
     bool traced = open_arena(recorder, err);
     patcher_expect(&recorder->patcher, program);
@@ -479,6 +498,7 @@ bool record_run(struct record_request *request, struct record_result *result, st
     close_fd(&recorder.listeners[1]);
     foreign_free(&recorder.foreign);
     account_free(&recorder.account);
+    rotation_free(&recorder.rotation);
     triggers_free(&recorder.triggers);
     late_objects_free(&recorder.late);
     close_fd(&recorder.ends);

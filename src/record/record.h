@@ -5,6 +5,17 @@
 #include "record/control/choice.h"
 #include "trace/destination.h"
 
+enum { USUAL_BUDGET_PERCENT = 5 };
+// Primes, so as not to keep step with the program's timers, or with each other.
+enum { USUAL_SAMPLE_RATE = 997, USUAL_BOOST_RATE = 3001 };
+
+// Takes the periods in place of a folder.
+struct record_viewer {
+    void (*period)(void *context, int fd, const char *name); // `fd` stays the recorder's
+    bool (*poll)(void *context); // called many times a second; false ends the recording
+    void *context;
+};
+
 struct record_request {
     enum trace_mode mode;
     const char *output;
@@ -26,6 +37,13 @@ struct record_request {
     pid_t pid;         // to attach to
     uint64_t duration; // 0 for no limit
 
+    const char *const *labels; // each KEY=VALUE
+    size_t label_count;
+    uint64_t every;       // the length of a period, for which `output` is a folder; or 0
+    uint64_t keep_size;   // 0 for no limit
+    const char *on_close; // or NULL
+    const struct record_viewer *viewer; // or NULL
+
     // What the user should hear while it runs.
     void (*inform)(const char *sentence);
     void (*warn)(const char *sentence);
@@ -34,11 +52,12 @@ struct record_request {
 struct record_result {
     // Still open and locked, so that what the caller reads is this run's. The caller closes it.
     struct destination output;
-    bool written;    // the output holds a recording
-    int wait_status; // of the program that was started; 0 after attaching
-    int exec_error;  // the errno, if it could not be run
-    pid_t pid;       // of the program
-    bool no_sleds;   // nothing that ran could have been traced
+    bool written;                   // the output holds a recording
+    int wait_status;                // of the program that was started; 0 after attaching
+    int exec_error;                 // the errno, if it could not be run
+    pid_t pid;                      // of the program
+    bool no_sleds;                  // nothing that ran could have been traced
+    uint64_t periods, lost_periods; // with `every`; `output` is then the last that was written
     // Why the recording has no calls and what to do about it, or NULL.
     const char *empty;
 };

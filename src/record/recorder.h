@@ -10,6 +10,7 @@
 #include "record/kernel/returns.h"
 #include "record/kernel/sampler.h"
 #include "record/late_objects.h"
+#include "record/periods/rotation.h"
 #include "record/record.h"
 #include "record/triggers.h"
 
@@ -33,6 +34,11 @@ struct recorder {
     int ends; // an epoll set of the tracees' pidfds
     struct patcher patcher;
     struct blocking blocking;
+    struct rotation rotation;
+    struct trace_header header; // of the file that is being written
+    struct trace_calibration calibration;
+    uint64_t calibrated_until;  // it serves the periods that end before then
+    uint64_t told_lost_records; // of the kernel's, in earlier periods
     int output;
     int listeners[2];
     int handover; // the socket of format/handover.h, or -1
@@ -53,6 +59,8 @@ bool recorder_drain(struct recorder *recorder);
 // Writes out a tracee from `buffers`, which it sorts, and forgets it.
 void recorder_write_tracee(struct recorder *recorder, struct tracee *tracee,
                            struct buffer_list *buffers, uint64_t now);
+// Writes what the live tracees have done up to `now`, which must be the present.
+void recorder_write_so_far(struct recorder *recorder, uint64_t now);
 // For a tracee that is gone: writes it out, and frees its buffers and its row.
 void recorder_end_tracee(struct recorder *recorder, struct tracee *tracee, uint64_t now);
 
@@ -78,6 +86,8 @@ void recorder_census(struct recorder *recorder);
 
 // finish.c: copies what the live tracees hold, and returns the time at which it began to.
 uint64_t recorder_capture(struct recorder *recorder, struct buffer_list *buffers);
+// Writes what a file has besides its calls.
+void recorder_write_ending(struct recorder *recorder);
 // Completes the file with those buffers.
 bool recorder_finish(struct recorder *recorder, struct buffer_list *buffers, uint64_t now,
                      struct error *err);

@@ -125,6 +125,7 @@ static bool reap_children(struct recorder *recorder)
         EACH_TRACEE (tracee, &recorder->collector)
             if (tracee->pid == end.si_pid && !replaced_at(recorder, tracee))
                 note_status(recorder, tracee, status);
+        on_close_ended(&recorder->rotation.on_close, end.si_pid, status);
         if (end.si_pid == recorder->child) {
             recorder->result->wait_status = status;
             recorder->child = 0;

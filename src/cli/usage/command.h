@@ -80,7 +80,7 @@ struct command {
 // In the order of --help. Each is `const struct command NAME_command`, in src/cli/NAME.c.
 // clang-format off
 #define COMMANDS(X) \
-    X(cc) X(record) X(snapshot) X(report) X(tree) X(annotate) X(replay) X(slowest) X(view) X(info) X(diff) \
+    X(cc) X(record) X(snapshot) X(top) X(report) X(tree) X(annotate) X(replay) X(slowest) X(view) X(info) X(diff) \
     X(merge) X(export) X(list) X(doctor) X(xray)
 // clang-format on
 

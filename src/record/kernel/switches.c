@@ -83,6 +83,20 @@ void switches_take(void *context, const struct kernel_record *record)
     }
 }
 
+void switches_divide(struct switches *switches, uint64_t time)
+{
+    for (size_t i = 0; i < switches->threads.capacity; i++) {
+        const struct map_entry *entry = &switches->threads.entries[i];
+        enum thread_state state = state_in(entry->value);
+        uint32_t tid = (uint32_t)entry->key;
+        if (state == RUNNING || entry->value >> STATE_BITS >= time ||
+            (state == UNHEARD && !proc_sleeps((pid_t)tid)))
+            continue;
+        end_wait(switches, tid, entry->value, time);
+        switches->threads.entries[i].value = time << STATE_BITS | state;
+    }
+}
+
 void switches_free(struct switches *switches)
 {
     map_free(&switches->threads);

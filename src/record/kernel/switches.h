@@ -23,4 +23,6 @@ struct switches {
 
 // A consumer of the rings, whose context is a struct switches.
 void switches_take(void *context, const struct kernel_record *record);
+// Ends the waits that are going on at `time`, and begins them again.
+void switches_divide(struct switches *switches, uint64_t time);
 void switches_free(struct switches *switches);
