@@ -134,6 +134,11 @@ const struct trace_omission *collector_write_faults(const struct collector *coll
          true,
          {"calls", "the system would not let a program patch its code; allow writable code for it "
                    "(SELinux execmod, MemoryDenyWriteExecute)"}},
+        {FAULT_FILTERED,
+         false,
+         {"captured values that lie in memory",
+          "the program installed a seccomp filter, which might kill it for calling "
+          "process_vm_readv; attach with -p, which tries the filter first"}},
         {FAULT_SLEDS,
          false,
          {"the calls of some functions",

@@ -60,7 +60,9 @@ struct arena_config {
     uint32_t lossless;  // a thread waits for a buffer, rather than drop events
     uint32_t launched;  // an object that loads waits for the recorder's answer
     uint32_t watching;  // watches (fetch.h) follow the buffers
-    uint32_t reserved[4];
+    // A process that joins with no more seccomp filters than this may call process_vm_readv.
+    uint32_t tried_filters;
+    uint32_t reserved[3];
     uint64_t trigger_ticks[ARENA_MAX_TRIGGERS];
 };
 
@@ -105,6 +107,7 @@ enum arena_fault {
     FAULT_PROCESSES = 2, // a process found no free row
     FAULT_PATCHING = 4,  // code could not be made writable, or no landing block was in reach
     FAULT_SLEDS = 8,     // some sleds did not hold the expected bytes
+    FAULT_FILTERED = 16, // a value was not read, as a seccomp filter might have killed for it
 };
 
 // A call that outlasted its trigger.

@@ -121,3 +121,20 @@ def test_a_filter_that_cannot_be_read_is_not_trusted(project, confined, numbers)
         said = project.run(confined, *command, program.pid, status=125).stderr
     assert "cannot be checked" in said
     assert ", ".join(documented()) in said
+
+
+def test_capturing_under_a_filter_that_the_program_installs(project, confined, numbers):
+    steps = allowing(numbers, documented())
+    project.record("--capture", "work@what", confined, *steps, input="\n")
+    assert any("process_vm_readv" in each["why"] for each in project.json("report")["incomplete"])
+
+
+@as_root
+def test_attaching_to_capture_tries_one_more_call(project, confined, numbers):
+    capture = ["--capture", "work@what"]
+    with unharmed(project, confined, *allowing(numbers, documented())) as program:
+        assert refusal(project, program.pid, *capture).endswith(" process_vm_readv\n")
+    calls = [*documented(), "getrusage", "process_vm_readv"]
+    with unharmed(project, confined, *allowing(numbers, calls)) as program:
+        attach(project, program.pid, *capture)
+    assert project.json("report")["incomplete"] == []

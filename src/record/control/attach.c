@@ -41,7 +41,9 @@ bool attach_locate(const struct patcher *patcher, pid_t pid, uint64_t *control_a
         if (proc_find_mapping(pid, holds_control, &(struct search){patcher->catalog, &remote},
                               &mapping)) {
             *control_at = remote.control_at;
-            return sandbox_allows_recording(pid, patcher_wants_any(patcher), err);
+            unsigned extras = (patcher_wants_any(patcher) ? SANDBOX_PATCHING : 0) |
+                              (choice_captures(patcher->choice) ? SANDBOX_CAPTURING : 0);
+            return sandbox_allows_recording(pid, extras, err);
         }
     }
     *control_at = 0;

@@ -8,6 +8,7 @@
 #include "base/pool.h"
 #include "base/units.h"
 #include "format/counter.h"
+#include "record/control/sandbox.h"
 #include "symbols/functions.h"
 #include "symbols/names.h"
 
@@ -133,6 +134,8 @@ void choice_configure(const struct choice *choice, struct arena_config *config)
 {
     size_t triggers = 0;
     config->watching = choice_captures(choice);
+    if (config->watching) // attaching has tried whatever the process has
+        config->tried_filters = config->launched ? sandbox_own_filters_for_capture() : UINT32_MAX;
     config->selective = choice->rules.count != 0;
     for (size_t i = 0; i < choice->rules.count; i++)
         if (choice->rules.items[i].kind == RULE_TRIGGER)

@@ -21,6 +21,7 @@
 #include "format/arena.h"
 #include "format/system_calls.h"
 #include "record/control/filters.h"
+#include "record/control/signals.h"
 
 struct system_call {
     const char *name;
@@ -33,9 +34,15 @@ struct system_call {
 static const struct system_call calls[] = {RUNTIME_SYSTEM_CALLS(NEEDED, OPTIONAL)
                                            // Only for patching.
                                            OPTIONAL(getrusage, RUSAGE_THREAD)
-                                               OPTIONAL(mprotect, 0, 0, PROT_READ | PROT_EXEC)};
+                                               OPTIONAL(mprotect, 0, 0, PROT_READ | PROT_EXEC)
+                                           // Only for capturing.
+                                           OPTIONAL(process_vm_readv, 0)};
 
-enum { CALL_COUNT = COUNT_OF(calls), USUAL_COUNT = CALL_COUNT - 2 };
+enum {
+    CALL_COUNT = COUNT_OF(calls),
+    CAPTURING_CALL = CALL_COUNT - 1,
+    USUAL_COUNT = CALL_COUNT - 3
+};
 
 // Shared with the child that tries the calls, which may be unable to make any other.
 struct trial {
@@ -175,6 +182,31 @@ static bool try_threads(pid_t pid, bool *forbidden, struct error *err)
     return !err->kind;
 }
 
+// Reading a filter stops a thread, which must not stay so if the recorder is stopped just then.
+static bool try_threads_in_child(pid_t pid, bool *forbidden, struct error *err)
+{
+    struct verdict {
+        bool tried, forbidden[CALL_COUNT];
+        struct error err;
+    } *verdict =
+        mmap(NULL, sizeof *verdict, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (verdict == MAP_FAILED)
+        return error_errno(err, "there is no memory to try it in");
+    pid_t child = fork();
+    if (child == 0) {
+        signals_stand_apart();
+        verdict->tried = try_threads(pid, verdict->forbidden, &verdict->err);
+        _exit(0);
+    }
+    while (child > 0 && waitpid(child, NULL, 0) < 0 && errno == EINTR)
+        continue;
+    bool tried = verdict->tried;
+    memcpy(forbidden, verdict->forbidden, CALL_COUNT);
+    *err = verdict->err;
+    munmap(verdict, sizeof *verdict);
+    return tried || (!err->kind && error_set(err, ERR_IO, "no process could be run to try it in"));
+}
+
 // `chosen` may be NULL, for all. The caller frees the list.
 static char *list_calls(const bool *chosen)
 {
@@ -194,13 +226,22 @@ char *sandbox_needs(void)
     return list_calls(NULL);
 }
 
-bool sandbox_allows_recording(pid_t pid, bool patching, struct error *err)
+uint32_t sandbox_own_filters_for_capture(void)
+{
+    bool forbidden[CALL_COUNT] = {0};
+    struct error ignored = {0};
+    bool allowed = try_threads(getpid(), forbidden, &ignored) && !forbidden[CAPTURING_CALL];
+    return allowed ? (uint32_t)filter_count(getpid()) : 0;
+}
+
+bool sandbox_allows_recording(pid_t pid, unsigned extras, struct error *err)
 {
     bool forbidden[CALL_COUNT] = {0};
     struct error cause = {0};
-    bool tried = try_threads(pid, forbidden, &cause);
-    if (!patching)
-        memset(forbidden + USUAL_COUNT, false, CALL_COUNT - USUAL_COUNT);
+    bool tried = try_threads_in_child(pid, forbidden, &cause);
+    if (!(extras & SANDBOX_PATCHING))
+        memset(forbidden + USUAL_COUNT, false, CAPTURING_CALL - USUAL_COUNT);
+    forbidden[CAPTURING_CALL] &= (extras & SANDBOX_CAPTURING) != 0;
     SCOPED(free_pointer) char *list = list_calls(tried ? forbidden : NULL);
     if (!tried)
         return error_set(err, ERR_IO,

@@ -6,11 +6,19 @@
 // stops one thread for a moment. A filter that can be neither inherited nor read is not trusted.
 #pragma once
 
+#include <stdint.h>
 #include <sys/types.h>
 
 #include "base/error.h"
 
-// The error names seccomp, and the calls to allow. `patching` adds those of --patch and --waits.
-bool sandbox_allows_recording(pid_t pid, bool patching, struct error *err);
+enum sandbox_extras {
+    SANDBOX_PATCHING = 1,  // the calls of --patch and --waits
+    SANDBOX_CAPTURING = 2, // that of --capture and --trigger-if
+};
+
+// The error names seccomp, and the calls to allow.
+bool sandbox_allows_recording(pid_t pid, unsigned extras, struct error *err);
+// How many filters our children inherit, or 0 if those would kill them for capturing.
+uint32_t sandbox_own_filters_for_capture(void);
 // The names of all the calls, with commas between them. The caller frees it.
 char *sandbox_needs(void);

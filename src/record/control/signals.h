@@ -18,3 +18,6 @@ void signals_handle(pid_t child, _Atomic uint32_t *doorbell);
 uint64_t signals_interrupted_at(void);
 // From here on, Ctrl-C ends the recorder itself.
 void signals_restore_defaults(void);
+// For a child of ours that holds the program's threads for a moment. What is aimed at the recorder,
+// by its group or by its name, then misses the child.
+void signals_stand_apart(void);

@@ -10,6 +10,7 @@
 #include "runtime/engine/spans/names.h"
 #include "runtime/engine/thread.h"
 #include "runtime/os/clock.h"
+#include "runtime/os/sandbox.h"
 #include "runtime/os/text.h"
 
 enum { PROBES_PER_CHECK = 4096 };
@@ -131,6 +132,8 @@ static int join(const char *path, uint64_t nonce)
     struct session *session = session_join(path, nonce, &traits, &error);
     if (!session)
         return error;
+    uint32_t filters = session->config.watching ? sandbox_filters() : 0;
+    session->filter_tried = filters && filters <= session->config.tried_filters;
     list_objects(session);
     session_start(session); // there is a tracer for each kind of session
     control.owner = OWNER_RECORDER;

@@ -51,6 +51,7 @@ struct session {
     uint64_t serial;       // unique in the process
     uint32_t pid;          // of the process that claimed `row`
     uint32_t tracer_quota; // buffers that one thread may take in all; 0 is no limit
+    bool filter_tried;     // it joined under seccomp filters that allow process_vm_readv
 
     // The rest is guarded by the lock.
     _Atomic bool stopped;

@@ -82,7 +82,7 @@ static uint32_t record(struct tracer *tracer, const struct fetch_list *list,
         tracer_lose(tracer, 1);
         return 0;
     }
-    uint32_t count = fetch_run(list, registers, at_exit, tracer->thread->tid, words, fired);
+    uint32_t count = fetch_run(list, registers, at_exit, tracer, words, fired);
     writer_values(tracer, words, count, now);
     return count;
 }

@@ -39,7 +39,7 @@ extern char __executable_start[], etext[];
 static int input, polls;
 static void (*last_loaded)(void);
 
-__attribute__((noipa)) void work(void)
+__attribute__((noipa)) void work(const char *what)
 {
     if (last_loaded)
         last_loaded();
@@ -115,7 +115,7 @@ static int load(const char *pattern, long count)
 
 __attribute__((noipa)) void *work_once(void *unused)
 {
-    work();
+    work("a request");
     return unused;
 }
 
@@ -127,7 +127,7 @@ static void *serve(void *unused)
     int ready = write(STDOUT_FILENO, "up\n", 3) != 3;
     for (; !ready; ready = polls ? poll(&(struct pollfd){STDIN_FILENO, POLLIN}, 1, 20)
                                  : epoll_pwait(input, &event, 1, 2, NULL))
-        work();
+        work("a request");
     for (int i = 0; i < 3; i++) {
         pthread_t thread;
         pthread_create(&thread, NULL, work_once, NULL);

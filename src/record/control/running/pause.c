@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <sched.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -12,6 +11,7 @@
 #include "collect/proc.h"
 #include "collect/timebase.h"
 #include "record/control/running/stopped.h"
+#include "record/control/signals.h"
 
 enum {
     MS = 1000000,
@@ -267,10 +267,7 @@ static enum pause_outcome in_child(const struct pause_target *target,
         usleep((useconds_t)MIN(tries, UINT64_C(25)) * RETRY_US);
         pid_t child = fork();
         if (child == 0) {
-            sigset_t all;
-            sigfillset(&all);
-            sigprocmask(SIG_BLOCK, &all, NULL);
-            setpgid(0, 0);
+            signals_stand_apart();
             struct pause pause = {.target = target};
             outcome = work(&pause, argument);
             release_all(&pause);

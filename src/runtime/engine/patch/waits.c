@@ -159,6 +159,12 @@ static void submit(const struct wait_record *call, size_t size)
                                  .size = size});
 }
 
+static bool ensure_thread(void)
+{
+    HOLD_SIGNALS();
+    return current_thread || thread_create();
+}
+
 bool waits_begin(struct wait_record *call)
 {
     enum system_call_class class = system_call_class(call->number);
@@ -166,7 +172,7 @@ bool waits_begin(struct wait_record *call)
     if (!class || (futex && !is_futex_wait(call) && !wanted_wakes(call)))
         return false;
     // A process that was attached to may have no probe at which to join.
-    if (control.request != process.request_taken && (current_thread || thread_create()))
+    if (control.request != process.request_taken && ensure_thread())
         probe_settle();
     if (control.owner != OWNER_RECORDER || control.request != process.request_taken)
         return false;

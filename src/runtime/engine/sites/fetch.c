@@ -1,8 +1,10 @@
 #include "runtime/engine/sites/fetch.h"
 
+#include <sys/prctl.h>
 #include <sys/uio.h>
 
 #include "format/compiler.h"
+#include "runtime/engine/thread.h"
 #include "runtime/os/sys.h"
 #include "runtime/os/text.h"
 
@@ -11,11 +13,23 @@ enum { WORD = 8, LEAST_PAGE = 4096, WINDOW = FETCH_STRING_SIZE + WORD };
 // The bytes of the latest read. Members of one struct, and a short std::string's characters, lie
 // together, so they take one system call.
 struct reader {
-    uint32_t tid;
+    const struct tracer *tracer;
+    bool allowed; // it is known that the thread may read
     uintptr_t start;
     size_t size;
     char window[WINDOW];
 };
+
+// A program may install a filter at any time, and nobody has tried that one.
+static bool may_read(struct reader *reader)
+{
+    const struct session *session = reader->tracer->session;
+    reader->allowed =
+        reader->allowed || session->filter_tried || sys(SYS_prctl, PR_GET_SECCOMP) <= 0;
+    if (!reader->allowed)
+        atomic_fetch_or(&session->view.header->faults, FAULT_FILTERED);
+    return reader->allowed;
+}
 
 // Points to the bytes at `address` and says how many there are; none if it cannot be read. A read
 // stops at the end of a page, so that it never touches one that the value does not.
@@ -25,7 +39,9 @@ static const char *peek(struct reader *reader, uintptr_t address, size_t *size)
         struct iovec local = {reader->window,
                               MIN((size_t)WINDOW, LEAST_PAGE - address % LEAST_PAGE)};
         struct iovec remote = {(void *)address, local.iov_len};
-        long got = sys(SYS_process_vm_readv, reader->tid, &local, 1, &remote, 1, 0);
+        long got = may_read(reader) ? sys(SYS_process_vm_readv, reader->tracer->thread->tid, &local,
+                                          1, &remote, 1, 0)
+                                    : 0;
         reader->start = address;
         reader->size = got > 0 ? (size_t)got : 0;
     }
@@ -141,10 +157,11 @@ static uint64_t start_of(const struct fetch *fetch, const struct registers *regi
 }
 
 uint32_t fetch_run(const struct fetch_list *list, const struct registers *registers, bool at_exit,
-                   uint32_t tid, uint64_t *words, bool *fired)
+                   const struct tracer *tracer, uint64_t *words, bool *fired)
 {
     struct reader reader;
-    reader.tid = tid;
+    reader.tracer = tracer;
+    reader.allowed = false;
     reader.start = reader.size = 0;
     uint64_t unreadable = 0, *word = words + 1;
     *fired = false;
