@@ -2,7 +2,7 @@
 # runtime does.
 add_executable(fluoro_as
   src/cc/main.c src/cc/arguments.c src/cc/listing.c src/cc/policy.c src/cc/sleds.c src/cc/system.c
-  src/base/error.c src/base/map.c src/base/memory.c)
+  src/base/error.c src/base/map.c src/base/memory.c src/base/strings.c)
 target_link_libraries(fluoro_as PRIVATE fluoro_flags)
 set_target_properties(fluoro_as PROPERTIES
   OUTPUT_NAME as

@@ -21,3 +21,6 @@ __attribute__((format(printf, 3, 4))) bool error_set(struct error *err, enum err
                                                      const char *format, ...);
 // An ERR_IO whose message ends with ": " and the text of errno.
 __attribute__((format(printf, 2, 3))) bool error_errno(struct error *err, const char *format, ...);
+
+// For a caller that needs only to know whether a call failed.
+#define IGNORE_ERROR (&(struct error){0})

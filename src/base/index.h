@@ -37,6 +37,15 @@ static inline uint32_t index_intern(struct index *index, uint64_t key, size_t ne
     return (uint32_t)next;
 }
 
+// The same, and appends the item to the vector `v` if its key is new.
+#define vector_intern(v, index, key, ...)                              \
+    __extension__({                                                    \
+        uint32_t position_ = index_intern((index), (key), (v)->count); \
+        if (position_ == (v)->count)                                   \
+            vector_push((v), __VA_ARGS__);                             \
+        position_;                                                     \
+    })
+
 static inline void index_free(struct index *index)
 {
     map_free(&index->map);

@@ -146,12 +146,6 @@ void json_uint_if(struct json *json, const char *key, bool known, uint64_t value
         json_null(json, key);
 }
 
-void json_int(struct json *json, const char *key, int64_t value)
-{
-    begin_item(json, key);
-    fprintf(json->out, "%" PRId64, value);
-}
-
 void json_double(struct json *json, const char *key, double value)
 {
     char digits[32];

@@ -27,7 +27,6 @@ void json_bytes(struct json *json, const char *key, const void *bytes, size_t si
 void json_uint(struct json *json, const char *key, uint64_t value);
 // The value if it is known, else null.
 void json_uint_if(struct json *json, const char *key, bool known, uint64_t value);
-void json_int(struct json *json, const char *key, int64_t value);
 // Infinity and NaN give null.
 void json_double(struct json *json, const char *key, double value);
 void json_bool(struct json *json, const char *key, bool value);

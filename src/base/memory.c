@@ -39,14 +39,15 @@ char *xstrdup(const char *text)
     return checked(strdup(text));
 }
 
+char *xvasprintf(const char *format, va_list arguments)
+{
+    char *text;
+    return checked(vasprintf(&text, format, arguments) < 0 ? NULL : text);
+}
+
 char *xasprintf(const char *format, ...)
 {
-    va_list args;
-    char *text = NULL;
-    va_start(args, format);
-    int length = vasprintf(&text, format, args);
-    va_end(args);
-    return checked(length < 0 ? NULL : text);
+    return FORMATTED(format);
 }
 
 void free_pointer(void *address)
@@ -69,4 +70,19 @@ void *vector_grow(void *items, size_t *capacity, size_t wanted, size_t size)
     memset(bytes + *capacity * size, 0, (grown - *capacity) * size);
     *capacity = grown;
     return bytes;
+}
+
+void vector_free(void *vector)
+{
+    free_pointer(vector);
+    memset(vector, 0, sizeof(VECTOR(void)));
+}
+
+void vector_free_each(void *vector)
+{
+    VECTOR(void *) list;
+    memcpy(&list, vector, sizeof list);
+    while (list.count)
+        free(list.items[--list.count]);
+    vector_free(vector);
 }

@@ -1,7 +1,6 @@
 #include "base/moment.h"
 
 #include <ctype.h>
-#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
@@ -48,7 +47,6 @@ static uint64_t take_fraction(const char **at)
 // "2h", "-2h", "2h ago" or "3d".
 static bool read_age(const char *text, uint64_t *age)
 {
-    struct error ignored;
     SCOPED(free_pointer) char *amount = xstrdup(text + (*text == '-'));
     char *end = strchrnul(amount, ' ');
     if (end == amount || (*end && strcmp(end, " ago") != 0))
@@ -57,7 +55,7 @@ static bool read_age(const char *text, uint64_t *age)
     bool days = end[-1] == 'd';
     if (days)
         end[-1] = 's';
-    return parse_duration(amount, age, &ignored) &&
+    return parse_duration(amount, age, IGNORE_ERROR) &&
            !__builtin_mul_overflow(*age, days ? SECONDS_PER_DAY : 1, age);
 }
 
@@ -91,9 +89,9 @@ bool parse_moment(const char *text, uint64_t now, uint64_t *moment, struct error
         *moment = now - MIN(age, now);
         return true;
     }
-    struct error ignored;
     SCOPED(free_pointer) char *seconds = xasprintf("%ss", text + (*text == '@'));
-    if (*text == '@' ? parse_duration(seconds, moment, &ignored) : read_calendar(text, now, moment))
+    if (*text == '@' ? parse_duration(seconds, moment, IGNORE_ERROR)
+                     : read_calendar(text, now, moment))
         return true;
     return error_set(err, ERR_USAGE,
                      "'%s' is not a time, such as '2026-03-01 14:05', 2026-03-01T14:05:00Z, "

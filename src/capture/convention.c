@@ -78,7 +78,7 @@ static void classify_scalar(struct passing *passing, struct member *scalar)
 static struct passing classify(struct type *type)
 {
     struct passing passing = {.how = type->size > 2 * WORD ? IN_MEMORY : IN_REGISTERS};
-    VECTOR(struct member) pending = {0};
+    SCOPED(vector_free) VECTOR(struct member) pending = {0};
     vector_push(&pending, (struct member){.type = *type});
     for (size_t visits = 0; pending.count && passing.how != BY_REFERENCE; visits++) {
         struct member part = pending.items[--pending.count];
@@ -110,7 +110,6 @@ static struct passing classify(struct type *type)
             classify_scalar(&passing, &part);
         }
     }
-    free(pending.items);
     return passing;
 }
 

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/strings.h"
 #include "format/fetch.h"
 
 #define BLANKS " \t\r\n"
@@ -31,14 +32,6 @@ static const struct {
     {" < ", FETCH_LESS},    {" <= ", FETCH_LESS | FETCH_EQUAL},
     {" > ", FETCH_GREATER}, {" >= ", FETCH_GREATER | FETCH_EQUAL},
 };
-
-static char *trimmed(const char *text, size_t size)
-{
-    while (size && strchr(BLANKS, text[size - 1]))
-        size--;
-    size_t start = MIN(strspn(text, BLANKS), size);
-    return xasprintf("%.*s", (int)(size - start), text + start);
-}
 
 // Takes a name off `*text`. Digits may start one, as they do the fields of Rust's tuples.
 static char *take_name(const char **text)

@@ -2,6 +2,7 @@
 // fetched words back into text.
 #pragma once
 
+#include "base/memory.h"
 #include "capture/expression.h"
 #include "capture/signature.h"
 
@@ -47,8 +48,7 @@ struct capture_plan {
 
 // A recording's plans. A fetch list's id says which plan it is of, and which side.
 struct plan_list {
-    struct capture_plan **items;
-    size_t count, capacity;
+    VECTOR(struct capture_plan *);
 };
 
 static inline uint32_t plan_side_id(uint32_t plan, bool at_exit)

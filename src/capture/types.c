@@ -7,13 +7,6 @@
 // Bounds every walk, since damaged debug information can hold a cycle.
 enum { MOST_VISITS = 4096 };
 
-uint64_t die_number(Dwarf_Die *die, unsigned attribute)
-{
-    Dwarf_Attribute found;
-    Dwarf_Word value;
-    return dwarf_formudata(dwarf_attr_integrate(die, attribute, &found), &value) == 0 ? value : 0;
-}
-
 bool die_flag(Dwarf_Die *die, unsigned attribute)
 {
     Dwarf_Attribute found;
@@ -45,7 +38,7 @@ static bool is_std_string(Dwarf_Die *die)
 static bool find_definition(Dwarf_Die *declaration)
 {
     const char *name = dwarf_diename(declaration);
-    VECTOR(Dwarf_Die) scopes = {0};
+    SCOPED(vector_free) VECTOR(Dwarf_Die) scopes = {0};
     Dwarf_Die unit, split, found = {0};
     Dwarf *dwarf = dwarf_cu_getdwarf(declaration->cu);
     for (Dwarf_CU *cu = NULL; name && !dwarf_get_units(dwarf, cu, &cu, NULL, NULL, &unit, &split);)
@@ -64,7 +57,6 @@ static bool find_definition(Dwarf_Die *declaration)
             found = die;
         }
     }
-    free(scopes.items);
     if (found.addr && unique)
         *declaration = found;
     return found.addr && unique;
@@ -202,8 +194,7 @@ struct members type_members(struct type *type)
         if ((tag != DW_TAG_member && tag != DW_TAG_inheritance) ||
             die_flag(&die, DW_AT_declaration))
             continue;
-        struct member member = {dwarf_diename(&die), type_of(&die),
-                                .is_base = tag == DW_TAG_inheritance};
+        struct member member = {dwarf_diename(&die), .type = type_of(&die)};
         if (place_member(&die, &member))
             vector_push(&members, member);
         else
@@ -215,7 +206,7 @@ struct members type_members(struct type *type)
 bool type_find_member(struct type *type, const char *name, struct member *found)
 {
     // Breadth first, so that a class's own member hides those of its bases.
-    VECTOR(struct member) queue = {0};
+    SCOPED(vector_free) VECTOR(struct member) queue = {0};
     vector_push(&queue, (struct member){.type = *type});
     bool matched = false;
     for (size_t next = 0; !matched && next < MIN(queue.count, (size_t)MOST_VISITS); next++) {
@@ -233,6 +224,5 @@ bool type_find_member(struct type *type, const char *name, struct member *found)
         }
         free(members.items);
     }
-    free(queue.items);
     return matched;
 }

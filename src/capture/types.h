@@ -4,6 +4,7 @@
 #include <elfutils/libdw.h>
 
 #include "base/memory.h"
+#include "symbols/binary.h"
 
 enum type_kind {
     TYPE_UNKNOWN, // a vector, a complex number, or a struct that is only declared
@@ -33,12 +34,10 @@ struct member {
     struct type type;
     uint64_t bit_offset;
     unsigned bit_size; // 0 unless it is a bit field
-    bool is_base;
 };
 
 struct members {
-    struct member *items;
-    size_t count, capacity;
+    VECTOR(struct member);
     bool incomplete; // a virtual base or a variant was left out, since it has no fixed place
 };
 
@@ -57,8 +56,6 @@ struct members type_members(struct type *type);
 // Looks in bases and anonymous members too.
 bool type_find_member(struct type *type, const char *name, struct member *found);
 
-// An attribute, also from the DIE's declaration or abstract origin; 0 if there is none.
-uint64_t die_number(Dwarf_Die *die, unsigned attribute);
 bool die_flag(Dwarf_Die *die, unsigned attribute);
 
 #define EACH_CHILD(child, parent)                                                          \

@@ -53,7 +53,7 @@ static void expand(struct words *words, char *const *arguments, size_t count, un
             words_add(words, arguments[i]);
             continue;
         }
-        SCOPED(words_free) struct words inner = {0};
+        SCOPED(vector_free_each) struct words inner = {0};
         split_quoted(&inner, skip_bom(text));
         free(text);
         ++*files;
@@ -206,7 +206,7 @@ static void scan_words(struct request *request, const struct words *words)
 
 void request_parse(struct request *request, char *const *arguments, size_t count)
 {
-    SCOPED(words_free) struct words words = {0};
+    SCOPED(vector_free_each) struct words words = {0};
     unsigned files = 0;
     expand(&words, arguments, count, &files);
     scan_words(request, &words);
@@ -217,7 +217,7 @@ void request_parse(struct request *request, char *const *arguments, size_t count
         direct += is_xray_option(arguments[i]);
     if (files == 0 || direct != request->xray.count)
         return;
-    words_free(&request->others);
+    vector_free_each(&request->others);
     for (size_t i = 0; i < count; i++) {
         if (!is_xray_option(arguments[i]))
             words_add(&request->others, arguments[i]);
@@ -229,8 +229,8 @@ void request_parse(struct request *request, char *const *arguments, size_t count
 void request_free(struct request *request)
 {
     free(request->output);
-    words_free(&request->inputs);
-    words_free(&request->target);
-    words_free(&request->xray);
-    words_free(&request->others);
+    vector_free_each(&request->inputs);
+    vector_free_each(&request->target);
+    vector_free_each(&request->xray);
+    vector_free_each(&request->others);
 }

@@ -212,8 +212,3 @@ void listing_parse(struct listing *listing, char *text)
             mark_late_entry(listing, i);
     }
 }
-
-void listing_free(struct listing *listing)
-{
-    free(listing->items);
-}

@@ -4,6 +4,7 @@
 
 #include <stdint.h>
 
+#include "base/memory.h"
 #include "cc/policy.h"
 
 enum line_kind {
@@ -28,8 +29,7 @@ struct line {
 };
 
 struct listing {
-    struct line *items;
-    size_t count, capacity;
+    VECTOR(struct line);
     const char *file; // the quoted operand of .file, or NULL
     bool intel;       // the syntax
 };
@@ -38,7 +38,6 @@ struct listing {
 bool listing_mentions_hooks(const char *text);
 // Cuts `text` into lines in place. The listing points into it.
 void listing_parse(struct listing *listing, char *text);
-void listing_free(struct listing *listing);
 
 // What follows the mnemonic if `text` is that instruction or directive, or else NULL.
 const char *operands_of(const char *text, const char *mnemonic);

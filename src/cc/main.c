@@ -25,7 +25,7 @@ static char *assembler_in(const char *folder)
 static char *real_assembler(void)
 {
     const char *options = getenv("COLLECT_GCC_OPTIONS"), *folders = getenv("COMPILER_PATH");
-    SCOPED(words_free) struct words words = {0};
+    SCOPED(vector_free_each) struct words words = {0};
     split_quoted(&words, options ? options : "");
     char *found = NULL;
     for (size_t i = 0; i + 1 < words.count && !found; i++) {
@@ -92,7 +92,7 @@ static bool rewrite_input(struct words *command, const struct policy *policy, st
 static bool assemble(int argc, char **argv, struct error *err)
 {
     SCOPED(policy_free) struct policy policy = {0};
-    SCOPED(words_free) struct words command = {0};
+    SCOPED(vector_free_each) struct words command = {0};
     SCOPED(free_pointer) char *assembler = real_assembler();
     words_add(&command, assembler);
     for (int i = 1; i < argc; i++) {

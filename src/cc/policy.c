@@ -19,14 +19,6 @@ static uint32_t checksum(uint32_t sum, const char *text)
     return ~sum;
 }
 
-static char *trim(char *line)
-{
-    line += strspn(line, " \t");
-    for (size_t end = strlen(line); end && isspace((unsigned char)line[end - 1]);)
-        line[--end] = '\0';
-    return line;
-}
-
 // `fun:GLOB`, `fun:GLOB=arg1` or `src:GLOB`.
 static bool add_rule(struct policy *policy, char *line, enum demand demand)
 {
@@ -50,7 +42,8 @@ static bool add_list(struct policy *policy, const char *path, enum demand demand
     policy->digest = checksum(policy->digest, text);
     char *rest = (char *)skip_bom(text);
     for (unsigned number = 1; rest; number++) {
-        char *line = trim(strsep(&rest, "\n"));
+        const char *whole = strsep(&rest, "\n");
+        SCOPED(free_pointer) char *line = trimmed(whole, strlen(whole));
         if (strcmp(line, "[always]") == 0)
             demand = DEMAND_ALWAYS;
         else if (strcmp(line, "[never]") == 0)

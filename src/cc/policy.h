@@ -3,6 +3,7 @@
 
 #include <stdint.h>
 
+#include "base/memory.h"
 #include "cc/system.h"
 
 // The wrapper hands the shim each -fxray option behind this prefix, as an assembler option.
@@ -27,10 +28,7 @@ struct policy {
     unsigned long threshold;
     unsigned long groups, selected_group;
     uint32_t digest; // of the attribute lists' text
-    struct {
-        struct rule *items;
-        size_t count, capacity;
-    } rules;
+    VECTOR(struct rule) rules;
 };
 
 struct candidate {

@@ -85,7 +85,7 @@ static char *field(const char *version, const char *key)
 bool rust_plan(struct words *line, const char *compiler, char *const *arguments, size_t count,
                struct error *err)
 {
-    SCOPED(words_free) struct words words = {0};
+    SCOPED(vector_free_each) struct words words = {0};
     expand(&words, arguments, count);
     struct crate crate = read_crate(&words);
     if (crate.untouched)
@@ -114,7 +114,7 @@ bool rust_plan(struct words *line, const char *compiler, char *const *arguments,
         words_add(line, "-Zinstrument-xray=instruction-threshold=1");
 
     struct request link = {.product = crate.product, .is_static = crate.is_static};
-    SCOPED(words_free) struct words linker = {0};
+    SCOPED(vector_free_each) struct words linker = {0};
     if (!runtime_link_arguments(&linker, target[0] == 'x' ? "x86_64" : "aarch64", &link, err))
         return false;
     for (size_t i = 0; i < linker.count; i++) {

@@ -243,7 +243,7 @@ static char *source_path(const struct listing *listing, const char *sources)
 bool sleds_rewrite(char *text, const struct policy *policy, const char *sources, FILE *out,
                    struct error *err)
 {
-    SCOPED(listing_free) struct listing listing = {0};
+    SCOPED(vector_free) struct listing listing = {0};
     listing_parse(&listing, text);
     SCOPED(free_pointer) char *source = source_path(&listing, sources);
     struct rewriter r = {&listing, policy, source, out, .section = name_hash(".text")};

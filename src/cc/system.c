@@ -23,43 +23,6 @@ void words_add_all(struct words *words, char *const *list, size_t count)
         words_add(words, list[i]);
 }
 
-void words_free(struct words *words)
-{
-    for (size_t i = 0; i < words->count; i++)
-        free(words->items[i]);
-    free(words->items);
-    *words = (struct words){0};
-}
-
-const char *after_prefix(const char *text, const char *prefix)
-{
-    size_t length = strlen(prefix);
-    return strncmp(text, prefix, length) == 0 ? text + length : NULL;
-}
-
-bool has_suffix(const char *text, const char *suffix)
-{
-    size_t length = strlen(text), wanted = strlen(suffix);
-    return length >= wanted && strcmp(text + length - wanted, suffix) == 0;
-}
-
-const char *skip_bom(const char *text)
-{
-    return after_prefix(text, "\xef\xbb\xbf") ?: text;
-}
-
-bool listed(const char *word, const char *list)
-{
-    size_t wanted = strlen(word);
-    while (*list) {
-        size_t length = strcspn(list, " ");
-        if (length == wanted && memcmp(list, word, length) == 0)
-            return true;
-        list += length + (list[length] == ' ');
-    }
-    return false;
-}
-
 char *slurp_fd(int fd, size_t *size)
 {
     VECTOR(char) text = {0};

@@ -4,11 +4,12 @@
 #include <stddef.h>
 
 #include "base/error.h"
+#include "base/memory.h"
+#include "base/strings.h"
 
 // A command line whose words it owns. `items` ends with NULL once it holds a word.
 struct words {
-    char **items;
-    size_t count, capacity;
+    VECTOR(char *);
 };
 
 void words_add(struct words *words, const char *word);
@@ -16,15 +17,6 @@ void words_add_all(struct words *words, char *const *list, size_t count);
 #define WORDS_ADD(words, ...)                                            \
     words_add_all((words), (char *const *)(const char *[]){__VA_ARGS__}, \
                   sizeof((const char *[]){__VA_ARGS__}) / sizeof(char *))
-void words_free(struct words *words);
-
-// What follows `prefix` in `text`, or NULL if `text` starts otherwise.
-const char *after_prefix(const char *text, const char *prefix);
-bool has_suffix(const char *text, const char *suffix);
-// What follows a UTF-8 byte-order mark, or else all of `text`.
-const char *skip_bom(const char *text);
-// Whether `word` is in `list`, whose words are separated by single spaces.
-bool listed(const char *word, const char *list);
 
 // The whole of a descriptor or a file, with a zero byte after it. NULL, with errno, on failure.
 char *slurp_fd(int fd, size_t *size);

@@ -35,7 +35,7 @@ static const char *machine_of(const char *macros)
 bool toolchain_identify(struct toolchain *toolchain, const char *compiler,
                         const struct words *target, struct error *err)
 {
-    SCOPED(words_free) struct words probe = {0};
+    SCOPED(vector_free_each) struct words probe = {0};
     words_add(&probe, compiler);
     words_add_all(&probe, target->items, target->count);
     WORDS_ADD(&probe, "-dM", "-E", "-x", "c", "/dev/null");
@@ -101,10 +101,9 @@ bool runtime_link_arguments(struct words *linker, const char *machine, const str
     if (link->product != PRODUCT_EXECUTABLE)
         return true;
     // Libraries must see the runtime's symbols, and --exclude-libs spares only plain objects.
-    struct error ignored;
     SCOPED(free_pointer)
     char *runtime =
-        link->hides_archives ? runtime_file(machine, "lib/fluoro/runtime.o", &ignored) : NULL;
+        link->hides_archives ? runtime_file(machine, "lib/fluoro/runtime.o", IGNORE_ERROR) : NULL;
     if (!runtime && !(runtime = runtime_file(machine, "lib/libfluoro.a", err)))
         return false;
     WORDS_ADD(linker, "--whole-archive", runtime, "--no-whole-archive");

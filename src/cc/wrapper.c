@@ -31,16 +31,15 @@ static void plan_free(struct plan *plan)
 {
     request_free(&plan->request);
     policy_free(&plan->policy);
-    words_free(&plan->before);
-    words_free(&plan->after);
+    vector_free_each(&plan->before);
+    vector_free_each(&plan->after);
 }
 
 // An installation keeps a copy of the headers in a folder of their own: naming PREFIX/include would
 // expose other packages' headers, or reorder the system's.
 static bool plan_headers(struct plan *plan, struct error *err)
 {
-    struct error ignored;
-    SCOPED(free_pointer) char *folder = support_path("lib/fluoro/include", &ignored);
+    SCOPED(free_pointer) char *folder = support_path("lib/fluoro/include", IGNORE_ERROR);
     if (!folder && !(folder = support_path("include", err)))
         return false;
     WORDS_ADD(&plan->after, "-D__FLUORO__=1", "-isystem", folder);
@@ -53,7 +52,7 @@ static bool plan_link(struct plan *plan, struct error *err)
     // The runtime needs libc. The object that registers a library does not.
     if (request->names_runtime || (request->product == PRODUCT_EXECUTABLE && request->lacks_libc))
         return true;
-    SCOPED(words_free) struct words linker = {0};
+    SCOPED(vector_free_each) struct words linker = {0};
     if (!runtime_link_arguments(&linker, plan->toolchain.machine, request, err))
         return false;
     for (size_t i = 0; i < linker.count; i++)
@@ -275,7 +274,7 @@ static int become(char **command, struct error *err)
 // `head` counts the launchers and the compiler.
 static int run_rustc(char **command, size_t head, size_t count, struct error *err)
 {
-    SCOPED(words_free) struct words line = {0};
+    SCOPED(vector_free_each) struct words line = {0};
     words_add_all(&line, command, count);
     if (!rust_plan(&line, command[head - 1], command + head, count - head, err))
         return 0;
@@ -303,7 +302,7 @@ static int run_c_compiler(char **command, size_t head, size_t count, struct erro
     size_t options = 0; // after `--` all is input
     while (options < others->count && strcmp(others->items[options], "--") != 0)
         options++;
-    SCOPED(words_free) struct words line = {0};
+    SCOPED(vector_free_each) struct words line = {0};
     words_add_all(&line, command, head);
     words_add_all(&line, plan.before.items, plan.before.count);
     words_add_all(&line, others->items, options);

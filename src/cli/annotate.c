@@ -1,5 +1,4 @@
 // fluoro annotate: a function's source, with the time of each line.
-#include <stdlib.h>
 
 #include "base/text.h"
 #include "base/units.h"
@@ -79,7 +78,8 @@ static void print_text(const struct settings *settings, const struct profile *pr
         puts("\nNo sample was taken in it. Record for longer, or with a higher --sample-rate.");
     else if (!sources.all.count)
         print_warning("the recording has no lines for it; build with -g");
-    SCOPED(notices_free) struct notices doubts = source_listing_doubts(profile->trace, &sources);
+    SCOPED(vector_free_each)
+    struct notices doubts = source_listing_doubts(profile->trace, &sources);
     for (size_t i = 0; i < doubts.count; i++)
         print_warning("%s", doubts.items[i]);
 }

@@ -80,7 +80,7 @@ static void print_notices(const struct diff *diff, enum output_format format)
     const char *gap = "\n";
     for (int side = 0; side < DIFF_SIDES; side++) {
         const struct trace *trace = profiles[side]->trace;
-        SCOPED(notices_free) struct notices notices = notices_collect(trace, profiles[side]);
+        SCOPED(vector_free_each) struct notices notices = notices_collect(trace, profiles[side]);
         for (size_t i = 0; i < notices.count; i++, gap = "") {
             SCOPED(free_pointer) char *line = text_escape(notices.items[i]);
             if (format == FORMAT_TEXT)

@@ -56,8 +56,7 @@ static void print_facts(const struct profile *profile)
 {
     const struct trace *trace = profile->trace;
     SCOPED(table_free) struct table table = {0};
-    table_column(&table, "", ALIGN_LEFT);
-    table_column(&table, "", ALIGN_LEFT);
+    table_columns(&table, "<", "<");
     char text[256];
     add_fact(&table, "File", trace->path);
     snprintf(text, sizeof text, "%s, version %u", trace->format, trace->version);
@@ -87,23 +86,13 @@ static void print_facts(const struct profile *profile)
     table_print(&table, stdout);
 }
 
-// `titles` ends with NULL. One that starts with '<' is aligned left.
-static struct table new_list(const char *const *titles)
-{
-    struct table table = {.indent = "  "};
-    for (; *titles; titles++)
-        table_column(&table, *titles + (**titles == '<'),
-                     **titles == '<' ? ALIGN_LEFT : ALIGN_RIGHT);
-    return table;
-}
-#define NEW_LIST(...) new_list((const char *const[]){__VA_ARGS__, NULL})
-
 // Frees the table.
 static void print_list(const char *title, struct table *table)
 {
     if (table->cells.count) {
         printf("\n%s%s%s\n", terminal_style(stdout, STYLE_BOLD), title,
                terminal_style(stdout, STYLE_PLAIN));
+        table->indent = "  ";
         table_print(table, stdout);
     }
     table_free(table);
@@ -111,7 +100,8 @@ static void print_list(const char *title, struct table *table)
 
 static void print_processes(const struct trace *trace)
 {
-    struct table table = NEW_LIST("Pid", "Parent", "<Name", "<End");
+    struct table table = {0};
+    table_columns(&table, "Pid", "Parent", "<Name", "<End");
     for (size_t i = 0; i < trace->process_count; i++) {
         const struct trace_process *process = &trace->processes[i];
         table_format(&table, "%u", process->pid);
@@ -130,7 +120,7 @@ static void print_processes(const struct trace *trace)
     }
     print_list("Processes", &table);
 
-    table = NEW_LIST("Tid", "Pid", "Start", "End", "<Name");
+    table_columns(&table, "Tid", "Pid", "Start", "End", "<Name");
     for (size_t i = 0; i < trace->thread_count; i++) {
         const struct trace_thread *thread = &trace->threads[i];
         table_format(&table, "%u", thread->tid);
@@ -144,7 +134,8 @@ static void print_processes(const struct trace *trace)
 
 static void print_objects(const struct trace *trace)
 {
-    struct table table = NEW_LIST("<Build id", "<Path");
+    struct table table = {0};
+    table_columns(&table, "<Build id", "<Path");
     for (size_t i = 0; i < trace->object_count; i++) {
         table_text(&table, *trace->objects[i].build_id ? trace->objects[i].build_id : "-");
         table_text(&table, trace->objects[i].path);
@@ -154,7 +145,8 @@ static void print_objects(const struct trace *trace)
 
 static void print_probes(const struct trace *trace)
 {
-    struct table table = NEW_LIST("From", "Pid", "<Function");
+    struct table table = {0};
+    table_columns(&table, "From", "Pid", "<Function");
     for (size_t i = 0; i < trace->demotion_count; i++) {
         table_duration(&table, trace->demotions[i].time);
         table_format(&table, "%u", process_id(trace, trace->demotions[i].process));
@@ -162,7 +154,7 @@ static void print_probes(const struct trace *trace)
     }
     print_list("Counted functions", &table);
 
-    table = NEW_LIST("At", "Pid", "<Function");
+    table_columns(&table, "At", "Pid", "<Function");
     for (size_t i = 0; i < trace->mute_count; i++) {
         table_duration(&table, trace->mutes[i].time);
         table_format(&table, "%u", process_id(trace, trace->mutes[i].process));
@@ -170,7 +162,7 @@ static void print_probes(const struct trace *trace)
     }
     print_list("Muted functions", &table);
 
-    table = NEW_LIST("At", "Duration", "Tid", "<Function");
+    table_columns(&table, "At", "Duration", "Tid", "<Function");
     for (size_t i = 0; i < trace->trigger_count; i++) {
         const struct trace_trigger *trigger = &trace->triggers[i];
         table_duration(&table, trigger->start);
@@ -180,7 +172,7 @@ static void print_probes(const struct trace *trace)
     }
     print_list("Triggers", &table);
 
-    table = NEW_LIST("A call that measures", "Inside it", "In its caller");
+    table_columns(&table, "A call that measures", "Inside it", "In its caller");
     for (uint32_t i = 0; i < trace->calibration.count; i++) {
         const struct trace_cost *cost = &trace->calibration.points[i];
         table_format(&table, "%.1f ns", cost->measured_ns);

@@ -1,5 +1,6 @@
 #include "cli/input.h"
 
+#include "base/memory.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/usage/terminal.h"
@@ -85,7 +86,7 @@ bool selection_from_settings(const struct selection_settings *settings, struct s
 
 void notices_print(FILE *out, const struct trace *trace, const struct profile *profile)
 {
-    SCOPED(notices_free) struct notices notices = notices_collect(trace, profile);
+    SCOPED(vector_free_each) struct notices notices = notices_collect(trace, profile);
     if (out == stdout && notices.count)
         putchar('\n');
     for (size_t i = 0; out && i < notices.count; i++) {

@@ -49,7 +49,7 @@ static bool is_candidate(const char *path)
 
 static bool add_folder(struct input_files *files, const char *top, struct error *err)
 {
-    struct text_list folders = {0};
+    SCOPED(vector_free) struct text_list folders = {0};
     size_t known = files->all.count;
     vector_push(&folders, top);
     for (size_t at = 0; at < folders.count && !err->kind; at++) {
@@ -71,7 +71,6 @@ static bool add_folder(struct input_files *files, const char *top, struct error 
         }
         free((void *)entries);
     }
-    free((void *)folders.items);
     if (!err->kind && files->all.count == known)
         error_set(err, ERR_DATA, "the folder %s holds no recording", top);
     return !err->kind;
@@ -225,11 +224,7 @@ void input_files_rewind(struct input_files *files)
     files->next = files->chosen = files->unreadable = 0;
 }
 
-static int by_start(const void *left, const void *right)
-{
-    const struct input_file *a = left, *b = right;
-    return a->start != b->start ? COMPARE(a->start, b->start) : strcmp(a->path, b->path);
-}
+ORDERING(by_start, struct input_file, COMPARE(a->start, b->start) ?: strcmp(a->path, b->path));
 
 bool input_files_sort(struct input_files *files, bool *all_timelines, struct error *err)
 {
@@ -241,7 +236,7 @@ bool input_files_sort(struct input_files *files, bool *all_timelines, struct err
     }
     files->all.count = files->chosen;
     files->next = files->chosen = 0;
-    qsort(files->all.items, files->all.count, sizeof *files->all.items, by_start);
+    vector_sort(&files->all, by_start);
     return !err->kind;
 }
 

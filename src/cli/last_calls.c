@@ -129,9 +129,7 @@ static void print_list(const char *title, struct table *table)
 static struct table new_list(void)
 {
     struct table table = {.indent = "    "};
-    table_column(&table, "", ALIGN_RIGHT);
-    table_column(&table, "", ALIGN_LEFT);
-    table_column(&table, "", ALIGN_LEFT);
+    table_columns(&table, "", "<", "<");
     return table;
 }
 

@@ -95,7 +95,7 @@ static bool take_stock(struct inventory *inventory, const char *program, bool al
 {
     if (!add_object(inventory, program, err))
         return false;
-    SCOPED(path_list_free) struct path_list libraries = linked_libraries(program);
+    SCOPED(vector_free_each) struct path_list libraries = linked_libraries(program);
     for (size_t i = 0; i < libraries.count; i++)
         if (!add_object(inventory, libraries.items[i], err))
             return false;
@@ -111,8 +111,7 @@ static bool take_stock(struct inventory *inventory, const char *program, bool al
                           "file beside it, or in a folder that FLUORO_DEBUG_DIRS names",
                           binary_object(binary)->path);
     }
-    qsort(inventory->entries.items, inventory->entries.count, sizeof(struct entry),
-          by_object_and_name);
+    vector_sort(&inventory->entries, by_object_and_name);
     return true;
 }
 
@@ -241,8 +240,7 @@ static const struct entry *print_object(const struct entry *first, const struct 
                                         size_t width)
 {
     SCOPED(table_free) struct table table = {.indent = "  "};
-    table_column(&table, "", ALIGN_LEFT);
-    table_column(&table, "", ALIGN_LEFT);
+    table_columns(&table, "<", "<");
     const struct entry *entry = first;
     size_t chosen = 0, patchable = 0, refused = 0;
     for (; entry < end && entry->object == first->object; entry++) {

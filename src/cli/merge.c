@@ -15,13 +15,12 @@ struct settings {
 static bool open_output(struct output *out, const struct settings *settings,
                         const struct input_files *files, struct error *err)
 {
-    struct text_list inputs = {0};
+    SCOPED(vector_free) struct text_list inputs = {0};
     for (size_t i = 0; i < files->all.count; i++)
         vector_push(&inputs, files->all.items[i].path);
     for (size_t i = 0; i < settings->input.executables.count; i++)
         vector_push(&inputs, settings->input.executables.items[i]);
     bool ok = destination_begin(out, settings->output, inputs.items, inputs.count, err);
-    free((void *)inputs.items);
     if (ok && terminal_width(out->file))
         return error_set(err, ERR_USAGE,
                          "a recording is not text; give -o a file, and not the terminal");
@@ -45,7 +44,7 @@ static int run(void *context, int count, char **operands, struct error *err)
     SCOPED(free_pointer) char *news = NULL;
     if (!input_files_merge(&files, merge, err) || !destination_commit(&out, &news, err))
         return STATUS_FAILED;
-    SCOPED(notices_free) struct notices gaps = merge_gaps(merge);
+    SCOPED(vector_free_each) struct notices gaps = merge_gaps(merge);
     for (size_t i = 0; i < gaps.count; i++)
         print_warning("%s", gaps.items[i]);
     if (news)

@@ -1,5 +1,4 @@
 // fluoro replay: the calls in order.
-#include <inttypes.h>
 #include <string.h>
 
 #include "analysis/calls/folding.h"

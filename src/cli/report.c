@@ -146,7 +146,7 @@ static bool choose_rows(struct report *report, struct error *err)
         if ((!settings->only.count || only[function->function]) && !skip[function->function])
             vector_push(&report->rows, make_row(report, function));
     }
-    qsort(report->rows.items, report->rows.count, sizeof(struct row), compare_rows);
+    vector_sort(&report->rows, compare_rows);
     apply_limit(report);
     report->waits = wait_columns_of(profile, sorts_by_waiting(settings->sort));
     report->has_calls = !profile_is_sampled_only(profile);
@@ -219,8 +219,7 @@ static void add_columns(struct table *table, const struct report *report)
         table_column(table, "Calls", ALIGN_RIGHT);
     for (size_t i = 0; report->has_durations && i < COUNT_OF(durations); i++)
         table_column(table, durations[i], ALIGN_RIGHT);
-    table_column(table, "Function", ALIGN_LEFT);
-    table_column(table, "Location", ALIGN_LEFT);
+    table_columns(table, "<Function", "<Location");
 }
 
 static void add_time_if(struct table *table, bool known, uint64_t ns, bool uncertain,

@@ -1,7 +1,6 @@
 #include "cli/report_waits.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
 #include "analysis/calls/causes.h"
 #include "analysis/calls/contention.h"

@@ -33,8 +33,7 @@ static void print_top(const struct profile *profile)
     table_column(&table, "Share", ALIGN_RIGHT);
     if (profile->has_times)
         table_column(&table, profile->has_waits ? "Running" : "Self", ALIGN_RIGHT);
-    table_column(&table, "Calls", ALIGN_RIGHT);
-    table_column(&table, "Function", ALIGN_LEFT);
+    table_columns(&table, "Calls", "<Function");
     struct marks marks = {0};
     for (size_t i = 0; i < count; i++) {
         uint64_t weight = function_weight(profile, top[i]);

@@ -97,7 +97,7 @@ static int run(void *context, int count, char **operands, struct error *err)
     live_screen_close(&top.screen);
     for (size_t i = 0; i < warnings.count; i++)
         print_warning("%s", warnings.items[i]);
-    notices_free(&warnings);
+    vector_free_each(&warnings);
     if (!err->kind && !top.quit && proc_status(request.pid, "VmSize") <= 0)
         print_message("process %d has ended", request.pid);
     return STATUS_OK;

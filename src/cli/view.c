@@ -158,7 +158,7 @@ static void open_in_browser(const char *path)
 static bool open_output(struct output *out, const struct settings *settings,
                         const struct text_list *paths, struct error *err)
 {
-    VECTOR(const char *) inputs = {0};
+    SCOPED(vector_free) VECTOR(const char *) inputs = {0};
     for (size_t i = 0; i < paths->count; i++)
         vector_push(&inputs, paths->items[i]);
     if (settings->before)
@@ -167,9 +167,7 @@ static bool open_output(struct output *out, const struct settings *settings,
         vector_push(&inputs, settings->input.executables.items[i]);
     for (size_t i = 0; i < settings->before_executables.count; i++)
         vector_push(&inputs, settings->before_executables.items[i]);
-    bool opened = output_open(out, settings->output, inputs.items, inputs.count, err);
-    free((void *)inputs.items);
-    return opened;
+    return output_open(out, settings->output, inputs.items, inputs.count, err);
 }
 
 static void print_outcome(const char *path, off_t size, const struct page_detail *detail)
@@ -224,8 +222,8 @@ static int run(void *context, int count, char **operands, struct error *err)
     if (!selection_from_settings(&settings->selection, &options.profile.selection, err) ||
         !sources_check_folders(settings->folders.items, settings->folders.count, err))
         return STATUS_USAGE;
-    const struct text_list paths = {count ? (const char **)operands
-                                          : (const char *[]){DEFAULT_RECORDING},
+    const struct text_list paths = {.items = count ? (const char **)operands
+                                                   : (const char *[]){DEFAULT_RECORDING},
                                     .count = (size_t)MAX(count, 1)};
     const struct input_settings earlier = {.executables = settings->before_executables.count
                                                               ? settings->before_executables

@@ -1,8 +1,6 @@
 // llvm-xray's command line. It reports its own errors, in llvm-xray's form and with its status.
-#include <stdlib.h>
 #include <string.h>
 
-#include "base/text.h"
 #include "cli/usage/help.h"
 #include "cli/usage/options.h"
 #include "xray/commands/subcommand.h"

@@ -71,14 +71,7 @@ static int by_place(const struct buffer *a, const struct buffer *b)
 // Whether the first `count` buffers, which are sorted, go on past `live` without holding it whole.
 static bool leave_hole(const struct buffer *buffers, size_t count, const struct buffer *live)
 {
-    size_t low = 0, high = count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (by_place(&buffers[middle], live) <= 0)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t low = COUNT_LEADING(i, count, by_place(&buffers[i], live) <= 0);
     bool whole = low && by_place(&buffers[low - 1], live) == 0 && !buffers[low - 1].partial;
     return !whole && low < count && buffers[low].row == live->row &&
            buffers[low].thread == live->thread;

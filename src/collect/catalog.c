@@ -34,9 +34,8 @@ struct catalog_file *catalog_open(struct catalog *catalog, const char *path, con
     for (size_t i = 0; i < catalog->files.count; i++)
         if (same_file(&catalog->files.items[i]->identity, &identity))
             return catalog->files.items[i];
-    struct error ignored;
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-    struct binary *binary = fd < 0 ? NULL : binary_open_fd(fd, name, &ignored);
+    struct binary *binary = fd < 0 ? NULL : binary_open_fd(fd, name, IGNORE_ERROR);
     if (!binary)
         return NULL;
     size_t sled_count;

@@ -128,9 +128,8 @@ bool dump_write(struct dump *dump, int fd, const char *path, bool calibrate, str
     struct collector collector = {.config = config, .writer = trace_writer_new(fd, path, &header)};
     collect(dump, &collector, now);
     struct trace_calibration cost;
-    struct error ignored;
     if (calibrate && config.mode != ARENA_COUNT &&
-        calibration_measure(&config, CALIBRATION_MS, &cost, &ignored))
+        calibration_measure(&config, CALIBRATION_MS, &cost, IGNORE_ERROR))
         trace_writer_calibration(collector.writer, &cost);
     if (!trace_writer_finish(collector.writer, now, err))
         return false;

@@ -83,11 +83,7 @@ static ssize_t read_start(const char *path, char *text, size_t size)
 
 bool proc_read(char *text, size_t size, const char *format, ...)
 {
-    char path[PATH_MAX];
-    va_list args;
-    va_start(args, format);
-    vsnprintf(path, sizeof path, format, args);
-    va_end(args);
+    SCOPED(free_pointer) char *path = FORMATTED(format);
     ssize_t length = read_start(path, text, size);
     if (length > 0 && text[length - 1] == '\n')
         text[length - 1] = '\0';
@@ -247,15 +243,10 @@ static void fill_cache(struct mapping_cache *cache, pid_t pid)
 
 static bool search_cache(const struct mapping_cache *cache, uint64_t address, struct mapping *found)
 {
-    size_t low = 0, high = cache->lines.count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (parse_mapping((char *)cache->text.data + cache->lines.items[middle], found) &&
-            found->end > address)
-            high = middle;
-        else
-            low = middle + 1;
-    }
+    size_t low =
+        COUNT_LEADING(i, cache->lines.count,
+                      !parse_mapping((char *)cache->text.data + cache->lines.items[i], found) ||
+                          found->end <= address);
     return low < cache->lines.count &&
            parse_mapping((char *)cache->text.data + cache->lines.items[low], found);
 }

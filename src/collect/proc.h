@@ -12,8 +12,7 @@
 #include "base/memory.h"
 
 struct proc_ids {
-    pid_t *items;
-    size_t count, capacity;
+    VECTOR(pid_t);
 };
 
 struct proc_ids proc_processes(void);

@@ -105,9 +105,7 @@ static void list_symbols(struct catalog_file *file, struct cursor *content)
                                           .unit = local && !symbol_is_rust(name) ? unit : NULL,
                                           .xray_id = id,
                                           .address = address};
-        uint32_t place = index_intern(&file->listed_at, id, file->listed.count);
-        if (place == file->listed.count)
-            vector_push(&file->listed, function);
+        uint32_t place = vector_intern(&file->listed, &file->listed_at, id, function);
         struct trace_function *other = &file->listed.items[place];
         if (!other->unit != !function.unit ? !function.unit : strcmp(name, other->symbol) < 0)
             *other = function;

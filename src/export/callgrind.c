@@ -61,7 +61,7 @@ static void write_header(const struct callgrind *c)
     SCOPED(free_pointer) char *title = export_title(c->job);
     fprintf(c->out, "# callgrind format\nversion: 1\ncreator: fluoro " FLUORO_VERSION "\ncmd: %s\n",
             title);
-    SCOPED(notices_free) struct notices notes = export_notes(c->job);
+    SCOPED(vector_free_each) struct notices notes = export_notes(c->job);
     for (size_t i = 0; i < notes.count; i++)
         fprintf(c->out, "desc: Note: %s\n", notes.items[i]);
     fprintf(c->out, "positions: line\n%sevents: %sCalls%s\nsummary:",
@@ -93,7 +93,7 @@ static void write_roots(const struct callgrind *c, const struct edges *edges)
 static void write_callgrind(struct export_job *job)
 {
     size_t count = job->trace->function_count;
-    SCOPED(edges_free) struct edges edges = edges_build(job);
+    SCOPED(vector_free) struct edges edges = edges_build(job);
     SCOPED(free_pointer) bool *named = xcalloc(count, sizeof *named);
     SCOPED(free_pointer) size_t *first_edge = xcalloc(count, sizeof *first_edge);
     for (size_t i = edges.count; i-- > 0;)

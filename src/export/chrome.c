@@ -1,7 +1,6 @@
 // Chrome's trace event JSON, an event a line. Calls are pairs of B and E events: unlike X events,
 // those can be written in order, and nest rightly when times are equal.
 #include <inttypes.h>
-#include <stdlib.h>
 
 #include "analysis/walk/instants.h"
 #include "base/text.h"

@@ -87,9 +87,9 @@ static void write_edge(const struct export_job *job, const struct edge *edge)
 
 static void write_dot(struct export_job *job)
 {
-    SCOPED(edges_free) struct edges edges = edges_build(job);
+    SCOPED(vector_free) struct edges edges = edges_build(job);
     SCOPED(free_pointer) char *title = export_title(job);
-    SCOPED(notices_free) struct notices notes = export_notes(job);
+    SCOPED(vector_free_each) struct notices notes = export_notes(job);
     fputs("digraph calls {\n  graph [fontname=sans, labelloc=t, labeljust=l, label=\"", job->out);
     write_text(job->out, title, LABEL_COLUMNS);
     for (size_t i = 0; i < notes.count; i++) {

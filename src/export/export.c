@@ -1,7 +1,5 @@
 #include "export/export.h"
 
-#include <stdlib.h>
-
 #include "base/memory.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -63,7 +61,7 @@ void export_free(struct export_job *job)
 {
     profile_free(&job->profile);
     labels_free(&job->labels);
-    notices_free(&job->remarks);
+    vector_free_each(&job->remarks);
 }
 
 void export_remark(struct export_job *job, char *sentence)
@@ -73,7 +71,7 @@ void export_remark(struct export_job *job, char *sentence)
 
 struct notices export_notes(const struct export_job *job)
 {
-    SCOPED(notices_free) struct notices notices = notices_collect(job->trace, job->profile);
+    SCOPED(vector_free_each) struct notices notices = notices_collect(job->trace, job->profile);
     struct notices notes = {0};
     for (size_t i = 0; i < notices.count; i++)
         vector_push(&notes, text_escape(notices.items[i]));
@@ -86,7 +84,7 @@ struct notices export_notes(const struct export_job *job)
 
 void export_notes_json(const struct export_job *job, struct json *json, const char *key)
 {
-    SCOPED(notices_free) struct notices notes = export_notes(job);
+    SCOPED(vector_free_each) struct notices notes = export_notes(job);
     json_begin_object(json, key);
     json_string(json, "command", job->trace->command);
     json_begin_array(json, "notes");

@@ -166,7 +166,7 @@ static void write_line(FILE *out, const char *class, uint32_t y, char *text)
 // Breaks the notes into lines at spaces.
 static struct notices wrap_notes(const struct export_job *job)
 {
-    SCOPED(notices_free) struct notices notes = export_notes(job);
+    SCOPED(vector_free_each) struct notices notes = export_notes(job);
     struct notices lines = {0};
     for (size_t i = 0; i < notes.count; i++) {
         for (const char *at = notes.items[i]; *at; at += *at == ' ') {
@@ -189,7 +189,7 @@ static void write_flamegraph(struct export_job *job)
                                     [WEIGHT_CALLS] = "its number of calls"};
     SCOPED(stacks_free) struct stacks stacks = stacks_build(job, SPELLED_MAX_DEPTH);
     struct picture picture = lay_out(job, &stacks);
-    SCOPED(notices_free) struct notices notes = wrap_notes(job);
+    SCOPED(vector_free_each) struct notices notes = wrap_notes(job);
     uint32_t footer = picture.bottom + 2 * ROW;
     uint32_t height = footer + (uint32_t)notes.count * ROW;
     fprintf(job->out,

@@ -7,8 +7,7 @@
 #include "export/stacks.h"
 
 struct line {
-    char *items;
-    size_t count, capacity;
+    VECTOR(char);
 };
 
 // Readers split at semicolons, trim the line, and take a number before the weight for a second one.

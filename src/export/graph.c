@@ -29,9 +29,7 @@ struct edges edges_build(struct export_job *job)
         while (depth > stack->depth)
             open[path[--depth]]--;
         struct edge empty = {depth ? path[depth - 1] : TRACE_NONE, .callee = stack->function};
-        uint32_t place = index_intern(&places, key_of(&empty), edges.count);
-        if (place == edges.count)
-            vector_push(&edges, empty);
+        uint32_t place = vector_intern(&edges, &places, key_of(&empty), empty);
         struct edge *edge = &edges.items[place];
         edge->calls += stack->calls;
         edge->calls_unknown |= stack->calls_unknown;
@@ -42,13 +40,6 @@ struct edges edges_build(struct export_job *job)
         }
         path[depth++] = stack->function;
     }
-    if (edges.count)
-        qsort(edges.items, edges.count, sizeof *edges.items, compare_edges);
+    vector_sort(&edges, compare_edges);
     return edges;
-}
-
-void edges_free(struct edges *edges)
-{
-    free(edges->items);
-    *edges = (struct edges){0};
 }

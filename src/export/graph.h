@@ -1,6 +1,7 @@
 // A job's call tree reduced to who calls whom.
 #pragma once
 
+#include "base/memory.h"
 #include "export/export.h"
 
 struct edge {
@@ -15,9 +16,7 @@ struct edge {
 
 // Sorted by caller, then callee.
 struct edges {
-    struct edge *items;
-    size_t count, capacity;
+    VECTOR(struct edge);
 };
 
 struct edges edges_build(struct export_job *job);
-void edges_free(struct edges *edges);

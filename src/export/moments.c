@@ -1,7 +1,5 @@
 #include "export/moments.h"
 
-#include <stdlib.h>
-
 // Cuts each stack down to the selected functions and depth, and drops the samples outside them.
 static void select_stacks(struct sample_tree *samples, const struct filter *filter)
 {

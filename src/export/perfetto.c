@@ -1,7 +1,6 @@
 // Perfetto's protobuf trace. Each thread is a packet sequence with its own interned names and a
 // clock that counts from the packet before, which makes a call 22 bytes when times and ids are
 // small. A block of packets that comes to more than BYTES_PER_CALL is deflated.
-#include <stdlib.h>
 #include <zlib.h>
 
 #include "analysis/walk/instants.h"
@@ -42,7 +41,7 @@ static bool write_deflated(const struct perfetto *p)
     SCOPED(free_pointer) uint8_t *bytes = xmalloc(size);
     if (compress2(bytes, &size, p->block.items, p->block.count, Z_BEST_SPEED) != Z_OK)
         return false;
-    SCOPED(protobuf_free) struct protobuf outer = {0};
+    SCOPED(vector_free) struct protobuf outer = {0};
     size_t packet = protobuf_begin(&outer, TRACE_PACKET);
     protobuf_bytes(&outer, PACKET_COMPRESSED, bytes, size);
     protobuf_end(&outer, packet);
@@ -314,7 +313,7 @@ static void put_notes(struct perfetto *p)
     p->sequence++;
     SCOPED(free_pointer) char *title = export_title(p->job);
     put_metadata(p, "fluoro-command", title);
-    SCOPED(notices_free) struct notices notes = export_notes(p->job);
+    SCOPED(vector_free_each) struct notices notes = export_notes(p->job);
     for (size_t i = 0; i < notes.count; i++) {
         SCOPED(free_pointer) char *name = xasprintf("fluoro-note-%zu", i + 1);
         put_metadata(p, name, notes.items[i]);
@@ -338,7 +337,7 @@ static bool write_perfetto(struct export_job *job, struct error *err)
     ok = ok && perfetto_write_samples(job, ++p.sequence, err);
     put_notes(&p);
     write_block(&p);
-    protobuf_free(&p.block);
+    vector_free(&p.block);
     return ok;
 }
 

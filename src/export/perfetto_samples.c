@@ -112,7 +112,7 @@ bool perfetto_write_samples(struct export_job *job, uint32_t sequence, struct er
                            .has_mapping = has_mapping};
     for (size_t i = 0; i < samples.moments.count && !ferror_unlocked(job->out); i++)
         write_sample(&in, &samples.moments.items[i], sequence, i == 0);
-    protobuf_free(&in.packet);
+    vector_free(&in.packet);
     free(in.functions.items);
     return true;
 }

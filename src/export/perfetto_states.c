@@ -1,7 +1,5 @@
 #include "export/perfetto_states.h"
 
-#include <stdlib.h>
-
 #include "analysis/calls/causes.h"
 #include "analysis/walk/tids.h"
 #include "base/text.h"
@@ -136,6 +134,6 @@ bool perfetto_write_states(struct export_job *job, const struct thread_span *spa
               trace_read_blocking(trace, s.thread, span.start, span.end, take_blocking, &s, err));
     }
     tids_free(&s.tids);
-    protobuf_free(&s.packet);
+    vector_free(&s.packet);
     return ok;
 }

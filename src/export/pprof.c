@@ -223,12 +223,12 @@ static void write_pprof(struct export_job *job)
     put_samples(&p);
     protobuf_number(&p.block, PROFILE_TIME, job->trace->started_unix_ns);
     protobuf_number(&p.block, PROFILE_DURATION, job->trace->duration);
-    SCOPED(notices_free) struct notices notes = export_notes(job);
+    SCOPED(vector_free_each) struct notices notes = export_notes(job);
     for (size_t i = 0; i < notes.count; i++)
         protobuf_number(&p.block, PROFILE_COMMENT, add_string(&p, notes.items[i]));
     compress_block(&p, Z_FINISH);
     deflateEnd(&p.gzip);
-    protobuf_free(&p.block);
+    vector_free(&p.block);
 }
 
 const struct export_format pprof_format = {"pprof", .binary = true, .threads = THREADS_APART,

@@ -36,9 +36,3 @@ void protobuf_end(struct protobuf *buffer, size_t start)
     }
     memcpy(buffer->items + start - 1, length, extra + 1);
 }
-
-void protobuf_free(struct protobuf *buffer)
-{
-    free(buffer->items);
-    *buffer = (struct protobuf){0};
-}

@@ -5,8 +5,7 @@
 #include "base/memory.h"
 
 struct protobuf {
-    uint8_t *items;
-    size_t count, capacity;
+    VECTOR(uint8_t);
 };
 
 enum wire_type { WIRE_VARINT = 0, WIRE_FIXED64 = 1, WIRE_BYTES = 2 };
@@ -35,5 +34,3 @@ static inline size_t protobuf_begin(struct protobuf *buffer, uint32_t field)
     return buffer->count;
 }
 void protobuf_end(struct protobuf *buffer, size_t start);
-
-void protobuf_free(struct protobuf *buffer);

@@ -118,7 +118,7 @@ static size_t put_moments(struct speedscope *s, const struct sample_tree *sample
 {
     const struct sample_moment *moments = samples->moments.items;
     const struct profile_node *nodes = samples->tree.nodes.items;
-    VECTOR(uint32_t) path = {0};
+    SCOPED(vector_free) VECTOR(uint32_t) path = {0};
     size_t end = first;
     begin_profile(s, "samples of ", "sampled", moments[first].thread);
     json_begin_array(&s->json, "samples");
@@ -130,7 +130,6 @@ static size_t put_moments(struct speedscope *s, const struct sample_tree *sample
             json_uint(&s->json, NULL, path.items[--path.count]);
         json_end_array(&s->json);
     }
-    free(path.items);
     json_end_array(&s->json);
     json_begin_array(&s->json, "weights");
     uint64_t sum = 0;

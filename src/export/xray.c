@@ -5,9 +5,8 @@
 #include "base/memory.h"
 #include "base/units.h"
 #include "export/export.h"
+#include "format/counter.h"
 #include "format/xray_files.h"
-
-enum { NS_PER_SECOND = 1000000000 };
 
 struct xray {
     struct export_job *job;
@@ -51,7 +50,8 @@ static bool begin_thread(void *context, uint32_t thread)
     return true;
 }
 
-static void put_record(struct xray *x, enum xray_kind kind, uint32_t function, uint64_t time)
+static struct xray_basic_function put_record(struct xray *x, enum xray_kind kind, uint32_t function,
+                                             uint64_t time)
 {
     const struct xray_basic_function record = {.kind = kind,
                                                .function = x->ids[function],
@@ -60,18 +60,16 @@ static void put_record(struct xray *x, enum xray_kind kind, uint32_t function, u
                                                .pid = x->pid};
     fwrite_unlocked(&record, sizeof record, 1, x->job->out);
     x->latest = time;
+    return record;
 }
 
 static void put_entry(struct xray *x, const struct call *call)
 {
     x->resumed += call->resumed;
-    put_record(x, call->has_argument ? XRAY_ENTER_ARG : XRAY_ENTER, call->function, call->start);
+    struct xray_basic_function entry = put_record(
+        x, call->has_argument ? XRAY_ENTER_ARG : XRAY_ENTER, call->function, call->start);
     if (call->has_argument) {
-        const struct xray_basic_argument record = {.type = XRAY_BASIC_ARGUMENT,
-                                                   .function = x->ids[call->function],
-                                                   .tid = x->tid,
-                                                   .pid = x->pid,
-                                                   .value = call->argument};
+        const struct xray_basic_argument record = xray_argument_of(&entry, call->argument);
         fwrite_unlocked(&record, sizeof record, 1, x->job->out);
     }
 }
@@ -112,9 +110,7 @@ static bool leave(void *context, const struct call *call)
 
 static bool write_xray(struct export_job *job, struct error *err)
 {
-    const struct xray_file_header header = {XRAY_BASIC_VERSION, XRAY_FILE_BASIC,
-                                            XRAY_CONSTANT_TSC | XRAY_NONSTOP_TSC,
-                                            .ticks_per_second = NS_PER_SECOND};
+    const struct xray_file_header header = xray_header(XRAY_FILE_BASIC, NS_PER_SECOND, 0);
     fwrite_unlocked(&header, sizeof header, 1, job->out);
     SCOPED(free_pointer) int32_t *ids = choose_ids(job->trace);
     struct xray x = {job, ids, .earliest_thread = TRACE_NONE};

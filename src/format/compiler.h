@@ -10,6 +10,30 @@
 // For sorting: negative, zero or positive.
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
+// Defines a function for qsort from an expression of two pointers, `a` and `b`, to items of `type`.
+#define ORDERING(name, type, ...)                        \
+    static int name(const void *left, const void *right) \
+    {                                                    \
+        type const *a = left, *b = right;                \
+        return __VA_ARGS__;                              \
+    }                                                    \
+    static int name(const void *left, const void *right)
+
+// Binary search: how many of `count` items come first, given a condition on the position `i` that
+// holds for those and for no later one.
+#define COUNT_LEADING(i, count, ...)              \
+    __extension__({                               \
+        size_t low_ = 0, high_ = (count);         \
+        while (low_ < high_) {                    \
+            size_t i = low_ + (high_ - low_) / 2; \
+            if (__VA_ARGS__)                      \
+                low_ = i + 1;                     \
+            else                                  \
+                high_ = i;                        \
+        }                                         \
+        low_;                                     \
+    })
+
 #define MIN(a, b)                          \
     __extension__({                        \
         __auto_type min_a_ = (a);          \

@@ -77,6 +77,14 @@ struct xray_basic_argument {
     uint8_t padding[8];
 };
 
+// The record that gives `call` an argument.
+static inline struct xray_basic_argument xray_argument_of(const struct xray_basic_function *call,
+                                                          uint64_t value)
+{
+    return (struct xray_basic_argument){
+        XRAY_BASIC_ARGUMENT, {0}, call->function, call->tid, call->pid, value, {0}};
+}
+
 // FDR logs: the header, then buffers in any order. A buffer opens with EXTENTS, NEW_BUFFER,
 // WALL_TIME, PID and NEW_CPU. NEW_CPU and TSC_WRAP set the running time, and each delta adds to it.
 

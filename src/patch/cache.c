@@ -126,11 +126,10 @@ void cache_write(const struct plan *plan)
     uint64_t hash = htole64(XXH3_64bits(bytes.data, bytes.size));
     SCOPED(free_pointer) char *path = cache_path(folder, plan->code);
     SCOPED(output_discard) struct output out = {0};
-    struct error ignored;
-    if (!output_open(&out, path, NULL, 0, &ignored))
+    if (!output_open(&out, path, NULL, 0, IGNORE_ERROR))
         return;
     fwrite(&hash, sizeof hash, 1, out.file);
     fwrite(bytes.data, 1, bytes.size, out.file);
-    if (output_commit(&out, &ignored))
+    if (output_commit(&out, IGNORE_ERROR))
         make_room(folder);
 }

@@ -7,11 +7,7 @@
 #define HIGHEST_ADDRESS (UINT64_C(1) << 31)
 #define MOST_CODE (UINT64_C(512) << 20)
 
-static int by_address(const void *left, const void *right)
-{
-    const struct section *a = left, *b = right;
-    return COMPARE(a->address, b->address);
-}
+ORDERING(by_address, struct section, COMPARE(a->address, b->address));
 
 static bool has_text_relocations(const struct section *dynamic)
 {
@@ -92,7 +88,7 @@ static const char *read_code(struct code *code, const struct elf_file *file)
     problem = problem ? problem : read_sections(code, file);
     if (problem || !code->sections.count)
         return problem ? problem : "it has no section headers";
-    qsort(code->sections.items, code->sections.count, sizeof(struct section), by_address);
+    vector_sort(&code->sections, by_address);
     for (size_t i = 0; i < code->sections.count; i++) {
         const struct section *section = &code->sections.items[i];
         if (i && section->address < section[-1].address + section[-1].size)
@@ -132,11 +128,9 @@ void code_close(struct code *code)
 
 const struct section *code_section(const struct code *code, uint64_t address)
 {
-    size_t low = 0, high = code->sections.count;
-    while (high - low > 1) {
-        size_t middle = (low + high) / 2;
-        *(code->sections.items[middle].address <= address ? &low : &high) = middle;
-    }
+    size_t after =
+        COUNT_LEADING(i, code->sections.count, code->sections.items[i].address <= address);
+    size_t low = after ? after - 1 : 0;
     const struct section *section = &code->sections.items[low];
     return address - section->address < section->size ? section : NULL;
 }

@@ -118,11 +118,7 @@ static void read_entries(struct analysis *analysis, const struct section *sectio
     }
 }
 
-static int by_start(const void *left, const void *right)
-{
-    const struct part *a = left, *b = right;
-    return a->start != b->start ? COMPARE(a->start, b->start) : COMPARE(a->order, b->order);
-}
+ORDERING(by_start, struct part, COMPARE(a->start, b->start) ?: COMPARE(a->order, b->order));
 
 void parts_read(struct analysis *analysis)
 {

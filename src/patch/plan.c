@@ -29,11 +29,7 @@ static void find_choices(const struct analysis *analysis, struct plan *plan)
     }
 }
 
-static int by_address(const void *left, const void *right)
-{
-    const struct plan_function *a = left, *b = right;
-    return COMPARE(a->address, b->address);
-}
+ORDERING(by_address, struct plan_function, COMPARE(a->address, b->address));
 
 static void add_loose_functions(const struct analysis *analysis, struct plan *plan)
 {
@@ -48,9 +44,7 @@ static void add_loose_functions(const struct analysis *analysis, struct plan *pl
         if (index_intern(&seen, function.address, i + 1) == i + 1)
             vector_push(&plan->functions, function);
     }
-    if (plan->functions.count)
-        qsort(plan->functions.items, plan->functions.count, sizeof(struct plan_function),
-              by_address);
+    vector_sort(&plan->functions, by_address);
 }
 
 static void analyse(struct plan *plan)

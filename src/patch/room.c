@@ -97,11 +97,9 @@ static struct step *target_of(const struct layout *layout, const struct instruct
         return NULL;
     if (jump->target == layout->start)
         return &layout->steps.items[layout->entry];
-    size_t low = 0, high = layout->steps.count;
-    while (high - low > 1) {
-        size_t middle = (low + high) / 2;
-        *(layout->steps.items[middle].at->address <= jump->target ? &low : &high) = middle;
-    }
+    size_t after =
+        COUNT_LEADING(i, layout->steps.count, layout->steps.items[i].at->address <= jump->target);
+    size_t low = after ? after - 1 : 0;
     return &layout->steps.items[low];
 }
 
@@ -275,11 +273,7 @@ static bool move_donor(struct layout *layout, const struct step *needy)
     return false;
 }
 
-static int by_address(const void *left, const void *right)
-{
-    const struct step *a = left, *b = right;
-    return COMPARE(a->at->address, b->at->address);
-}
+ORDERING(by_address, struct step, COMPARE(a->at->address, b->at->address));
 
 static void list_steps(struct layout *layout, struct part *function)
 {

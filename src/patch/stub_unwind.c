@@ -112,11 +112,7 @@ static void put_functions(struct writer *writer, const struct stubs *stubs)
     }
 }
 
-static int by_code(const void *left, const void *right)
-{
-    const struct unwind_row *a = left, *b = right;
-    return COMPARE(a->code, b->code);
-}
+ORDERING(by_code, struct unwind_row, COMPARE(a->code, b->code));
 
 static struct stubs_span put_table(struct writer *writer)
 {

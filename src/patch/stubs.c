@@ -326,7 +326,7 @@ static struct stubs_span put_table(struct builder *builder, const void *rows, si
 static struct stubs_span put_function_table(struct builder *builder)
 {
     const struct plan *plan = builder->request->plan;
-    VECTOR(struct stubs_function) rows = {0};
+    SCOPED(vector_free) VECTOR(struct stubs_function) rows = {0};
     vector_push(&rows, (struct stubs_function){0});
     for (size_t i = 0; i < plan->functions.count; i++)
         if (builder->request->ids[i] != rows.items[rows.count - 1].id)
@@ -334,7 +334,6 @@ static struct stubs_span put_function_table(struct builder *builder)
                 &rows, (struct stubs_function){plan->functions.items[i].address - plan->code->start,
                                                builder->request->ids[i]});
     struct stubs_span span = put_table(builder, rows.items, rows.count, sizeof *rows.items);
-    free(rows.items);
     return span;
 }
 
@@ -396,10 +395,7 @@ const struct stub_row *stubs_row_at(const struct stubs *stubs, uint64_t offset)
 {
     if (offset - stubs->header.code.at >= stubs->header.code.count || !stubs->rows.count)
         return NULL;
-    size_t low = 0, high = stubs->rows.count;
-    while (high - low > 1) {
-        size_t middle = (low + high) / 2;
-        *(stubs->rows.items[middle].at <= offset ? &low : &high) = middle;
-    }
+    size_t after = COUNT_LEADING(i, stubs->rows.count, stubs->rows.items[i].at <= offset);
+    size_t low = after ? after - 1 : 0;
     return &stubs->rows.items[low];
 }

@@ -6,6 +6,7 @@
 // recording as missing, with the cause that was observed (record/control/obstacles.h).
 #pragma once
 
+#include "base/memory.h"
 #include "collect/collector.h"
 #include "collect/timebase.h"
 #include "record/kernel/lives.h"
@@ -19,8 +20,7 @@ struct shortfall {
 };
 
 struct shortfalls {
-    struct shortfall *items;
-    size_t count, capacity;
+    VECTOR(struct shortfall);
 };
 
 // Set `lives.catalog`, `timebase`, `nonce` and `attached`, and zero the rest.

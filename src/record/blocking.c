@@ -198,14 +198,7 @@ static void find_kernel_wake(const struct blocking *blocking, uint32_t tid,
                              struct trace_blocking *wait)
 {
     const struct wake_list *list = pointer_get(&blocking->wakes, tid);
-    size_t low = 0, high = list ? list->all.count : 0;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (list->all.items[middle].time <= wait->end)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t low = COUNT_LEADING(i, list ? list->all.count : 0, list->all.items[i].time <= wait->end);
     if (low && list->all.items[low - 1].time >= wait->start && list->all.items[low - 1].waker) {
         wait->woken = list->all.items[low - 1].time;
         wait->waker_tid = list->all.items[low - 1].waker;

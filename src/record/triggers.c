@@ -1,7 +1,6 @@
 #include "record/triggers.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #define EACH_CAPTURE(name, triggers)                                                    \
     for (struct incident *in_ = (triggers)->incidents.items;                            \
@@ -31,12 +30,8 @@ static void release(struct incident *incident)
     free(incident->captures.items);
 }
 
-static int by_place(const void *left, const void *right)
-{
-    const struct buffer *a = left, *b = right;
-    return a->thread != b->thread ? COMPARE(a->thread, b->thread)
-                                  : COMPARE(a->sequence, b->sequence);
-}
+ORDERING(by_place, struct buffer,
+         COMPARE(a->thread, b->thread) ?: COMPARE(a->sequence, b->sequence));
 
 // When the buffer's thread moved on, or 0 if it has not.
 static uint64_t end_of(const struct buffer_list *ring, size_t at)

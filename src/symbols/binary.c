@@ -112,12 +112,6 @@ uint32_t binary_function_first_id(const struct binary *binary, uint32_t id)
     return function ? function->canonical : id;
 }
 
-const char *binary_function_symbol(const struct binary *binary, uint32_t id)
-{
-    const struct function *function = function_of(binary, id);
-    return function ? function->symbol : NULL;
-}
-
 const char *binary_function_alias(const struct binary *binary, uint32_t id, size_t index)
 {
     const struct function *function = function_of(binary, id);

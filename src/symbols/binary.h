@@ -76,6 +76,8 @@ static inline struct function *function_of(const struct binary *binary, uint64_t
 // elf_file.c
 // Takes over `fd`.
 bool elf_file_open(struct elf_file *file, int fd, const char *path, struct error *err);
+// For a file that need not be there.
+bool elf_file_try(struct elf_file *file, const char *path);
 void elf_file_close(struct elf_file *file);
 bool elf_file_changed(const struct elf_file *file);
 // The next section after `after`, which may be NULL, with that name or type. Fills `header`.
@@ -123,6 +125,10 @@ char *path_real_folder(const char *path);
 void symbols_read(struct binary *binary, const struct ifunc_choice *choices, size_t choice_count);
 // The unit of a symbol that follows the file symbol `file`; NULL if it is not local to one.
 const char *symbol_unit(const char *name, const GElf_Sym *symbol, const char *file);
+
+// scopes.c
+// An attribute of an entry or of its origin, or 0.
+uint64_t die_number(Dwarf_Die *die, unsigned attribute);
 
 // code.c
 void code_index_free(struct code_index *index);

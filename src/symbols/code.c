@@ -13,8 +13,6 @@
 #include "symbols/binary.h"
 #include "symbols/names.h"
 
-// The build moves the code of the static runtime into this section.
-#define RUNTIME_SECTION ".fluoro.text"
 #define RUNTIME_LIBRARY "libfluoro.so"
 
 static const char plt[] = "(plt)";
@@ -61,41 +59,24 @@ static int by_start(const void *left, const void *right)
     return order ? order : strcmp(b->symbol, a->symbol);
 }
 
-static void extents_sort(struct extents *table)
-{
-    if (table->all.count)
-        qsort(table->all.items, table->all.count, sizeof *table->all.items, by_start);
-}
-
 static const struct extent *extent_at(const struct extents *table, uint64_t address)
 {
-    size_t low = 0, high = table->all.count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (table->all.items[middle].start <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t low = COUNT_LEADING(i, table->all.count, table->all.items[i].start <= address);
     return low && address < table->all.items[low - 1].end ? &table->all.items[low - 1] : NULL;
 }
 
 static bool read_symbols(struct binary *binary, const struct elf_file *file, uint32_t type)
 {
-    GElf_Shdr header;
-    Elf_Scn *found = section_of_type(file, NULL, type, &header);
-    if (!found || elf_file_changed(file))
+    if (elf_file_changed(file))
         return false;
-    struct symbol_table table = symbol_table_at(file, elf_ndxscn(found));
     const char *source = "";
-    GElf_Sym symbol;
-    size_t section;
-    for (size_t i = 0; symbol_get(&table, i, &symbol, &section); i++) {
-        unsigned kind = GELF_ST_TYPE(symbol.st_info);
-        const char *name = elf_strptr(file->elf, table.names, symbol.st_name);
-        if (kind == STT_FILE)
-            source = name ? name : "";
-        if (kind != STT_FUNC || section == SHN_UNDEF || !name || !*name || !symbol.st_size)
+    struct symbol_walk walk = symbol_walk(file, type);
+    while (symbol_next(&walk)) {
+        const GElf_Sym symbol = walk.symbol;
+        const char *name = walk.name;
+        if (GELF_ST_TYPE(symbol.st_info) == STT_FILE)
+            source = name;
+        if (GELF_ST_TYPE(symbol.st_info) != STT_FUNC || !*name || !symbol.st_size)
             continue;
         const char *version = strstr(name, "@@");
         name = version ? pool_text(&binary->strings, name, (size_t)(version - name)) : name;
@@ -104,7 +85,7 @@ static bool read_symbols(struct binary *binary, const struct elf_file *file, uin
                                     symbol.st_value, name, symbol_unit(name, &symbol, source),
                                     GELF_ST_BIND(symbol.st_info)});
     }
-    return table.count > 0;
+    return walk.table.count > 0;
 }
 
 static uint64_t name_key(const char *symbol, size_t size, const char *unit)
@@ -151,7 +132,7 @@ static void list_probes(const struct binary *binary, struct extents *probes)
         vector_push(&probes->all, (struct extent){.start = sled->address + 1,
                                                   .end = sled->address + sled_size(sled->kind)});
     }
-    extents_sort(probes);
+    vector_sort(&probes->all, by_start);
 }
 
 // Linkers write one encoding of the table: pairs of 32-bit offsets from the section's start.
@@ -183,7 +164,7 @@ static struct code_index *index_of(struct binary *binary)
     add_sections(binary, ".plt", plt, &index->symbols);
     add_sections(binary, ".plt.sec", plt, &index->symbols);
     add_sections(binary, ".plt.got", plt, &index->symbols);
-    extents_sort(&index->symbols);
+    vector_sort(&index->symbols.all, by_start);
     list_probes(binary, &index->probes);
     find_unwind_entries(binary, index);
     return index;
@@ -202,14 +183,7 @@ uint64_t binary_function_start(struct binary *binary, uint64_t address)
     const struct extent *symbol = extent_at(&index->symbols, address);
     if (symbol)
         return symbol->function;
-    size_t low = 0, high = index->entries.size / 8;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (entry_start(index, middle) <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t low = COUNT_LEADING(i, index->entries.size / 8, entry_start(index, i) <= address);
     // A function that has a symbol ends where that says.
     uint64_t start = low ? entry_start(index, low - 1) : 0;
     return extent_at(&index->symbols, start) ? 0 : start;

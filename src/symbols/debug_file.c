@@ -46,9 +46,7 @@ static bool belongs(const struct search *search, const struct elf_file *candidat
 static bool try_path(const struct search *search, char *path)
 {
     struct elf_file *file = &search->binary->debug_file;
-    struct error ignored;
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-    if (fd >= 0 && elf_file_open(file, fd, path, &ignored) && !belongs(search, file))
+    if (elf_file_try(file, path) && !belongs(search, file))
         elf_file_close(file);
     free(path);
     return file->elf != NULL;

@@ -91,7 +91,7 @@ static void open_package(struct debug_info *info, const struct elf_file *file, c
     int copy = memfd_create("dwp", MFD_CLOEXEC);
     while (sendfile(copy, fd, NULL, INT32_MAX) > 0)
         continue;
-    if (!elf_file_open(&info->package, copy, path, &(struct error){0}) ||
+    if (!elf_file_open(&info->package, copy, path, IGNORE_ERROR) ||
         !strings_end(&info->package, ".debug_str.dwo") ||
         !(info->strings = replace_bytes(info, section, strings.size)))
         return;
@@ -126,9 +126,7 @@ void debug_info_close(struct debug_info *info)
 {
     dwarf_end(info->dwarf);
     elf_file_close(&info->package);
-    for (size_t i = 0; i < info->buffers.count; i++)
-        free(info->buffers.items[i]);
-    free(info->buffers.items);
+    vector_free_each(&info->buffers);
     *info = (struct debug_info){0};
 }
 

@@ -1,4 +1,5 @@
 // Small steps over libelf.
+#include <fcntl.h>
 #include <stdio.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -71,6 +72,12 @@ bool elf_file_open(struct elf_file *file, int fd, const char *path, struct error
     file->elf = NULL;
     close_fd(&file->fd);
     return false;
+}
+
+bool elf_file_try(struct elf_file *file, const char *path)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    return fd >= 0 && elf_file_open(file, fd, path, IGNORE_ERROR);
 }
 
 void elf_file_close(struct elf_file *file)

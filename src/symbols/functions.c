@@ -1,7 +1,5 @@
 #include "symbols/functions.h"
 
-#include <stdlib.h>
-
 #include "base/text.h"
 #include "symbols/binary.h"
 #include "symbols/names.h"

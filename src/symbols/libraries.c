@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/index.h"
 #include "symbols/binary.h"
 
 enum { MAX_LIBRARIES = 1024 };
@@ -69,31 +70,29 @@ static bool registers_sleds(const struct elf_file *file)
 bool library_keeps_sleds_to_itself(const char *path)
 {
     SCOPED(elf_file_close) struct elf_file file = {0};
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-    return fd >= 0 && elf_file_open(&file, fd, path, &(struct error){0}) && !registers_sleds(&file);
+    return elf_file_try(&file, path) && !registers_sleds(&file);
 }
 
-// Returns 1 + the library's number, or 0 if `path` is no library for the program's machine.
+// Returns the library's number, or NO_INDEX if `path` is no library for the program's machine.
 static size_t load(struct search *search, const char *path, size_t loader)
 {
     SCOPED(free_pointer) char *resolved = realpath(path, NULL);
     if (!resolved || search->libraries.count == MAX_LIBRARIES)
-        return 0;
+        return NO_INDEX;
     for (size_t i = 0; i < search->libraries.count; i++)
         if (strcmp(search->libraries.items[i].path, resolved) == 0)
-            return i + 1;
+            return i;
     SCOPED(elf_file_close) struct elf_file file = {0};
-    int fd = open(resolved, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-    if (fd < 0 || !elf_file_open(&file, fd, resolved, &(struct error){0}) ||
+    if (!elf_file_try(&file, resolved) ||
         (search->libraries.count && file.header.e_machine != search->libraries.items->machine))
-        return 0;
+        return NO_INDEX;
     struct library library = {.path = pool_string(&search->strings, resolved),
                               .loader = loader,
                               .machine = file.header.e_machine,
                               .registers_sleds = registers_sleds(&file)};
     read_dynamic(search, &library, &file);
     vector_push(&search->libraries, library);
-    return search->libraries.count;
+    return search->libraries.count - 1;
 }
 
 // `folders` is a list with colons, in which $ORIGIN is the folder of library `owner`.
@@ -101,11 +100,11 @@ static size_t load_from(struct search *search, const char *folders, size_t owner
                         size_t loader)
 {
     if (!folders)
-        return 0;
+        return NO_INDEX;
     SCOPED(free_pointer) char *origin = path_real_folder(search->libraries.items[owner].path);
     SCOPED(free_pointer) char *list = xstrdup(folders);
-    size_t found = 0;
-    for (char *rest = list, *folder; !found && (folder = strsep(&rest, ":"));) {
+    size_t found = NO_INDEX;
+    for (char *rest = list, *folder; found == NO_INDEX && (folder = strsep(&rest, ":"));) {
         size_t skip = strncmp(folder, "$ORIGIN", 7) == 0 ? 7 : 0;
         if (strncmp(folder, "${ORIGIN}", 9) == 0)
             skip = 9;
@@ -120,19 +119,19 @@ static size_t resolve(struct search *search, size_t user, const char *name)
 {
     for (size_t i = 1; i < search->libraries.count; i++)
         if (strcmp(search->libraries.items[i].name, name) == 0)
-            return i + 1;
+            return i;
     if (strchr(name, '/'))
         return load(search, name, user);
-    size_t found = 0;
+    size_t found = NO_INDEX;
     const char *runpath = search->libraries.items[user].runpath;
-    for (size_t at = user; !runpath && !found; at = search->libraries.items[at].loader) {
+    for (size_t at = user; !runpath && found == NO_INDEX; at = search->libraries.items[at].loader) {
         found = load_from(search, search->libraries.items[at].rpath, at, name, user);
         if (at == 0)
             break;
     }
     // Last, beside the program: it may have run with a library path that is not set now.
     const char *lists[] = {getenv("LD_LIBRARY_PATH"), runpath, search->system_folders, "$ORIGIN"};
-    for (size_t i = 0; i < COUNT_OF(lists) && !found; i++)
+    for (size_t i = 0; i < COUNT_OF(lists) && found == NO_INDEX; i++)
         found = load_from(search, lists[i], lists[i] == runpath ? user : 0, name, user);
     return found;
 }
@@ -186,10 +185,10 @@ struct path_list linked_libraries(const char *program)
             const char *name = search.libraries.items[user].needed.items[i];
             size_t known = search.libraries.count;
             size_t found = resolve(&search, user, name);
-            if (found > known)
-                search.libraries.items[found - 1].name = name;
-            if (found)
-                vector_push(&search.libraries.items[user].uses, found - 1);
+            if (found == known)
+                search.libraries.items[found].name = name;
+            if (found != NO_INDEX)
+                vector_push(&search.libraries.items[user].uses, found);
         }
     }
     struct path_list list = {0};
@@ -202,11 +201,4 @@ struct path_list linked_libraries(const char *program)
     free(search.libraries.items);
     pool_free(&search.strings);
     return list;
-}
-
-void path_list_free(struct path_list *list)
-{
-    for (size_t i = 0; i < list->count; i++)
-        free(list->items[i]);
-    free((void *)list->items);
 }

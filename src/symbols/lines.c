@@ -31,14 +31,8 @@ struct line_index {
     struct pointer_map paths; // from libdw's string for a file to its whole path
 };
 
-static int by_start(const void *left, const void *right)
-{
-    const struct range *a = left, *b = right;
-    if (a->start != b->start)
-        return a->start < b->start ? -1 : 1;
-    // Inline functions are in many units; the search finds the last range, so that is the first's.
-    return COMPARE(b->owner, a->owner);
-}
+// Inline functions are in many units; the search finds the last range, so that is the first's.
+ORDERING(by_start, struct range, COMPARE(a->start, b->start) ?: COMPARE(b->owner, a->owner));
 
 // Returns whether the entry has code.
 static bool ranges_add(struct ranges *ranges, Dwarf_Die *die, size_t owner)
@@ -52,22 +46,9 @@ static bool ranges_add(struct ranges *ranges, Dwarf_Die *die, size_t owner)
     return ranges->all.count > before;
 }
 
-static void ranges_sort(struct ranges *ranges)
-{
-    if (ranges->all.count)
-        qsort(ranges->all.items, ranges->all.count, sizeof *ranges->all.items, by_start);
-}
-
 static const struct range *range_at(const struct ranges *ranges, uint64_t address)
 {
-    size_t low = 0, high = ranges->all.count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (ranges->all.items[middle].start <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t low = COUNT_LEADING(i, ranges->all.count, ranges->all.items[i].start <= address);
     return low && address < ranges->all.items[low - 1].end ? &ranges->all.items[low - 1] : NULL;
 }
 
@@ -82,7 +63,7 @@ static void list_units(struct line_index *index)
         ranges_add(&index->ranges, &unit.die, index->units.count);
         vector_push(&index->units, unit);
     }
-    ranges_sort(&index->ranges);
+    vector_sort(&index->ranges.all, by_start);
 }
 
 Dwarf *binary_dwarf(struct binary *binary)
@@ -189,7 +170,7 @@ static void walk_unit(struct binary *binary, struct unit *unit)
 {
     unit->walked = true;
     Dwarf_Die die;
-    VECTOR(Dwarf_Die) parents = {0};
+    SCOPED(vector_free) VECTOR(Dwarf_Die) parents = {0};
     vector_push(&parents, debug_info_unit(&binary->lines->info, &unit->die));
     while (parents.count) {
         int status = dwarf_child(&parents.items[--parents.count], &die);
@@ -204,8 +185,7 @@ static void walk_unit(struct binary *binary, struct unit *unit)
                 vector_push(&parents, die);
         }
     }
-    free(parents.items);
-    ranges_sort(&unit->ranges);
+    vector_sort(&unit->ranges.all, by_start);
 }
 
 bool subprogram_at(struct binary *binary, uint64_t address, Dwarf_Die *die)

@@ -3,14 +3,10 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "base/strings.h"
 #include "format/compiler.h"
 
 #define ANONYMOUS "(anonymous namespace)"
-
-static bool starts_with(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
 
 static bool is_word_character(char c)
 {
@@ -23,10 +19,10 @@ static size_t skip_operator(const char *name, size_t at)
     static const char *const symbols[] = {"()", "[]",  "<=>", "<<=", "<< ", "<<",  "<=", "< ",
                                           "<",  ">>=", ">>",  ">=",  ">",   "->*", "->", "\"\" "};
     // LLVM leaves no space between `operator<` and its template arguments.
-    if (starts_with(name + at, "<<") && is_word_character(name[at + 2]))
+    if (after_prefix(name + at, "<<") && is_word_character(name[at + 2]))
         return at + 1;
     for (size_t i = 0; i < COUNT_OF(symbols); i++)
-        if (starts_with(name + at, symbols[i]))
+        if (after_prefix(name + at, symbols[i]))
             return at + strlen(symbols[i]);
     return at + strspn(name + at, "+-*/%^&|~!=,");
 }
@@ -34,20 +30,20 @@ static size_t skip_operator(const char *name, size_t at)
 // The end of the word, operator name, comparison, module or character at `at`.
 static size_t skip_atom(const char *name, size_t at)
 {
-    if (starts_with(name + at, ANONYMOUS))
+    if (after_prefix(name + at, ANONYMOUS))
         return at + strlen(ANONYMOUS);
-    if (starts_with(name + at, "->") || starts_with(name + at, "::"))
+    if (after_prefix(name + at, "->") || after_prefix(name + at, "::"))
         return at + 2;
     static const char *const whole[] = {" < ", " <= ", " << ", " >= ", " <=> ", "friend "};
     for (size_t i = 0; i < COUNT_OF(whole); i++)
-        if (name[at] == whole[i][0] && starts_with(name + at, whole[i]))
+        if (name[at] == whole[i][0] && after_prefix(name + at, whole[i]))
             return at + strlen(whole[i]);
     size_t end = at + (name[at] == '@');
     // A module's name has dots, and a colon before its partition.
     while (is_word_character(name[end]) ||
            (name[at] == '@' && (name[end] == '.' || (name[end] == ':' && name[end + 1] != ':'))))
         end++;
-    if (end - at == strlen("operator") && starts_with(name + at, "operator"))
+    if (end - at == strlen("operator") && after_prefix(name + at, "operator"))
         return skip_operator(name, end);
     return MAX(end, at + 1);
 }
@@ -63,7 +59,7 @@ static bool opens_angle(const char *name, size_t at)
 static bool opens_group(const char *name, size_t at)
 {
     if (name[at] == '(')
-        return !starts_with(name + at, ANONYMOUS);
+        return !after_prefix(name + at, ANONYMOUS);
     return name[at] == '[' || name[at] == '{' || opens_angle(name, at);
 }
 
@@ -90,7 +86,7 @@ static size_t skip_qualifiers(const char *name, size_t at)
 {
     static const char *const qualifiers[] = {" const", " volatile", " restrict", " &&", " &"};
     for (size_t i = 0; i < COUNT_OF(qualifiers); i++)
-        if (starts_with(name + at, qualifiers[i]))
+        if (after_prefix(name + at, qualifiers[i]))
             at += strlen(qualifiers[i]);
     return at;
 }
@@ -104,10 +100,10 @@ static bool is_declarator(const char *name, size_t at)
 // is local to the constrained function follows.
 static size_t skip_constraint(const char *name, size_t at, size_t end)
 {
-    if (!starts_with(name + at, " requires "))
+    if (!after_prefix(name + at, " requires "))
         return at;
-    while (at < end && !starts_with(name + at, "::'") && !starts_with(name + at, "::$_") &&
-           !starts_with(name + at, "::operator()"))
+    while (at < end && !after_prefix(name + at, "::'") && !after_prefix(name + at, "::$_") &&
+           !after_prefix(name + at, "::operator()"))
         at = skip_token(name, at, end);
     return at;
 }
@@ -133,18 +129,18 @@ struct name_parts name_split(const char *name)
                 parts.constraint = after > constraint ? constraint : end;
                 return parts;
             }
-            in_operator &= !starts_with(name + after, "::");
+            in_operator &= !after_prefix(name + after, "::");
             next = after;
-        } else if (starts_with(name + at, "operator") && !is_word_character(name[at + 8])) {
+        } else if (after_prefix(name + at, "operator") && !is_word_character(name[at + 8])) {
             in_operator = true;
-        } else if (starts_with(name + at, "thunk to ")) {
+        } else if (after_prefix(name + at, "thunk to ")) {
             parts.base = 0; // a thunk is not the function that it leads to
             next = at + strlen("thunk to ");
-        } else if (starts_with(name + at, " requires ")) {
+        } else if (after_prefix(name + at, " requires ")) {
             next = skip_constraint(name, at, end); // that of a lambda
         } else if (name[at] == ' ' && !in_operator) {
             parts.base = parts.last = next;
-        } else if (starts_with(name + at, "::") && !in_operator && name[next] != '<') {
+        } else if (after_prefix(name + at, "::") && !in_operator && name[next] != '<') {
             parts.last = next;
         }
     }
@@ -173,8 +169,9 @@ char *name_copy(char *out, const char *name, size_t from, size_t to, unsigned om
         // A leading `<` opens Rust's `<Type as Trait>`, which is the name itself.
         bool arguments = at && opens_angle(name, at);
         bool inner = arguments && at < outer_end;
-        bool omit = (arguments && omissions & OMIT_TEMPLATE_ARGUMENTS) ||
-                    (omissions & OMIT_TAGS && (starts_with(name + at, "[abi:") || name[at] == '@'));
+        bool omit =
+            (arguments && omissions & OMIT_TEMPLATE_ARGUMENTS) ||
+            (omissions & OMIT_TAGS && (after_prefix(name + at, "[abi:") || name[at] == '@'));
         bool elide = (arguments && omissions & ELIDE_TEMPLATE_ARGUMENTS) ||
                      (inner && omissions & ELIDE_INNER_TEMPLATE_ARGUMENTS) ||
                      (name[at] == '(' && omissions & ELIDE_PARAMETERS && opens_group(name, at));

@@ -3,10 +3,10 @@
 
 #include <ctype.h>
 #include <fnmatch.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/memory.h"
+#include "base/strings.h"
 #include "base/text.h"
 #include "symbols/name_parts.h"
 
@@ -105,15 +105,15 @@ bool pattern_is_exact(const char *pattern)
 }
 
 // What follows `prefix` in the pattern, or NULL. `file::open` is a name.
-static const char *after_prefix(const char *pattern, const char *prefix)
+static const char *after_kind(const char *pattern, const char *prefix)
 {
-    size_t size = strlen(prefix);
-    return strncmp(pattern, prefix, size) == 0 && pattern[size] != ':' ? pattern + size : NULL;
+    const char *rest = after_prefix(pattern, prefix);
+    return rest && *rest != ':' ? rest : NULL;
 }
 
 bool pattern_needs_file(const char *pattern)
 {
-    return after_prefix(pattern, "file:") != NULL;
+    return after_kind(pattern, "file:") != NULL;
 }
 
 static bool path_matches(const char *glob, const char *path)
@@ -132,10 +132,10 @@ static bool path_matches(const char *glob, const char *path)
 bool function_matches(const char *pattern, const struct trace_function *function,
                       const char *object_path)
 {
-    const char *glob = after_prefix(pattern, "file:");
+    const char *glob = after_kind(pattern, "file:");
     if (glob)
         return path_matches(glob, function->file ? function->file : function->unit);
-    glob = after_prefix(pattern, "lib:");
+    glob = after_kind(pattern, "lib:");
     if (glob)
         return path_matches(glob, object_path);
     return name_matches(pattern, function->name) ||
@@ -207,14 +207,13 @@ char *name_shorten(const char *name, size_t width)
 const char *source_short_path(const char *path)
 {
     const char *name = path_base(path);
-    size_t length = strlen(name);
-    if (length < strlen(".rs") || strcmp(name + length - strlen(".rs"), ".rs") != 0)
+    if (!has_suffix(name, ".rs"))
         return name;
     // The folder is the module, or else `src`, whose parent is the crate.
     do {
         name -= name > path;
         while (name > path && name[-1] != '/')
             name--;
-    } while (name > path && strncmp(name, "src/", strlen("src/")) == 0);
+    } while (name > path && after_prefix(name, "src/"));
     return name;
 }

@@ -3,10 +3,11 @@
 #include <limits.h>
 
 #include "base/bytes.h"
+#include "base/strings.h"
 #include "symbols/name_parts.h"
 #include "symbols/names.h"
 
-enum { LONGEST_WORD = 96, HINT_WIDTH = 80, SHORTEST_PART = 3, PART_DISTANCE = 3 };
+enum { HINT_WIDTH = 80, SHORTEST_PART = 3, PART_DISTANCE = 3 };
 
 // A name as it is compared: in lower case, with no wildcards or template arguments.
 struct word {
@@ -25,36 +26,10 @@ static struct word word_from(const char *name, size_t from, size_t to)
     return word;
 }
 
-// Edits between two words, a swap of neighbours being one; or UINT_MAX if more than `most`.
-static unsigned edit_distance(const struct word *a, const struct word *b, unsigned most)
-{
-    if (a->size > b->size + most || b->size > a->size + most)
-        return UINT_MAX;
-    unsigned rows[3][LONGEST_WORD + 1];
-    for (unsigned j = 0; j <= b->size; j++)
-        rows[0][j] = j;
-    for (unsigned i = 1; i <= a->size; i++) {
-        unsigned *row = rows[i % 3], least = i;
-        const unsigned *above = rows[(i + 2) % 3], *higher = rows[(i + 1) % 3];
-        row[0] = i;
-        for (unsigned j = 1; j <= b->size; j++) {
-            unsigned gap = MIN(above[j], row[j - 1]) + 1;
-            row[j] = MIN(gap, above[j - 1] + (a->text[i - 1] != b->text[j - 1]));
-            if (i > 1 && j > 1 && a->text[i - 1] == b->text[j - 2] &&
-                a->text[i - 2] == b->text[j - 1])
-                row[j] = MIN(row[j], higher[j - 2] + 1);
-            least = MIN(least, row[j]);
-        }
-        if (least > most)
-            return UINT_MAX;
-    }
-    unsigned distance = rows[a->size % 3][b->size];
-    return distance <= most ? distance : UINT_MAX;
-}
-
 static unsigned word_distance(const struct word *typed, const struct word *word)
 {
-    unsigned distance = edit_distance(typed, word, (unsigned)(typed->size + 2) / 3);
+    unsigned distance = edit_distance(typed->text, typed->size, word->text, word->size,
+                                      (unsigned)(typed->size + 2) / 3);
     if (typed->size >= SHORTEST_PART && strstr(word->text, typed->text))
         distance = MIN(distance, PART_DISTANCE + (unsigned)(word->size - typed->size) / 4);
     return distance;

@@ -4,13 +4,11 @@
 #include "symbols/binary.h"
 #include "symbols/code.h"
 
-static uint32_t number_of(Dwarf_Die *die, unsigned name)
+uint64_t die_number(Dwarf_Die *die, unsigned attribute)
 {
-    Dwarf_Attribute attribute;
+    Dwarf_Attribute found;
     Dwarf_Word value;
-    return dwarf_formudata(dwarf_attr_integrate(die, name, &attribute), &value) == 0
-               ? (uint32_t)value
-               : 0;
+    return dwarf_formudata(dwarf_attr_integrate(die, attribute, &found), &value) == 0 ? value : 0;
 }
 
 static const char *symbol_of(Dwarf_Die *die)
@@ -27,7 +25,7 @@ static struct source_scope scope_of(struct binary *binary, Dwarf_Die *die, const
 {
     return (struct source_scope){.symbol = symbol,
                                  .declared_file = source_file(binary, die, DW_AT_decl_file),
-                                 .declared_line = number_of(die, DW_AT_decl_line)};
+                                 .declared_line = (uint32_t)die_number(die, DW_AT_decl_line)};
 }
 
 // Moves `die` to its child that holds the address, if it has one.
@@ -60,7 +58,7 @@ size_t binary_scopes_at(struct binary *binary, uint64_t address,
         if (dwarf_tag(&die) != DW_TAG_inlined_subroutine)
             continue;
         scope->file = source_file(binary, &die, DW_AT_call_file);
-        scope->line = number_of(&die, DW_AT_call_line);
+        scope->line = (uint32_t)die_number(&die, DW_AT_call_line);
         *++scope = scope_of(binary, &die, symbol_of(&die));
     }
     struct binary_location location = line_at(binary, address);

@@ -29,18 +29,12 @@ static void add_alias(struct binary *binary, struct function *function, const ch
     function->alias_count++;
 }
 
-static int by_function(const void *left, const void *right)
-{
-    const struct alias *a = left, *b = right;
-    if (a->function != b->function)
-        return a->function < b->function ? -1 : 1;
-    return strcmp(a->symbol, b->symbol);
-}
+ORDERING(by_function, struct alias,
+         COMPARE(a->function, b->function) ?: strcmp(a->symbol, b->symbol));
 
 static void group_aliases(struct binary *binary)
 {
-    if (binary->aliases.count)
-        qsort(binary->aliases.items, binary->aliases.count, sizeof(struct alias), by_function);
+    vector_sort(&binary->aliases, by_function);
     for (size_t i = binary->aliases.count; i--;)
         function_of(binary, binary->aliases.items[i].function)->first_alias = (uint32_t)i;
 }
@@ -152,7 +146,7 @@ static bool read_table(struct binary *binary, const struct elf_file *file, uint3
 // `util.c` and `util.c#2` for a function that both have.
 static void number_namesakes(struct binary *binary)
 {
-    struct map seen = {0};
+    SCOPED(map_free) struct map seen = {0};
     for (size_t i = 0; i < binary->functions.count; i++) {
         struct function *function = &binary->functions.items[i];
         if (!function->unit)
@@ -167,7 +161,6 @@ static void number_namesakes(struct binary *binary)
             function->unit = pool_string(&binary->strings, unit);
         }
     }
-    map_free(&seen);
 }
 
 void symbols_read(struct binary *binary, const struct ifunc_choice *choices, size_t choice_count)

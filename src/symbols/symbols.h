@@ -34,8 +34,6 @@ const char *binary_function_name(struct binary *binary, uint32_t id);
 struct trace_function binary_function(struct binary *binary, uint32_t id);
 // The lowest id with the same address. A linker that folds functions may give one several ids.
 uint32_t binary_function_first_id(const struct binary *binary, uint32_t id);
-// The raw symbol, or NULL if the function has none.
-const char *binary_function_symbol(const struct binary *binary, uint32_t id);
 // The other symbols at the function's address, from 0, then NULL: its aliases, and functions that
 // the linker folded into it.
 const char *binary_function_alias(const struct binary *binary, uint32_t id, size_t index);

@@ -1,7 +1,6 @@
 #include "symbols/unwind.h"
 
 #include <dwarf.h>
-#include <stdlib.h>
 
 #include "symbols/binary.h"
 

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -35,8 +34,7 @@ static bool holds_nothing(const char *path)
         return true;
     if (file.st_size > LARGEST_EMPTY_RECORDING || !is_recording(path))
         return false;
-    struct error ignored;
-    SCOPED(trace_close) struct trace *trace = trace_open(path, &ignored);
+    SCOPED(trace_close) struct trace *trace = trace_open(path, IGNORE_ERROR);
     return trace && !trace->function_count;
 }
 

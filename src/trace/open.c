@@ -1,7 +1,6 @@
 // Opens a file or a pipe as a recording, or says what it is instead.
 #include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>

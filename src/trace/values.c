@@ -1,6 +1,5 @@
 #include "trace/values.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/cursor.h"

@@ -302,8 +302,7 @@ static bool read_calls(struct reading *r, const struct slow_calls *calls, struct
     for (size_t i = 0; i < calls->count; i++)
         if (calls->items[i].has_events)
             vector_push(&r->calls, &calls->items[i]);
-    if (r->calls.count)
-        qsort((void *)r->calls.items, r->calls.count, sizeof(void *), compare_positions);
+    vector_sort(&r->calls, compare_positions);
     while (r->next < r->calls.count) {
         size_t step = r->calls.items[r->next]->position.step;
         if (!cursor_read(&r->cursor, step, steps_thread_end(r->cursor.steps, step), err))

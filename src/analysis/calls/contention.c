@@ -25,11 +25,10 @@ struct search {
 static uint32_t intern_site(struct search *s, const struct wait_site *site)
 {
     for (uint64_t key = site->line;; key += UINT64_C(1) << 32) {
-        uint32_t at = index_intern(&s->site_at, key, s->sites.count);
-        if (at == s->sites.count)
-            vector_push(&s->sites, (struct wait_site){
-                                       site->kind, pool_string(&s->result->strings, site->in),
-                                       pool_string(&s->result->strings, site->file), site->line});
+        uint32_t at = vector_intern(
+            &s->sites, &s->site_at, key,
+            (struct wait_site){site->kind, pool_string(&s->result->strings, site->in),
+                               pool_string(&s->result->strings, site->file), site->line});
         if (wait_site_order(&s->sites.items[at], site) == 0)
             return at;
     }
@@ -123,11 +122,7 @@ static int by_object(const struct wait *a, const struct wait *b)
     return a->address ? COMPARE(a->process, b->process) : COMPARE(a->site, b->site);
 }
 
-static int by_object_and_release(const void *left, const void *right)
-{
-    const struct wait *a = left, *b = right;
-    return by_object(a, b) ?: COMPARE(a->woken, b->woken);
-}
+ORDERING(by_object_and_release, struct wait, by_object(a, b) ?: COMPARE(a->woken, b->woken));
 
 struct tally {
     struct contenders *list;
@@ -137,39 +132,25 @@ struct tally {
 static struct contender *tally_add(struct tally *tally, uint32_t site, uint32_t node,
                                    uint32_t thread)
 {
-    uint32_t at = index_intern(&tally->at, (uint64_t)site << 32 | node, tally->list->count);
-    if (at == tally->list->count)
-        vector_push(tally->list, (struct contender){node, .thread = thread});
+    uint32_t at = vector_intern(tally->list, &tally->at, (uint64_t)site << 32 | node,
+                                (struct contender){node, .thread = thread});
     struct contender *contender = &tally->list->items[at];
     contender->many_threads |= contender->thread != thread;
     contender->count++;
     return contender;
 }
 
-static int by_total(const void *left, const void *right)
-{
-    const struct contender *a = left, *b = right;
-    return COMPARE(b->total, a->total) ?: COMPARE(a->node, b->node);
-}
+ORDERING(by_total, struct contender, COMPARE(b->total, a->total) ?: COMPARE(a->node, b->node));
 
 static void tally_end(struct tally *tally)
 {
-    if (tally->list->count)
-        qsort(tally->list->items, tally->list->count, sizeof *tally->list->items, by_total);
+    vector_sort(tally->list, by_total);
     index_free(&tally->at);
 }
 
 static size_t first_release_after(const struct wait *waits, size_t count, uint64_t time)
 {
-    size_t low = 0;
-    while (low < count) {
-        size_t middle = low + (count - low) / 2;
-        if (waits[middle].woken <= time)
-            low = middle + 1;
-        else
-            count = middle;
-    }
-    return low;
+    return COUNT_LEADING(i, count, waits[i].woken <= time);
 }
 
 // `waits` are in the order of their releases. Sets the time that each release is charged with, and
@@ -240,8 +221,7 @@ static void add_object(struct search *s, const struct wait *waits, size_t count)
 static int by_rank(const void *left, const void *right)
 {
     const struct contended *a = left, *b = right;
-    return COMPARE(wait_kind_is_lock(b->site.kind), wait_kind_is_lock(a->site.kind))
-               ?: COMPARE(b->total, a->total) ?: COMPARE(a->address, b->address);
+    return COMPARE(wait_kind_is_lock(b->site.kind), wait_kind_is_lock(a->site.kind)) ?: COMPARE(b->total, a->total) ?: COMPARE(a->address, b->address);
 }
 
 static bool search(struct search *s, struct trace *trace, struct error *err)
@@ -262,8 +242,7 @@ static bool search(struct search *s, struct trace *trace, struct error *err)
             end++;
         add_object(s, waits + first, end - first);
     }
-    if (s->result->list.count)
-        qsort(s->result->list.items, s->result->list.count, sizeof(struct contended), by_rank);
+    vector_sort(&s->result->list, by_rank);
     return true;
 }
 

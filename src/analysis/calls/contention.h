@@ -7,6 +7,7 @@
 #pragma once
 
 #include "analysis/calls/window.h"
+#include "base/memory.h"
 #include "base/pool.h"
 
 // The waits, or the releases, of one stack.
@@ -19,8 +20,7 @@ struct contender {
 };
 
 struct contenders {
-    struct contender *items; // by falling total
-    size_t count, capacity;
+    VECTOR(struct contender); // by falling total
 };
 
 // A lock or a condition variable. Waits of other kinds are grouped by their site.

@@ -25,12 +25,8 @@ static bool has_outlier(const struct profile_function *row)
     return row->raw_max / TIMES_THE_MEDIAN >= median && row->raw_max - median >= LEAST_EXCESS_NS;
 }
 
-static int by_standing(const void *left, const void *right)
-{
-    const struct candidate *a = left, *b = right;
-    return a->standing != b->standing ? COMPARE(b->standing, a->standing)
-                                      : COMPARE(b->row->raw_max, a->row->raw_max);
-}
+ORDERING(by_standing, struct candidate,
+         COMPARE(b->standing, a->standing) ?: COMPARE(b->row->raw_max, a->row->raw_max));
 
 // Whether the function's slowest call was made beneath one of those that are chosen.
 static bool is_explained(const struct profile *profile, const struct profile_function *row,

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "analysis/profile/profile.h"
+#include "base/memory.h"
 
 struct outlier {
     uint32_t function;
@@ -14,8 +15,7 @@ struct outlier {
 };
 
 struct outliers {
-    struct outlier *items;
-    size_t count, capacity;
+    VECTOR(struct outlier);
 };
 
 // The functions with triggers come first, then those in `favoured`, which is by function and may be

@@ -54,8 +54,7 @@ static int compare_slowness(const void *a, const void *b)
 
 static void sort_calls(struct slow_calls *calls)
 {
-    if (calls->count)
-        qsort(calls->items, calls->count, sizeof *calls->items, compare_slowness);
+    vector_sort(calls, compare_slowness);
 }
 
 static void keep_first(struct slow_calls *calls, size_t count)

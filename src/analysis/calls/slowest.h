@@ -7,6 +7,7 @@
 
 #include "analysis/calls/groups.h"
 #include "analysis/calls/wait_chain.h"
+#include "base/memory.h"
 
 struct off_processor {
     uint64_t runnable, blocked;
@@ -77,8 +78,7 @@ struct slow_function {
 };
 
 struct slow_calls {
-    struct slow_call *items;
-    size_t count, capacity;
+    VECTOR(struct slow_call);
 };
 
 struct slowest {

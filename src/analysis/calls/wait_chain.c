@@ -77,12 +77,8 @@ static int by_place(const struct explained_wait *a, const struct explained_wait 
                                     : COMPARE(!a->site.in, !b->site.in);
 }
 
-static int by_duration(const void *left, const void *right)
-{
-    const struct explained_wait *a = left, *b = right;
-    return a->duration != b->duration ? COMPARE(b->duration, a->duration)
-                                      : COMPARE(a->start, b->start);
-}
+ORDERING(by_duration, struct explained_wait,
+         COMPARE(b->duration, a->duration) ?: COMPARE(a->start, b->start));
 
 static int by_place_and_duration(const void *left, const void *right)
 {
@@ -184,11 +180,7 @@ static size_t find_task(const struct survey *survey, const uint32_t *path, size_
     return task;
 }
 
-static int by_total(const void *left, const void *right)
-{
-    const struct profile_node *a = left, *b = right;
-    return a->total != b->total ? COMPARE(b->total, a->total) : COMPARE(a->depth, b->depth);
-}
+ORDERING(by_total, struct profile_node, COMPARE(b->total, a->total) ?: COMPARE(a->depth, b->depth));
 
 // Lists each function once, with recursive calls counted once. This uses up the tree.
 static void list_functions(struct activity *activity, struct call_tree *tree,
@@ -210,7 +202,7 @@ static void list_functions(struct activity *activity, struct call_tree *tree,
         accumulate(&flat.nodes.items[row].total, nodes[i].total);
         flat.nodes.items[row].depth = nodes[i].depth;
     }
-    qsort(flat.nodes.items, flat.nodes.count, sizeof *nodes, by_total);
+    vector_sort(&flat.nodes, by_total);
     for (size_t i = 0; i < flat.nodes.count; i++)
         if (flat.nodes.items[i].total > activity->length / LISTED_FRACTION)
             vector_push(&activity->ran, (struct function_time){flat.nodes.items[i].function,

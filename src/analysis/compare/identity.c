@@ -6,6 +6,7 @@
 #include <string.h>
 #include <xxhash.h>
 
+#include "base/index.h"
 #include "base/map.h"
 #include "base/memory.h"
 #include "base/text.h"
@@ -57,11 +58,6 @@ struct side {
     uint32_t *partners;
     struct map origins; // the hashes of its functions' origins, whole and by their last part
 };
-
-static uint64_t hash_text(uint64_t seed, const char *text)
-{
-    return XXH3_64bits_withSeed(text, strlen(text), seed);
-}
 
 static const char *path_tail(const char *path, unsigned parts)
 {
@@ -157,7 +153,7 @@ static bool are_namesakes(const struct side *from, uint32_t from_index, const st
 
 // The single functions of one side, chained by key in their order. Links are numbers plus one.
 struct chains {
-    struct map first;
+    struct index first;
     uint32_t *next;
 };
 
@@ -167,8 +163,8 @@ static struct chains chain_singles(const struct side *side, const struct rule *r
     for (size_t i = side->catalog->function_count; i--;) {
         uint64_t key = side->partners[i] == TRACE_NONE ? key_of(side, i, rule) : 0;
         if (key) {
-            chains.next[i] = (uint32_t)map_get(&chains.first, key);
-            map_put(&chains.first, key, i + 1);
+            chains.next[i] = index_get(&chains.first, key);
+            index_put(&chains.first, key, i);
         }
     }
     return chains;
@@ -176,7 +172,7 @@ static struct chains chain_singles(const struct side *side, const struct rule *r
 
 static void chains_free(struct chains *chains)
 {
-    map_free(&chains->first);
+    index_free(&chains->first);
     free(chains->next);
 }
 
@@ -186,15 +182,17 @@ static size_t match_round(struct side *from, struct side *to, const struct rule 
     SCOPED(chains_free) struct chains here = chain_singles(from, rule);
     SCOPED(chains_free) struct chains there = chain_singles(to, rule);
     size_t pairs = 0;
-    for (size_t i = 0; i < here.first.capacity; i++) {
-        uint32_t a = (uint32_t)here.first.entries[i].value;
-        uint32_t b = a ? (uint32_t)map_get(&there.first, here.first.entries[i].key) : 0;
-        if (b && !(rule->flags & IN_ORDER) && (here.next[a - 1] || there.next[b - 1]))
+    for (size_t i = 0; i < here.first.map.capacity; i++) {
+        const struct map_entry *entry = &here.first.map.entries[i];
+        uint32_t a = entry->value ? index_get(&here.first, entry->key) : NO_INDEX;
+        uint32_t b = entry->value ? index_get(&there.first, entry->key) : NO_INDEX;
+        if (b != NO_INDEX && !(rule->flags & IN_ORDER) &&
+            (here.next[a] != NO_INDEX || there.next[b] != NO_INDEX))
             continue;
-        for (; a && b; a = here.next[a - 1], b = there.next[b - 1]) {
-            if (!are_namesakes(from, a - 1, to, b - 1)) {
-                from->partners[a - 1] = b - 1;
-                to->partners[b - 1] = a - 1;
+        for (; a != NO_INDEX && b != NO_INDEX; a = here.next[a], b = there.next[b]) {
+            if (!are_namesakes(from, a, to, b)) {
+                from->partners[a] = b;
+                to->partners[b] = a;
                 pairs++;
             }
         }

@@ -5,6 +5,9 @@
 // match survives moved lines, another build folder, a renamed program and a compiler's cloning.
 #pragma once
 
+#include <string.h>
+#include <xxhash.h>
+
 #include "trace/reader.h"
 
 struct function_list {
@@ -22,3 +25,8 @@ static inline struct function_list functions_of(const struct trace *trace)
 // For each function of `to`, its number in `from` or TRACE_NONE. No number is given twice. The
 // caller frees the array.
 uint32_t *identity_match(const struct function_list *from, const struct function_list *to);
+
+static inline uint64_t hash_text(uint64_t seed, const char *text)
+{
+    return XXH3_64bits_withSeed(text, strlen(text), seed);
+}

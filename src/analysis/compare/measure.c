@@ -130,7 +130,7 @@ static uint32_t *fold_nodes(const struct measurement *m, const struct profile *p
 static void find_hosts(struct measurement *m, const struct diff *diff)
 {
     SCOPED(index_free) struct index pairs = {0}; // by row and host
-    VECTOR(double) changes = {0};
+    SCOPED(vector_free) VECTOR(double) changes = {0};
     for (enum diff_side side = DIFF_BEFORE; side < DIFF_SIDES; side++) {
         const struct profile *profile = profile_of(diff, side);
         const uint32_t *rows = m->rows_of[side];
@@ -162,7 +162,6 @@ static void find_hosts(struct measurement *m, const struct diff *diff)
             m->measures[key >> 32].host = (uint32_t)key;
         }
     }
-    free(changes.items);
 }
 
 // `rows` gives the row of each of the run's functions. `count` runs may be added up in it.

@@ -28,7 +28,7 @@ void merge_free(struct merge **address)
         return;
     if (merge->writer) {
         trace_writer_redirect(merge->writer, -1, merge->path, true);
-        trace_writer_finish(merge->writer, 0, &(struct error){0});
+        trace_writer_finish(merge->writer, 0, IGNORE_ERROR);
     }
     pool_free(&merge->strings);
     map_free(&merge->notes);

@@ -40,10 +40,7 @@ bool merge_add_paths(struct merge_input *input, uint64_t *calls, struct error *e
     return true;
 }
 
-static int by_key(const void *left, const void *right)
-{
-    return COMPARE(((const struct map_entry *)left)->key, ((const struct map_entry *)right)->key);
-}
+ORDERING(by_key, struct map_entry, COMPARE(a->key, b->key));
 
 // Leaves the map fit only to be freed.
 static void write_histograms(struct trace_writer *writer, struct map *histograms)
@@ -55,7 +52,7 @@ static void write_histograms(struct trace_writer *writer, struct map *histograms
             entries[count++] = entries[i];
     if (count)
         qsort(entries, count, sizeof *entries, by_key);
-    VECTOR(struct trace_bucket) buckets = {0};
+    SCOPED(vector_free) VECTOR(struct trace_bucket) buckets = {0};
     for (size_t i = 0; i < count; i++) {
         uint64_t row = entries[i].key >> KEY_BUCKET_BITS;
         uint32_t thread = row_key_thread(row), bucket = entries[i].key % (1U << KEY_BUCKET_BITS);
@@ -67,7 +64,6 @@ static void write_histograms(struct trace_writer *writer, struct map *histograms
                                                        .bucket_count = buckets.count});
         buckets.count = 0;
     }
-    free(buckets.items);
 }
 
 void merge_write_paths(struct merge *merge)
@@ -78,8 +74,8 @@ void merge_write_paths(struct merge *merge)
     struct profile_node *all = merge->paths.tree.nodes.items;
     size_t count = merge->paths.tree.nodes.count;
     nodes_sort(all, count, nodes_by_total, NULL);
-    VECTOR(struct trace_node) nodes = {0};
-    VECTOR(struct trace_node_wait) waits = {0};
+    SCOPED(vector_free) VECTOR(struct trace_node) nodes = {0};
+    SCOPED(vector_free) VECTOR(struct trace_node_wait) waits = {0};
     for (size_t i = 0; i < count; i++) {
         const struct profile_node *node = &all[i];
         uint32_t first = (uint32_t)(i - nodes.count);
@@ -94,7 +90,5 @@ void merge_write_paths(struct merge *merge)
                                                               nodes.count, .waits = waits.items});
         nodes.count = waits.count = 0;
     }
-    free(nodes.items);
-    free(waits.items);
     write_histograms(merge->writer, &merge->paths.histograms);
 }

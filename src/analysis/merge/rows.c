@@ -1,5 +1,4 @@
 // Finds a recording's objects, functions, processes and threads among the merge's, or adds them.
-#include <stdlib.h>
 #include <string.h>
 #include <xxhash.h>
 
@@ -14,11 +13,6 @@ enum {
     // By the wall clock, a period may seem to begin this long before the last one ended.
     CLOCK_SLACK_NS = 5000000,
 };
-
-static uint64_t hash_text(uint64_t seed, const char *text)
-{
-    return XXH3_64bits_withSeed(text, strlen(text), seed);
-}
 
 static uint64_t hash_number(uint64_t seed, uint64_t number)
 {

@@ -57,11 +57,8 @@ static uint32_t number_frame(struct merge *merge, struct trace_stack_frame frame
     frame.file = keep_file(merge, frame.file);
     const uint64_t fields[] = {frame.parent, frame.function, (uintptr_t)frame.file, frame.line,
                                frame.kind};
-    uint32_t number =
-        index_intern(&merge->frame_at, XXH3_64bits(fields, sizeof fields), merge->frames.count);
-    if (number == merge->frames.count)
-        vector_push(&merge->frames, frame);
-    return number;
+    return vector_intern(&merge->frames, &merge->frame_at, XXH3_64bits(fields, sizeof fields),
+                         frame);
 }
 
 static struct sample_set *set_for(struct merge *merge, const struct trace_sampling *sampling)

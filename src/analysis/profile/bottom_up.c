@@ -40,7 +40,7 @@ struct bottom_up bottom_up_build(const struct profile *profile, uint32_t levels)
     SCOPED(free_pointer) uint32_t *sizes = nodes_subtree_sizes(nodes, profile->node_count);
     struct call_tree tree = {0};
     // By new node: where the subtree ends whose total it took last. Calls in there are recursive.
-    VECTOR(uint32_t) counted_until = {0};
+    SCOPED(vector_free) VECTOR(uint32_t) counted_until = {0};
     for (uint32_t i = 0; i < profile->node_count; i++) {
         uint32_t place = place_top(nodes[i].thread);
         uint32_t caller = i;
@@ -56,7 +56,6 @@ struct bottom_up bottom_up_build(const struct profile *profile, uint32_t levels)
             caller = nodes[caller].parent;
         }
     }
-    free(counted_until.items);
     call_tree_seal(&tree);
     nodes_sort(tree.nodes.items, tree.nodes.count, by_self, NULL);
     return (struct bottom_up){tree.nodes.items, tree.nodes.count, cut_at};

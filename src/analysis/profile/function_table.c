@@ -16,10 +16,8 @@ struct rows {
 
 static size_t row_for(struct rows *rows, uint32_t thread, uint32_t function)
 {
-    uint32_t number = index_intern(&rows->numbers, row_key(thread, function), rows->list.count);
-    if (number == rows->list.count)
-        vector_push(&rows->list, (struct profile_function){.function = function, .thread = thread});
-    return number;
+    return vector_intern(&rows->list, &rows->numbers, row_key(thread, function),
+                         (struct profile_function){.function = function, .thread = thread});
 }
 
 static void row_add(struct profile_function *sum, const struct profile_node *other)
@@ -100,29 +98,23 @@ static void add_counts(struct rows *rows, struct profile *profile, const struct 
 
 static void mark_muted(struct rows *rows, const struct trace *trace, bool add_rows)
 {
-    struct map first = {0}; // function to the number of its earliest mute plus one
+    SCOPED(index_free) struct index first = {0}; // by function: its earliest mute
     for (size_t i = 0; i < trace->mute_count; i++) {
         const struct trace_mute *mute = &trace->mutes[i];
-        uint64_t known = map_get(&first, mute->function);
-        if (!known || mute->time < trace->mutes[known - 1].time)
-            map_put(&first, mute->function, i + 1);
+        if (mute->time < trace->mutes[index_intern(&first, mute->function, i)].time)
+            index_put(&first, mute->function, i);
         if (add_rows)
             row_for(rows, TRACE_NONE, mute->function);
     }
     for (size_t i = 0; i < rows->list.count; i++) {
         struct profile_function *row = &rows->list.items[i];
-        uint64_t known = map_get(&first, row->function);
-        row->muted = known;
-        row->muted_at = known ? trace->mutes[known - 1].time : 0;
+        uint32_t mute = index_get(&first, row->function);
+        row->muted = mute != NO_INDEX;
+        row->muted_at = row->muted ? trace->mutes[mute].time : 0;
     }
-    map_free(&first);
 }
 
-static int by_bucket(const void *a, const void *b)
-{
-    return COMPARE(((const struct trace_bucket *)a)->bucket,
-                   ((const struct trace_bucket *)b)->bucket);
-}
+ORDERING(by_bucket, struct trace_bucket, COMPARE(a->bucket, b->bucket));
 
 static struct profile_function *row_of_entry(const struct rows *rows, const struct map_entry *entry)
 {

@@ -22,7 +22,7 @@ static void add_loss(struct notices *notices, uint64_t count, const char *noun, 
 
 static void add_mutes(struct notices *notices, const struct trace *trace)
 {
-    struct map seen = {0}; // several processes may mute one function
+    SCOPED(map_free) struct map seen = {0}; // several processes may mute one function
     SCOPED(free_pointer) char *list = xstrdup("");
     for (size_t i = 0; i < trace->mute_count; i++) {
         const struct trace_mute *mute = &trace->mutes[i];
@@ -42,7 +42,6 @@ static void add_mutes(struct notices *notices, const struct trace *trace)
                            "goes to the callers.",
                            list, seen.count > MUTES_NAMED ? ", ... ('fluoro info' lists all)" : "");
     add_loss(notices, seen.count, "function", fate);
-    map_free(&seen);
 }
 
 static void add_counted(struct notices *notices, const struct trace *trace,
@@ -136,14 +135,6 @@ struct notices notices_collect(const struct trace *trace, const struct profile *
                               format_share((double)profile->subtracted, measured).text));
     }
     return notices;
-}
-
-void notices_free(struct notices *notices)
-{
-    for (size_t i = 0; i < notices->count; i++)
-        free(notices->items[i]);
-    free((void *)notices->items);
-    *notices = (struct notices){0};
 }
 
 bool trace_is_complete(const struct trace *trace)

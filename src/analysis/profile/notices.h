@@ -4,16 +4,15 @@
 
 #include "analysis/profile/profile.h"
 #include "base/json.h"
+#include "base/memory.h"
 
 // Sentences, which may hold any bytes of a function's name. The trace's warnings are not among
 // them.
 struct notices {
-    char **items;
-    size_t count, capacity;
+    VECTOR(char *);
 };
 
 struct notices notices_collect(const struct trace *trace, const struct profile *profile);
-void notices_free(struct notices *notices);
 
 // Whether the `incomplete` account is empty: no event was lost, and no warning tells of anything
 // missing. What an option left out does not count.

@@ -1,7 +1,6 @@
 #include "analysis/profile/overhead.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 #include "analysis/walk/saturate.h"
 #include "base/memory.h"

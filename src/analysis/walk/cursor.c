@@ -233,17 +233,11 @@ bool cursor_read(struct call_cursor *cursor, size_t first, size_t end, struct er
 bool cursor_read_thread(struct call_cursor *cursor, uint32_t thread, struct error *err)
 {
     const struct segment_steps *steps = cursor->steps;
-    size_t first = 0;
-    for (size_t high = steps->count; first < high;) {
-        size_t middle = first + (high - first) / 2;
-        const struct segment_step *step = &steps->items[middle];
-        if (step->thread != thread
-                ? step->thread < thread
-                : cursor->trace->segments[step->segment].end < cursor->filter->from)
-            first = middle + 1;
-        else
-            high = middle;
-    }
+    size_t first = COUNT_LEADING(i, steps->count,
+                                 steps->items[i].thread != thread
+                                     ? steps->items[i].thread < thread
+                                     : cursor->trace->segments[steps->items[i].segment].end <
+                                           cursor->filter->from);
     size_t end = first;
     while (end < steps->count && steps->items[end].thread == thread &&
            steps->items[end].since < cursor->filter->to)

@@ -1,7 +1,6 @@
 // What a program's file says about whether it can be recorded. The program is never run.
 #include <fcntl.h>
 #include <gelf.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/memory.h"
 #include "base/text.h"
 #include "cli/doctor/checkup.h"
 #include "cli/usage/command.h"
@@ -25,11 +26,7 @@ void checkup_report(struct checkup *checkup, enum finding finding, const char *s
     checkup->limits += finding == FINDING_LIMIT;
     checkup->problems += finding == FINDING_PROBLEM;
 
-    char text[2048];
-    va_list args;
-    va_start(args, format);
-    vsnprintf(text, sizeof text, format, args);
-    va_end(args);
+    SCOPED(free_pointer) char *text = FORMATTED(format);
     SCOPED(free_pointer) char *name = text_escape(subject);
     printf("%s%-*s%s%-*s ", terminal_style(stdout, looks[finding].style), LABEL_WIDTH,
            looks[finding].label, terminal_style(stdout, STYLE_PLAIN), SUBJECT_WIDTH, name);

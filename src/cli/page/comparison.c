@@ -1,4 +1,3 @@
-#include <math.h>
 
 #include "analysis/walk/saturate.h"
 #include "cli/page/parts.h"

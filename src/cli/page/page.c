@@ -25,7 +25,7 @@ static void write_run(struct json *json, const char *key, const struct profile *
     json_uint(json, "lost_events", trace->losses.lost_events);
 
     // The first notice tells of lost events, if there are any.
-    SCOPED(notices_free) struct notices notices = notices_collect(trace, profile);
+    SCOPED(vector_free_each) struct notices notices = notices_collect(trace, profile);
     size_t grave = trace->losses.lost_events != 0;
     json_begin_array(json, "missing");
     for (size_t i = 0; i < grave + trace->warning_count; i++)

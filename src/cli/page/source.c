@@ -14,18 +14,17 @@ static int by_running_time(const void *left, const void *right)
 // By function. NULL if none has both samples and a source file.
 static bool *choose_functions(const struct profile *profile)
 {
-    VECTOR(const void *) rows = {0};
+    SCOPED(vector_free) VECTOR(const void *) rows = {0};
     for (size_t i = 0; i < profile->function_count; i++)
         if (profile->functions[i].samples &&
             profile->trace->functions[profile->functions[i].function].file)
             vector_push(&rows, &profile->functions[i]);
     if (!rows.count)
         return NULL;
-    qsort((void *)rows.items, rows.count, sizeof *rows.items, by_running_time);
+    vector_sort(&rows, by_running_time);
     bool *wanted = xcalloc(profile->trace->function_count, sizeof *wanted);
     for (size_t i = 0; i < MIN(rows.count, (size_t)MOST_FUNCTIONS); i++)
         wanted[((const struct profile_function *)rows.items[i])->function] = true;
-    free((void *)rows.items);
     return wanted;
 }
 
@@ -81,7 +80,7 @@ bool page_sources_write(FILE *out, const struct page_options *options,
         write_listing(json, &listing, functions);
     }
     json_end_array(json);
-    SCOPED(notices_free)
+    SCOPED(vector_free_each)
     struct notices doubts = source_listing_doubts(trace, options->sources ?: &(struct sources){0});
     page_texts(json, "warnings", doubts.items, doubts.count);
     json_end_object(json);

@@ -25,11 +25,7 @@ struct span_level {
     struct block block;
 };
 
-static int compare_pins(const void *left, const void *right)
-{
-    const struct span_pin *a = left, *b = right;
-    return (a->first < b->first) - (a->first > b->first);
-}
+ORDERING(compare_pins, struct span_pin, COMPARE(b->first, a->first));
 
 // Every function's slowest call gets its callees before any second slowest does.
 static void pin_slowest(struct spans *spans, const struct survey *survey, uint64_t room)
@@ -76,8 +72,7 @@ void spans_init(struct spans *spans, const struct survey *survey,
             &spans->pins,
             (struct span_pin){thread->last + 1 - MIN(thread->stretches, (uint64_t)LAST_CALLS),
                               thread->last});
-    if (spans->pins.count)
-        qsort(spans->pins.items, spans->pins.count, sizeof *spans->pins.items, compare_pins);
+    vector_sort(&spans->pins, compare_pins);
 }
 
 void spans_begin_thread(struct spans *spans, uint64_t slot)

@@ -184,8 +184,7 @@ static void add_row(struct table *table, const struct diff *diff, const struct d
 
 static void add_columns(struct table *table, const struct diff *diff)
 {
-    table_column(table, "Verdict", ALIGN_LEFT);
-    table_column(table, "Growth", ALIGN_RIGHT);
+    table_columns(table, "<Verdict", "Growth");
     if (diff->has_spread)
         table_column(table, "Interval", ALIGN_RIGHT);
     table_column(table, "Change", ALIGN_RIGHT);
@@ -194,9 +193,7 @@ static void add_columns(struct table *table, const struct diff *diff)
         table_column(table, "By cost", ALIGN_RIGHT);
         table_column(table, diff->has_waits ? "Running" : "Self", ALIGN_RIGHT);
     }
-    table_column(table, "Calls", ALIGN_RIGHT);
-    table_column(table, "Function", ALIGN_LEFT);
-    table_column(table, "Location", ALIGN_LEFT);
+    table_columns(table, "Calls", "<Function", "<Location");
 }
 
 static void print_amount(FILE *out, const struct diff *diff, const char *what,

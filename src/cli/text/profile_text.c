@@ -1,7 +1,5 @@
 #include "cli/text/profile_text.h"
 
-#include <stdlib.h>
-
 #include "analysis/profile/notices.h"
 #include "analysis/walk/lookup.h"
 #include "analysis/walk/saturate.h"

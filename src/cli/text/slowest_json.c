@@ -24,14 +24,13 @@ static void write_split(struct json *json, bool known, uint64_t total, struct of
 static void write_callers(struct json *json, const struct slowest_findings *f, uint32_t innermost)
 {
     const struct profile_node *callers = f->slowest.callers.nodes.items;
-    VECTOR(uint32_t) path = {0};
+    SCOPED(vector_free) VECTOR(uint32_t) path = {0};
     for (uint32_t at = innermost; at != TRACE_NONE; at = callers[at].parent)
         vector_push(&path, callers[at].function);
     json_begin_array(json, "callers");
     while (path.count)
         json_string(json, NULL, f->trace->functions[path.items[--path.count]].name);
     json_end_array(json);
-    free(path.items);
 }
 
 static void write_callee(struct json *json, const struct slowest_findings *f,

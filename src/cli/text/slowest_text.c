@@ -74,11 +74,7 @@ static void print_distribution(const struct slowest_findings *f, const struct pr
         most = MAX(most, *count);
     }
     SCOPED(table_free) struct table table = {.indent = INDENT};
-    table_column(&table, "From", ALIGN_RIGHT);
-    table_column(&table, "To", ALIGN_RIGHT);
-    table_column(&table, "Calls", ALIGN_RIGHT);
-    table_column(&table, "Share", ALIGN_RIGHT);
-    table_column(&table, "", ALIGN_LEFT);
+    table_columns(&table, "From", "To", "Calls", "Share", "<");
     uint32_t last = row->buckets[row->bucket_count - 1].bucket >> HISTOGRAM_SUB_BITS;
     for (uint32_t i = row->buckets[0].bucket >> HISTOGRAM_SUB_BITS; i <= last; i++) {
         uint32_t first = i;
@@ -249,8 +245,7 @@ static void print_callees(const struct slowest_findings *f, const struct slow_ca
     table_column(&table, "Time", ALIGN_RIGHT);
     if (call->has_typical)
         table_column(&table, "Typical", ALIGN_RIGHT);
-    table_column(&table, "Calls", ALIGN_RIGHT);
-    table_column(&table, "Callee", ALIGN_LEFT);
+    table_columns(&table, "Calls", "<Callee");
     uint32_t hidden = (uint32_t)saturating_sub(levels, 2 * LEVELS_AT_EACH_END);
     for (size_t i = 1; i < call->callee_count; i++) {
         uint32_t level = callees[i].depth - 1;

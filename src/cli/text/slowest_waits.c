@@ -1,5 +1,4 @@
 // A slow call's waits, with their wakers and what those did meanwhile, as text and as JSON.
-#include <stdlib.h>
 
 #include "analysis/calls/causes.h"
 #include "base/text.h"

@@ -6,9 +6,9 @@
 #include <string.h>
 #include <sys/stat.h>
 
-enum { TAB_WIDTH = 4, LARGEST_SOURCE = 256 << 20 };
+#include "base/strings.h"
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+enum { TAB_WIDTH = 4, LARGEST_SOURCE = 256 << 20 };
 
 static char *tidy_line(const char *line, size_t size)
 {
@@ -33,9 +33,9 @@ static bool try_path(struct source *source, const char *path)
     if (!file)
         return false;
     SCOPED(free_pointer) char *line = NULL;
-    size_t capacity = 0, mark = strlen(BYTE_ORDER_MARK);
-    for (ssize_t size; (size = getline(&line, &capacity, file)) > 0; mark = 0) {
-        size_t skipped = strncmp(line, BYTE_ORDER_MARK, mark) == 0 ? mark : 0;
+    size_t capacity = 0;
+    for (ssize_t size; (size = getline(&line, &capacity, file)) > 0;) {
+        size_t skipped = source->lines.count ? 0 : (size_t)(skip_bom(line) - line);
         vector_push(&source->lines, tidy_line(line + skipped, (size_t)size - skipped));
     }
     (void)fclose(file);

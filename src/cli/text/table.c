@@ -14,6 +14,13 @@ void table_column(struct table *table, const char *title, enum alignment alignme
     vector_push(&table->columns, (struct table_column){title, alignment, text_width(title)});
 }
 
+void table_add_columns(struct table *table, const char *const *titles)
+{
+    for (; *titles; titles++)
+        table_column(table, *titles + (**titles == '<'),
+                     **titles == '<' ? ALIGN_LEFT : ALIGN_RIGHT);
+}
+
 void table_text(struct table *table, const char *text)
 {
     struct table_column *column = &table->columns.items[table->cells.count % table->columns.count];
@@ -27,14 +34,8 @@ void table_text(struct table *table, const char *text)
 
 void table_format(struct table *table, const char *format, ...)
 {
-    char *text;
-    va_list args;
-    va_start(args, format);
-    int length = vasprintf(&text, format, args);
-    va_end(args);
-    table_text(table, length < 0 ? "?" : text);
-    if (length >= 0)
-        free(text);
+    SCOPED(free_pointer) char *text = FORMATTED(format);
+    table_text(table, text);
 }
 
 void table_count(struct table *table, uint64_t count)

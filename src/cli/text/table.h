@@ -30,6 +30,10 @@ struct table {
 
 // If every title is empty, the table has no heading.
 void table_column(struct table *table, const char *title, enum alignment alignment);
+// Adds several. A title that starts with '<' is aligned left.
+#define table_columns(table, ...) \
+    table_add_columns((table), (const char *const[]){__VA_ARGS__, NULL})
+void table_add_columns(struct table *table, const char *const *titles);
 // The text is copied and escaped.
 void table_text(struct table *table, const char *text);
 __attribute__((format(printf, 2, 3))) void table_format(struct table *table, const char *format,

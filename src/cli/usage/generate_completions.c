@@ -58,10 +58,9 @@ static void write_quoted(FILE *out, const char *text, const char *special)
 static void for_each_option(FILE *out, const struct command *command,
                             void (*write)(FILE *, const struct command *, const struct option *))
 {
-    struct option_list options = options_list(command);
+    SCOPED(vector_free) struct option_list options = options_list(command);
     for (size_t i = 0; i < options.count; i++)
         write(out, command, &options.items[i]);
-    free(options.items);
 }
 
 static void bash_value(FILE *out, const struct command *command, const struct option *option)

@@ -63,7 +63,7 @@ static void write_title(FILE *out, const char *name, const char *summary)
 
 static void write_options(FILE *out, const struct command *command)
 {
-    struct option_list options = options_list(command);
+    SCOPED(vector_free) struct option_list options = options_list(command);
     fputs(".SH OPTIONS\n", out);
     for (const struct option *option = options.items; option < options.items + options.count;
          option++) {
@@ -78,7 +78,6 @@ static void write_options(FILE *out, const struct command *command)
         write_line(out, name);
         write_line(out, help);
     }
-    free(options.items);
 }
 
 static void write_command_page(FILE *out, const struct command *command)

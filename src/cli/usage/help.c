@@ -116,11 +116,10 @@ void help_print_command(FILE *out, const struct command *command)
     fputc('\n', out);
     print_filled(out, command->description ? command->description : command->summary, 0);
 
-    struct option_list options = options_list(command);
+    SCOPED(vector_free) struct option_list options = options_list(command);
     print_heading(out, "Options");
     for (size_t i = 0; i < options.count; i++)
         print_option(out, &options.items[i]);
-    free(options.items);
     if (command->examples)
         print_examples(out, command->examples);
 }

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "base/strings.h"
 #include "base/units.h"
 
 enum { MAX_GROUP_DEPTH = 8, MAX_WORD = 40 };
@@ -31,30 +32,11 @@ struct option_list options_list(const struct command *command)
     return list;
 }
 
-// Insertions, deletions, changes and swaps of neighbours.
-static size_t edit_distance(const char *a, size_t a_size, const char *b, size_t b_size)
-{
-    size_t cost[MAX_WORD + 1][MAX_WORD + 1];
-    for (size_t i = 0; i <= a_size; i++) {
-        for (size_t j = 0; j <= b_size; j++) {
-            size_t best = i + j;
-            if (i && j) {
-                best = MIN(cost[i - 1][j], cost[i][j - 1]) + 1;
-                best = MIN(best, cost[i - 1][j - 1] + (a[i - 1] != b[j - 1]));
-            }
-            if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
-                best = MIN(best, cost[i - 2][j - 2] + 1);
-            cost[i][j] = best;
-        }
-    }
-    return cost[a_size][b_size];
-}
-
 void guess_offer(struct guess *guess, const char *candidate)
 {
     size_t typed = strnlen(guess->typed, MAX_WORD);
     size_t length = strnlen(candidate, MAX_WORD);
-    size_t distance = edit_distance(guess->typed, typed, candidate, length);
+    size_t distance = edit_distance(guess->typed, typed, candidate, length, MAX_WORD);
     bool related = typed > 1 && strncmp(guess->typed, candidate, MIN(typed, length)) == 0;
     related |= typed > 3 && strstr(candidate, guess->typed);
     bool near = related || distance <= (typed + 1) / 3;
@@ -296,7 +278,7 @@ void invocation_free(struct invocation *invocation)
 {
     if (!invocation->command)
         return;
-    struct option_list options = options_list(invocation->command);
+    SCOPED(vector_free) struct option_list options = options_list(invocation->command);
     for (size_t i = 0; i < options.count; i++) {
         if (option_repeats(&options.items[i])) {
             struct text_list *list =
@@ -305,7 +287,6 @@ void invocation_free(struct invocation *invocation)
             list->items = NULL; // two rows may share a list
         }
     }
-    free(options.items);
     free(invocation->settings);
     free((void *)invocation->operands.items);
 }

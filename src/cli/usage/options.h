@@ -1,13 +1,13 @@
 // Parses a command line by its command's table.
 #pragma once
 
+#include "base/memory.h"
 #include "cli/usage/command.h"
 
 // A command's rows with the groups spliced in, and offsets counted from the start of the settings.
 // The last is --help, which has no place in them. The caller frees `items`.
 struct option_list {
-    struct option *items;
-    size_t count, capacity;
+    VECTOR(struct option);
 };
 struct option_list options_list(const struct command *command);
 

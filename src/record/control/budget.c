@@ -122,11 +122,7 @@ void budget_count(const struct budget *budget, struct tracee *tracee, const stru
         usage_add_buffer(&governor_of(budget, tracee)->usage, buffer);
 }
 
-static int in_order(const void *left, const void *right)
-{
-    const struct candidate *a = left, *b = right;
-    return COMPARE(a->order, b->order);
-}
+ORDERING(in_order, struct candidate, COMPARE(a->order, b->order));
 
 static void plan(struct governor *governor, uint32_t position, bool counted)
 {

@@ -11,8 +11,7 @@
 
 // Oldest first.
 struct filters {
-    struct sock_fprog *items;
-    size_t count, capacity;
+    VECTOR(struct sock_fprog);
 };
 
 typedef bool filters_test(const struct filters *filters);

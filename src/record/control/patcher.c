@@ -354,7 +354,5 @@ void patcher_free(struct patcher *patcher)
     for (size_t i = 0; i < patcher->areas.count; i++)
         bytes_free(&patcher->areas.items[i].pending);
     free(patcher->areas.items);
-    for (size_t i = 0; i < patcher->unpatchable.count; i++)
-        free(patcher->unpatchable.items[i]);
-    free(patcher->unpatchable.items);
+    vector_free_each(&patcher->unpatchable);
 }

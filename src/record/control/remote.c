@@ -200,10 +200,9 @@ bool remote_may_go_on(struct remote *remote, uint64_t at, const struct control_o
 {
     int cause = errno;
     uint64_t turns = remote->turns;
-    struct error ignored;
     struct control_object now;
     release(remote);
-    if (process_took_lock(remote) && remote_lock(remote, remote->control_at, &ignored) &&
+    if (process_took_lock(remote) && remote_lock(remote, remote->control_at, IGNORE_ERROR) &&
         remote_read(remote, at, &now, sizeof now) && now.turns == row->turns &&
         now.token == row->token)
         return true;

@@ -370,9 +370,8 @@ bool remote_change_tiers(struct remote *remote, struct tier_change *changes, siz
     if (remote_transact(remote, begin_tiers, &edit, err) && run_steps(remote, &edit, err))
         return remote_transact(remote, end_tiers, &edit, err);
     // The flags must not promise what the code does not do.
-    struct error ignored;
     reverse(changes, count);
-    remote_transact(remote, begin_tiers, &edit, &ignored);
+    remote_transact(remote, begin_tiers, &edit, IGNORE_ERROR);
     reverse(changes, count);
     return false;
 }

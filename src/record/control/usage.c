@@ -9,9 +9,8 @@ enum { SAMPLED_BUFFERS = 64, MATCHED_DEPTH = 256 };
 
 static struct function_usage *function_of(struct usage *usage, uint32_t id)
 {
-    uint32_t position = index_intern(&usage->positions, id, usage->functions.count);
-    if (position == usage->functions.count)
-        vector_push(&usage->functions, (struct function_usage){.id = id});
+    uint32_t position =
+        vector_intern(&usage->functions, &usage->positions, id, (struct function_usage){.id = id});
     return &usage->functions.items[position];
 }
 

@@ -2,6 +2,7 @@
 // its object is loaded, and puts the plan's fetch lists where probes find them (struct watch).
 #pragma once
 
+#include "base/memory.h"
 #include "capture/plan.h"
 #include "format/control.h"
 #include "symbols/symbols.h"
@@ -22,8 +23,7 @@ struct watches {
 
 // The options that name one function.
 struct capture_list {
-    const struct capture_rule **items;
-    size_t count, capacity;
+    VECTOR(const struct capture_rule *);
 };
 
 // Returns the function's flags (format/control.h) with the number of its new watch, or 0 if nothing

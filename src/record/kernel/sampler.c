@@ -59,11 +59,8 @@ static struct sampled_thread *thread_of(struct sampler *sampler, const struct ke
 
 static uint32_t node_of(struct batch *batch, uint32_t parent, uint32_t point)
 {
-    uint32_t node =
-        index_intern(&batch->node_at, (uint64_t)parent << 32 | point, batch->nodes.count);
-    if (node == batch->nodes.count)
-        vector_push(&batch->nodes, (struct stack_node){parent, point});
-    return node;
+    return vector_intern(&batch->nodes, &batch->node_at, (uint64_t)parent << 32 | point,
+                         (struct stack_node){parent, point});
 }
 
 static void take_sample(struct sampler *sampler, const struct kernel_record *record)
@@ -263,9 +260,7 @@ void sampler_free(struct sampler **address)
     struct sampler *sampler = *address;
     if (!sampler)
         return;
-    for (size_t i = 0; i < sampler->threads.count; i++)
-        free(sampler->threads.items[i]);
-    free(sampler->threads.items);
+    vector_free_each(&sampler->threads);
     free(sampler->numberings.items);
     batch_free(&sampler->current);
     batch_free(&sampler->previous);

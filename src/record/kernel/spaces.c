@@ -203,14 +203,7 @@ static struct code_point *add_point(struct spaces *spaces, struct code_file *fil
 
 struct code_point *space_point(struct spaces *spaces, struct space *space, uint64_t address)
 {
-    size_t low = 0, high = space->regions.count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (space->regions.items[middle].start <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t low = COUNT_LEADING(i, space->regions.count, space->regions.items[i].start <= address);
     if (!low || address >= space->regions.items[low - 1].end)
         return NULL;
     const struct region *region = &space->regions.items[low - 1];

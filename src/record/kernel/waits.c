@@ -50,32 +50,19 @@ void waits_copy(const struct waits *waits, uint64_t since, struct wait_list *lis
             vector_push(&list->all, waits->ring.all.items[i]);
 }
 
-static int by_thread_and_time(const void *left, const void *right)
-{
-    const struct thread_wait *a = left, *b = right;
-    if (a->tid != b->tid)
-        return a->tid < b->tid ? -1 : 1;
-    return COMPARE(a->wait.start, b->wait.start);
-}
+ORDERING(by_thread_and_time, struct thread_wait,
+         COMPARE(a->tid, b->tid) ?: COMPARE(a->wait.start, b->wait.start));
 
 static size_t first_of(const struct wait_list *list, uint32_t tid)
 {
-    size_t low = 0, high = list->all.count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (list->all.items[middle].tid < tid)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return COUNT_LEADING(i, list->all.count, list->all.items[i].tid < tid);
 }
 
 void waits_write(struct wait_list *list, struct collector *collector, const struct tracee *tracee)
 {
     if (!list->all.count || !tracee->pid)
         return;
-    qsort(list->all.items, list->all.count, sizeof *list->all.items, by_thread_and_time);
+    vector_sort(&list->all, by_thread_and_time);
     EACH_TRACEE_THREAD (thread, tracee) {
         uint64_t written = 0;
         for (size_t at = first_of(list, thread->facts.tid);

@@ -5,7 +5,6 @@
 #include <fluoro.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
-#include <time.h>
 
 #include "runtime/api/api.h"
 #include "runtime/api/symbols.h"
@@ -83,12 +82,9 @@ static void note_run(const struct run *run)
     static struct utsname machine;
     static char head[sizeof(struct note_run) + sizeof machine], text[4096];
     struct session *session = run->session;
-    struct timespec wall = {0};
     struct counter_reading now = clock_compare(session->config.clock);
-    sys(SYS_clock_gettime, CLOCK_REALTIME, &wall);
     sys(SYS_uname, &machine);
-    struct note_run times = {now.ticks, now.ns,
-                             (uint64_t)wall.tv_sec * NS_PER_SECOND + (uint64_t)wall.tv_nsec};
+    struct note_run times = {now.ticks, now.ns, sys_wall_time()};
     memcpy(head, &times, sizeof times);
     size_t at = put_text(head, sizeof times, machine.machine);
     at = put_text(head, at,

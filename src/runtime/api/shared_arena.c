@@ -8,7 +8,6 @@
 #include <sys/random.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
-#include <time.h>
 
 #include "format/arena_image.h"
 #include "runtime/os/clock.h"
@@ -65,10 +64,8 @@ static void consider(long folder, const char *name, uint64_t family, struct left
     struct leftover leftover = {rest ? time_found_dead(folder, name) : 0, ""};
     if (!leftover.found_dead)
         return;
-    struct timespec now = {0};
-    sys(SYS_clock_gettime, CLOCK_REALTIME, &now);
     text_append(leftover.name, sizeof leftover.name, name);
-    if (leftover.found_dead / NS_PER_SECOND + KEPT_SECONDS >= (uint64_t)now.tv_sec) {
+    if (leftover.found_dead / NS_PER_SECOND + KEPT_SECONDS >= sys_wall_time() / NS_PER_SECOND) {
         if (text_number(&rest) != family)
             return;
         for (size_t i = 0; i < KEPT_PER_FAMILY; i++) {
@@ -120,25 +117,18 @@ static bool commits_lazily(void)
     return sys(SYS_madvise, &page, 1, MADV_POPULATE_WRITE) == 0;
 }
 
-static uint64_t largest_file(void)
-{
-    struct rlimit limit = {0};
-    sys(SYS_prlimit64, 0, RLIMIT_FSIZE, 0, &limit);
-    return limit.rlim_cur;
-}
-
 uint32_t shared_arena_buffers(uint64_t memory, uint32_t buffer_size)
 {
     uint32_t least = (uint32_t)((memory + NOTES_ROOM) / buffer_size);
     bool roomy = commits_lazily() &&
-                 arena_plan(1, least + THREAD_BUFFERS, buffer_size).size <= largest_file();
+                 arena_plan(1, least + THREAD_BUFFERS, buffer_size).size <= sys_limit(RLIMIT_FSIZE);
     return roomy ? least + THREAD_BUFFERS : least;
 }
 
 static long reserve(const struct session *session, long fd)
 {
     const struct arena_layout *layout = &session->view.layout;
-    if (largest_file() < layout->size)
+    if (sys_limit(RLIMIT_FSIZE) < layout->size)
         return -EFBIG;
     long error = sys(SYS_flock, fd, LOCK_SH);
     error = error ? error : sys(SYS_ftruncate, fd, layout->size);

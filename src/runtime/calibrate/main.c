@@ -80,11 +80,7 @@ static uint64_t ticks_inside(const struct session *session, uint64_t *total_befo
     return pairs ? ticks * CALLS / pairs : 0;
 }
 
-static int ascending(const void *left, const void *right)
-{
-    uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
-    return (a > b) - (a < b);
-}
+ORDERING(ascending, uint64_t, COMPARE(*a, *b));
 
 // In picoseconds a call.
 static int64_t median(uint64_t *ticks, size_t count, const struct arena_config *config)

@@ -5,7 +5,6 @@
 #include <linux/futex.h>
 #include <linux/membarrier.h>
 #include <sys/file.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 

@@ -17,7 +17,6 @@
 #include "runtime/engine/sites/counters.h"
 #include "runtime/engine/thread.h"
 #include "runtime/os/clock.h"
-#include "runtime/os/text.h"
 #include "runtime/xray/patching.h"
 #include "runtime/xray/xray.h"
 
@@ -25,15 +24,14 @@
 
 static void learn_about_process(char **arguments, char **environment)
 {
-    struct rlimit limit = {0};
-    sys(SYS_prlimit64, 0, RLIMIT_STACK, 0, &limit);
     process.arguments = arguments;
     process.environment = environment;
     process.secure = getauxval(AT_SECURE);
     process.page_size = getauxval(AT_PAGESZ);
     process.main_stack_high = getauxval(AT_RANDOM);
     process.main_stack_low =
-        process.main_stack_high - MIN(MIN(limit.rlim_cur, LARGEST_STACK), process.main_stack_high);
+        process.main_stack_high -
+        MIN(MIN(sys_limit(RLIMIT_STACK), LARGEST_STACK), process.main_stack_high);
 }
 
 struct object *runtime_add_object(const void *map, const void *map_end)

@@ -46,9 +46,7 @@ static long reach(long *from, uint64_t distance)
 
 static long map_page(struct file_map *map, uint64_t offset)
 {
-    struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
-    sys(SYS_prlimit64, 0, RLIMIT_AS, 0, &limit);
-    uint64_t step = MAX(limit.rlim_cur / STRETCH_SHARE & -sys_page_size(), sys_page_size());
+    uint64_t step = MAX(sys_limit(RLIMIT_AS) / STRETCH_SHARE & -sys_page_size(), sys_page_size());
     char *_Atomic *anchor = &map->anchors[!map->anchors[0]];
     long from = (long)atomic_exchange(anchor, NULL);
     if (!from)

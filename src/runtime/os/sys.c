@@ -58,3 +58,17 @@ long sys_read_file(const char *path, char *text, size_t size)
     text[length > 0 ? length : 0] = '\0';
     return length;
 }
+
+uint64_t sys_limit(int resource)
+{
+    uint64_t limits[2] = {UINT64_MAX, UINT64_MAX};
+    sys(SYS_prlimit64, 0, resource, 0, limits);
+    return limits[0];
+}
+
+uint64_t sys_wall_time(void)
+{
+    struct timespec now = {0};
+    sys(SYS_clock_gettime, CLOCK_REALTIME, &now);
+    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}

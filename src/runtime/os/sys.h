@@ -34,6 +34,10 @@ void *sys_map(size_t size);
 // Backs a range with pages now, so that touching it cannot raise SIGBUS.
 bool sys_commit(void *address, size_t size);
 size_t sys_page_size(void);
+// The soft limit on a resource, such as RLIMIT_AS.
+uint64_t sys_limit(int resource);
+// Nanoseconds since 1970.
+uint64_t sys_wall_time(void);
 // Makes the processors of the other threads discard the instructions that they have fetched.
 void sys_sync_cores(void);
 

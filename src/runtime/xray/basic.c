@@ -31,10 +31,8 @@ static enum { FILE_NONE, FILE_EMPTY, FILE_BEGUN, FILE_FAILED } file_state;
 
 static void open_file(const struct session *session)
 {
-    struct xray_file_header header = {.version = XRAY_BASIC_VERSION,
-                                      .type = XRAY_FILE_BASIC,
-                                      .flags = XRAY_CONSTANT_TSC | XRAY_NONSTOP_TSC,
-                                      .ticks_per_second = session->config.ticks_per_second};
+    struct xray_file_header header =
+        xray_header(XRAY_FILE_BASIC, session->config.ticks_per_second, 0);
     if (file_state == FILE_NONE)
         file_state = log_file_create(&file) && log_file_append(&file, &header, sizeof header)
                          ? FILE_EMPTY
@@ -60,19 +58,16 @@ static void write_events(struct event_reader reader, const uint64_t *from, uint3
     while (events_next(&reader, &event)) {
         if (unlikely(reader.words.next <= from || event.kind > XRAY_ENTER_ARG))
             continue;
-        next++->function = (struct xray_basic_function){.type = XRAY_BASIC_FUNCTION,
-                                                        .cpu = (uint8_t)event.cpu,
-                                                        .kind = event.kind,
-                                                        .function = (int32_t)event.id,
-                                                        .time = event.time,
-                                                        .tid = tid,
-                                                        .pid = pid};
+        const struct xray_basic_function call = next++->function =
+            (struct xray_basic_function){.type = XRAY_BASIC_FUNCTION,
+                                         .cpu = (uint8_t)event.cpu,
+                                         .kind = event.kind,
+                                         .function = (int32_t)event.id,
+                                         .time = event.time,
+                                         .tid = tid,
+                                         .pid = pid};
         if (unlikely(event.kind == XRAY_ENTER_ARG))
-            next++->argument = (struct xray_basic_argument){.type = XRAY_BASIC_ARGUMENT,
-                                                            .function = (int32_t)event.id,
-                                                            .tid = tid,
-                                                            .pid = pid,
-                                                            .value = event.value};
+            next++->argument = xray_argument_of(&call, event.value);
         if (unlikely(next >= batch + BATCH - 1)) {
             append(batch, (size_t)(next - batch));
             next = batch;

@@ -243,11 +243,7 @@ static struct session *create(void)
         return NULL;
     }
     *(struct xray_file_header *)fdr_mode.image->bytes =
-        (struct xray_file_header){.version = XRAY_FDR_VERSION,
-                                  .type = XRAY_FILE_FDR,
-                                  .flags = XRAY_CONSTANT_TSC | XRAY_NONSTOP_TSC,
-                                  .ticks_per_second = config.ticks_per_second,
-                                  .buffer_size = buffer_limit()};
+        xray_header(XRAY_FILE_FDR, config.ticks_per_second, buffer_limit());
     left_out.empty_events = left_out.high_objects = 0;
     return session;
 }

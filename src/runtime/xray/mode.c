@@ -38,9 +38,7 @@ struct arena_config mode_config(enum arena_mode kind, uint64_t threshold_us)
 
 uint32_t mode_affordable(uint64_t wanted, uint32_t buffer_size)
 {
-    struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
-    sys(SYS_prlimit64, 0, RLIMIT_AS, 0, &limit);
-    uint64_t bytes = MIN((uint64_t)limit.rlim_cur / ADDRESS_SPACE_SHARE, ARENA_MAX_SIZE / 2);
+    uint64_t bytes = MIN(sys_limit(RLIMIT_AS) / ADDRESS_SPACE_SHARE, ARENA_MAX_SIZE / 2);
     return (uint32_t)MAX(MIN(wanted, bytes / buffer_size), UINT64_C(1));
 }
 

@@ -1,6 +1,5 @@
 // xray-profiling: a profile whose tries are collected as their threads are found dead, which frees
 // their buffers, and at finalize for all the others.
-#include <time.h>
 
 #include "format/xray_files.h"
 #include "runtime/engine/arena/pool.h"
@@ -59,14 +58,11 @@ static void consume(struct session *session)
 
 static void drain(struct session *session)
 {
-    struct timespec now = {0};
-    sys(SYS_clock_gettime, CLOCK_REALTIME, &now);
     if (!collect(session, true))
         say("xray-profiling lost every thread that was still running: out of memory");
     if (collector.image)
         *(struct xray_profile_header *)collector.image->bytes = (struct xray_profile_header){
-            XRAY_PROFILE_MAGIC, XRAY_PROFILE_VERSION,
-            (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec, page.pid};
+            XRAY_PROFILE_MAGIC, XRAY_PROFILE_VERSION, sys_wall_time(), page.pid};
 }
 
 static size_t buffer_size(const char *bytes)

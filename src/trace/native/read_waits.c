@@ -26,34 +26,21 @@ void wait_runs_list(struct native *native, const struct chunk *chunk, struct cur
         native->wait_runs.count = listed;
 }
 
-static int by_owner_and_place(const void *left, const void *right)
-{
-    const struct wait_run *a = left, *b = right;
-    if (a->owner != b->owner)
-        return a->owner < b->owner ? -1 : 1;
-    return a->offset < b->offset ? -1 : a->offset > b->offset;
-}
+ORDERING(by_owner_and_place, struct wait_run,
+         COMPARE(a->owner, b->owner) ?: COMPARE(a->offset, b->offset));
 
 void wait_runs_sort(struct native *native)
 {
-    if (native->wait_runs.count)
-        qsort(native->wait_runs.items, native->wait_runs.count, sizeof(struct wait_run),
-              by_owner_and_place);
+    vector_sort(&native->wait_runs, by_owner_and_place);
 }
 
 // The first run of `owner` that ends at or after `time`.
 static size_t find_run(const struct native *native, uint64_t owner, uint64_t time)
 {
-    size_t low = 0, high = native->wait_runs.count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        const struct wait_run *run = &native->wait_runs.items[middle];
-        if (run->owner < owner || (run->owner == owner && ticks_to_ns(native, run->end) < time))
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    const struct wait_run *runs = native->wait_runs.items;
+    return COUNT_LEADING(i, native->wait_runs.count,
+                         runs[i].owner != owner ? runs[i].owner < owner
+                                                : ticks_to_ns(native, runs[i].end) < time);
 }
 
 // Reads one run into `buffers->raw`. Its whole chunk is read only the first time, for the checksum.

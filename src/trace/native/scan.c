@@ -48,8 +48,7 @@ bool native_source_salvageable(const struct trace *trace)
 {
     uint64_t found;
     struct chunk_header header;
-    struct error ignored;
-    return find_header(trace, 0, SALVAGE_REACH, &found, &header, &ignored) && found != NOWHERE;
+    return find_header(trace, 0, SALVAGE_REACH, &found, &header, IGNORE_ERROR) && found != NOWHERE;
 }
 
 void note_damage(struct native *native, uint64_t offset, uint64_t size)

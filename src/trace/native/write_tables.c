@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "base/memory.h"
 #include "trace/native/output.h"
 
 enum { ROWS_CHUNK_SIZE = 64 << 10 };
@@ -182,11 +183,7 @@ void trace_writer_note(struct trace_writer *writer, const char *text)
 void trace_writer_missing(struct trace_writer *writer, const char *what, const char *why_format,
                           ...)
 {
-    char why[2048];
-    va_list arguments;
-    va_start(arguments, why_format);
-    vsnprintf(why, sizeof why, why_format, arguments);
-    va_end(arguments);
+    SCOPED(free_pointer) char *why = FORMATTED(why_format);
     SCOPED(free_pointer) char *sentence = xasprintf(OMISSION_FORMAT, what, why);
     put_text(writer, sentence);
     put_text(writer, what);

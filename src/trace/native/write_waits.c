@@ -4,13 +4,8 @@
 
 enum { WAITS_PER_CHUNK = 32 << 10, LONGEST_SITE_TEXT = 4096 };
 
-static int by_thread(const void *left, const void *right)
-{
-    const struct pending_wait *a = left, *b = right;
-    if (a->thread != b->thread)
-        return a->thread < b->thread ? -1 : 1;
-    return a->order < b->order ? -1 : a->order > b->order;
-}
+ORDERING(by_thread, struct pending_wait,
+         COMPARE(a->thread, b->thread) ?: COMPARE(a->order, b->order));
 
 // A site is spelled out where a run first has it, and goes by its number from then on.
 struct run_sites {

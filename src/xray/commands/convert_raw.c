@@ -1,6 +1,4 @@
 // A basic log, unless the trace has events: only an FDR log can hold those.
-#include <stdlib.h>
-#include <string.h>
 
 #include "base/bytes.h"
 #include "base/units.h"
@@ -37,13 +35,7 @@ static bool write_basic(void *context, const struct xray_record *records, size_t
         };
         fwrite_unlocked(&call, sizeof call, 1, output->out);
         for (size_t i = 0; i < xray_argument_count(record); i++) {
-            struct xray_basic_argument argument = {
-                .type = XRAY_BASIC_ARGUMENT,
-                .function = call.function,
-                .tid = call.tid,
-                .pid = call.pid,
-                .value = xray_argument(record, i),
-            };
+            struct xray_basic_argument argument = xray_argument_of(&call, xray_argument(record, i));
             fwrite_unlocked(&argument, sizeof argument, 1, output->out);
         }
     }

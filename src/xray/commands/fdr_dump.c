@@ -143,18 +143,11 @@ struct block {
 };
 
 struct block_list {
-    struct block *items;
-    size_t count, capacity;
+    VECTOR(struct block);
 };
 
-static int compare_blocks(const void *left, const void *right)
-{
-    const struct block *a = left;
-    const struct block *b = right;
-    if (a->owner.place != b->owner.place)
-        return a->owner.place < b->owner.place ? -1 : 1;
-    return (a->offset > b->offset) - (a->offset < b->offset);
-}
+ORDERING(compare_blocks, struct block,
+         COMPARE(a->owner.place, b->owner.place) ?: COMPARE(a->offset, b->offset));
 
 // Lists the buffers that hold something, and checks the order of their records.
 static bool verify(struct xray_log *log, struct block_list *blocks, struct error *err)
@@ -184,11 +177,11 @@ static bool verify(struct xray_log *log, struct block_list *blocks, struct error
 
 static bool dump_blocks(struct xray_log *log, struct error *err)
 {
-    struct block_list blocks = {0};
+    SCOPED(vector_free) struct block_list blocks = {0};
     struct fdr_scanner scanner = {.log = log};
     if (verify(log, &blocks, err) && blocks.count) {
         xray_place_owners(blocks.items, blocks.count, sizeof *blocks.items);
-        qsort(blocks.items, blocks.count, sizeof *blocks.items, compare_blocks);
+        vector_sort(&blocks, compare_blocks);
     }
     for (size_t i = 0; i < blocks.count && !err->kind; i++) {
         scanner.offset = blocks.items[i].offset;
@@ -203,7 +196,6 @@ static bool dump_blocks(struct xray_log *log, struct error *err)
             place = place_after(&item);
         }
     }
-    free(blocks.items);
     return !err->kind;
 }
 

@@ -2,7 +2,6 @@
 // edges, and writes the union in Graphviz's language.
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "xray/commands/dot.h"
 
@@ -27,12 +26,9 @@ static uint32_t match_vertex(struct comparison *comparison, int side,
     struct xray_input *input = comparison->inputs[side];
     // Namesakes that nothing tells apart, such as a constructor's variants, pair up in turn.
     for (uint64_t key = vertex->function ? xray_identity(input, vertex->function) : 0;; key++) {
-        uint32_t number =
-            index_intern(&comparison->vertex_numbers, key, comparison->vertices.count);
-        if (number == comparison->vertices.count)
-            vector_push(&comparison->vertices,
-                        (struct item){.name = vertex->function ? xray_name(input, vertex->function)
-                                                               : NULL});
+        uint32_t number = vector_intern(
+            &comparison->vertices, &comparison->vertex_numbers, key,
+            (struct item){.name = vertex->function ? xray_name(input, vertex->function) : NULL});
         struct item *item = &comparison->vertices.items[number];
         if (!item->stats[side]) {
             item->stats[side] = vertex->stats;
@@ -41,18 +37,12 @@ static uint32_t match_vertex(struct comparison *comparison, int side,
     }
 }
 
-static int compare_ids(const void *left, const void *right)
-{
-    const struct xray_latency *a = left, *b = right;
-    return (a->function > b->function) - (a->function < b->function);
-}
+ORDERING(compare_ids, struct xray_latency, COMPARE(a->function, b->function));
 
 static void match(struct comparison *comparison, int side)
 {
     struct xray_graph *graph = &comparison->graphs[side];
-    if (graph->vertices.count)
-        qsort(graph->vertices.items, graph->vertices.count, sizeof(struct xray_latency),
-              compare_ids);
+    vector_sort(&graph->vertices, compare_ids);
     SCOPED(index_free) struct index numbers = {0};
     for (size_t i = 0; i < graph->vertices.count; i++) {
         const struct xray_latency *vertex = &graph->vertices.items[i];
@@ -62,11 +52,8 @@ static void match(struct comparison *comparison, int side)
         const struct xray_latency *edge = &graph->edges.items[i];
         struct item item = {.caller = index_get(&numbers, (uint32_t)edge->caller),
                             .callee = index_get(&numbers, (uint32_t)edge->function)};
-        uint32_t number =
-            index_intern(&comparison->edge_numbers, xray_pair(item.caller, item.callee),
-                         comparison->edges.count);
-        if (number == comparison->edges.count)
-            vector_push(&comparison->edges, item);
+        uint32_t number = vector_intern(&comparison->edges, &comparison->edge_numbers,
+                                        xray_pair(item.caller, item.callee), item);
         comparison->edges.items[number].stats[side] = edge->stats;
     }
 }

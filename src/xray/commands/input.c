@@ -1,7 +1,6 @@
 #include "xray/commands/input.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 #include <xxhash.h>
 
@@ -63,7 +62,7 @@ void xray_input_close_trace(struct xray_input *input)
     for (size_t i = 0; trace && i < trace->warning_count; i++)
         xray_say("warning: %s", trace->warnings[i]);
     if (input->log && input->log->format == XRAY_FORMAT_NONE) {
-        SCOPED(notices_free) struct notices notices = notices_collect(trace, NULL);
+        SCOPED(vector_free_each) struct notices notices = notices_collect(trace, NULL);
         for (size_t i = 0; i < notices.count; i++)
             xray_say("%s", notices.items[i]);
     }

@@ -30,11 +30,9 @@ static int32_t label_of(void *context, int32_t function)
     struct stacks *stacks = context;
     struct xray_input *input = stacks->input;
     bool ours = input->log->format == XRAY_FORMAT_NONE;
-    uint32_t number = index_intern(&stacks->identities,
-                                   ours ? xray_identity(input, function) : (uint32_t)function,
-                                   stacks->labels.count);
-    if (number == stacks->labels.count)
-        vector_push(&stacks->labels, text_escape(xray_name(input, function)));
+    uint32_t number = vector_intern(&stacks->labels, &stacks->identities,
+                                    ours ? xray_identity(input, function) : (uint32_t)function,
+                                    text_escape(xray_name(input, function)));
     return (int32_t)number;
 }
 
@@ -164,8 +162,8 @@ static void write_summary(struct stacks *stacks, const struct xray_node_list *li
 
 static void write_stacks(struct stacks *stacks, const struct xray_settings *settings)
 {
-    SCOPED(xray_node_list_free) struct xray_node_list threads = {0};
-    SCOPED(xray_node_list_free) struct xray_node_list list = {0};
+    SCOPED(vector_free) struct xray_node_list threads = {0};
+    SCOPED(vector_free) struct xray_node_list list = {0};
     bool apart = settings->per_thread && !settings->all_stacks;
     xray_forest_threads(&stacks->forest, &threads);
     for (size_t i = 0; i < threads.count; i++) {
@@ -199,11 +197,9 @@ static void free_stacks(struct stacks *stacks)
 {
     xray_forest_free(&stacks->forest);
     index_free(&stacks->identities);
-    xray_node_list_free(&stacks->path);
+    vector_free(&stacks->path);
     xray_threads_free(&stacks->carry);
-    for (size_t i = 0; i < stacks->labels.count; i++)
-        free(stacks->labels.items[i]);
-    free((void *)stacks->labels.items);
+    vector_free_each(&stacks->labels);
 }
 
 static bool run(const struct xray_settings *settings, struct xray_input *input, FILE *out,

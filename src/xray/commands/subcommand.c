@@ -2,8 +2,8 @@
 
 #include <stdarg.h>
 #include <stdlib.h>
-#include <string.h>
 
+#include "base/memory.h"
 #include "base/output.h"
 #include "base/text.h"
 #include "cli/usage/help.h"
@@ -46,7 +46,7 @@ static bool check_operands(const struct xray_subcommand *subcommand, size_t coun
 // Opens -o, which must be none of the inputs.
 static bool open_output(struct output *out, const struct xray_settings *settings, struct error *err)
 {
-    struct text_list inputs = {0};
+    SCOPED(vector_free) struct text_list inputs = {0};
     const char *maps[] = {settings->input.map, settings->first.map, settings->second.map};
     for (size_t i = 0; i < COUNT_OF(maps); i++)
         if (maps[i])
@@ -55,9 +55,7 @@ static bool open_output(struct output *out, const struct xray_settings *settings
         vector_push(&inputs, settings->operands.items[i]);
     for (size_t i = 0; i < settings->libraries.count; i++)
         vector_push(&inputs, settings->libraries.items[i]);
-    bool opened = output_open(out, settings->output, inputs.items, inputs.count, err);
-    free((void *)inputs.items);
-    return opened;
+    return output_open(out, settings->output, inputs.items, inputs.count, err);
 }
 
 bool xray_run(const struct xray_subcommand *subcommand, int count, char **words, struct error *err)
@@ -78,8 +76,8 @@ bool xray_run(const struct xray_subcommand *subcommand, int count, char **words,
         return true;
     }
     struct xray_settings *settings = call.settings;
-    settings->operands =
-        (struct text_list){(const char **)call.operands.items, .count = call.operands.count};
+    settings->operands = (struct text_list){.items = (const char **)call.operands.items,
+                                            .count = call.operands.count};
     SCOPED(xray_input_close) struct xray_input input = {0};
     SCOPED(output_discard) struct output out = {0};
     return check_operands(subcommand, call.operands.count, err) &&
@@ -89,11 +87,7 @@ bool xray_run(const struct xray_subcommand *subcommand, int count, char **words,
 
 void xray_say(const char *format, ...)
 {
-    char text[4096];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
+    SCOPED(free_pointer) char *text = FORMATTED(format);
     SCOPED(free_pointer) char *escaped = text_escape(text);
     fflush(stdout);
     fprintf(stderr, "llvm-xray: %s\n", escaped);

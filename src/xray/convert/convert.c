@@ -23,8 +23,8 @@ struct trace *xray_convert(int fd, const char *path, const char *const *executab
         return NULL;
     bool good =
         (format == XRAY_FORMAT_PROFILE ? xray_import_profile : xray_import_log)(&import, err);
-    struct error ignored;
-    if (import.writer && !trace_writer_finish(import.writer, file->duration, good ? err : &ignored))
+    if (import.writer &&
+        !trace_writer_finish(import.writer, file->duration, good ? err : IGNORE_ERROR))
         return NULL;
     if (good && check_names)
         xray_import_check_names(&import);

@@ -50,10 +50,8 @@ static struct trace_node *node_of_path(struct reading *reading, struct tree *tre
         struct trace_node next = {
             .parent = node,
             .function = xray_import_function(reading->import, reading->path.items[i], XRAY_ENTER)};
-        node =
-            index_intern(&tree->children, (uint64_t)node << 32 | next.function, tree->nodes.count);
-        if (node == tree->nodes.count)
-            vector_push(&tree->nodes, next);
+        node = vector_intern(&tree->nodes, &tree->children, (uint64_t)node << 32 | next.function,
+                             next);
     }
     return &tree->nodes.items[node];
 }
@@ -88,9 +86,8 @@ static bool read_record(struct reading *reading, struct tree *tree)
 
 static struct tree *tree_of(struct reading *reading, uint64_t tid)
 {
-    uint32_t number = index_intern(&reading->threads, tid, reading->trees.count);
-    if (number == reading->trees.count)
-        vector_push(&reading->trees, (struct tree){.tid = (uint32_t)tid});
+    uint32_t number =
+        vector_intern(&reading->trees, &reading->threads, tid, (struct tree){.tid = (uint32_t)tid});
     return &reading->trees.items[number];
 }
 

@@ -26,12 +26,7 @@ static bool precedes(struct place a, struct place b)
     return a.time < b.time || (a.time == b.time && a.chunk < b.chunk);
 }
 
-static int compare_places(const void *a, const void *b)
-{
-    const struct place *left = a;
-    const struct place *right = b;
-    return precedes(*left, *right) ? -1 : precedes(*right, *left);
-}
+ORDERING(compare_places, struct place, precedes(*a, *b) ? -1 : precedes(*b, *a));
 
 static bool list_chunks(struct xray_log *log, struct merge *merge, struct error *err)
 {
@@ -45,8 +40,7 @@ static bool list_chunks(struct xray_log *log, struct merge *merge, struct error 
         if (batch.records.count)
             vector_push(&merge->waiting, (struct place){earliest, chunk});
     }
-    if (merge->waiting.count)
-        qsort(merge->waiting.items, merge->waiting.count, sizeof(struct place), compare_places);
+    vector_sort(&merge->waiting, compare_places);
     return true;
 }
 

@@ -198,15 +198,8 @@ static bool scan(struct xray_log *log, struct contents *contents, struct error *
 
 static int compare_buffers(const void *left, const void *right)
 {
-    const struct buffer *a = left;
-    const struct buffer *b = right;
-    if (a->owner.place != b->owner.place)
-        return a->owner.place < b->owner.place ? -1 : 1;
-    if (a->first_time != b->first_time)
-        return a->first_time < b->first_time ? -1 : 1;
-    if (a->wall_us != b->wall_us)
-        return a->wall_us < b->wall_us ? -1 : 1;
-    return a->first_chunk < b->first_chunk ? -1 : a->first_chunk > b->first_chunk;
+    const struct buffer *a = left, *b = right;
+    return COMPARE(a->owner.place, b->owner.place) ?: COMPARE(a->first_time, b->first_time) ?: COMPARE(a->wall_us, b->wall_us) ?: COMPARE(a->first_chunk, b->first_chunk);
 }
 
 // XRay's flush writes a buffer twice when threads have returned theirs out of order.
@@ -218,9 +211,7 @@ static bool is_repeat(const struct buffer *a, const struct buffer *b)
 static void arrange(struct fdr_log *fdr, struct contents *contents)
 {
     xray_place_owners(contents->buffers.items, contents->buffers.count, sizeof(struct buffer));
-    if (contents->buffers.count)
-        qsort(contents->buffers.items, contents->buffers.count, sizeof(struct buffer),
-              compare_buffers);
+    vector_sort(&contents->buffers, compare_buffers);
     fdr->chunks = xcalloc(contents->chunks.count + 1, sizeof *fdr->chunks);
     const struct buffer *before = NULL;
     size_t repeats = 0;

@@ -69,7 +69,7 @@ static uint64_t key_of(const struct xray_owner *owner)
 void xray_place_owners(void *items, size_t count, size_t size)
 {
     SCOPED(index_free) struct index places = {0};
-    VECTOR(struct xray_owner) threads = {0};
+    SCOPED(vector_free) VECTOR(struct xray_owner) threads = {0};
     for (size_t i = 0; i < count; i++) {
         const struct xray_owner *owner = (void *)((char *)items + i * size);
         if (index_intern(&places, key_of(owner), threads.count) == threads.count)
@@ -82,5 +82,4 @@ void xray_place_owners(void *items, size_t count, size_t size)
         struct xray_owner *owner = (void *)((char *)items + i * size);
         owner->place = index_get(&places, key_of(owner));
     }
-    free(threads.items);
 }

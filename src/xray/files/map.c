@@ -51,7 +51,7 @@ bool xray_map_open(struct xray_map *map, const char *program, const char *const 
 {
     if (!add_object(map, program, err))
         return false;
-    SCOPED(path_list_free) struct path_list linked = {0};
+    SCOPED(vector_free_each) struct path_list linked = {0};
     if (!library_count && map->items[0].binary) {
         linked = linked_libraries(program);
         libraries = (const char *const *)linked.items;

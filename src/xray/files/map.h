@@ -23,8 +23,7 @@ struct xray_object {
 
 // By object id. Zero is an empty map, which knows no function.
 struct xray_map {
-    struct xray_object *items;
-    size_t count, capacity;
+    VECTOR(struct xray_object);
 };
 
 // Adds the program, or a map of it in YAML, and then its libraries in the order of their object

@@ -1,6 +1,7 @@
 // The threads of a log and their open frames, for each pass that matches exits with entries.
 #pragma once
 
+#include "base/memory.h"
 #include "xray/files/log.h"
 
 struct xray_frame {
@@ -20,8 +21,7 @@ struct xray_thread {
 
 // Zero is empty.
 struct xray_threads {
-    struct xray_thread *items;
-    size_t count, capacity;
+    VECTOR(struct xray_thread);
     bool ignore_pids; // tell threads apart by their tids alone
     struct index numbers;
     struct xray_thread *current; // the one that was last asked for, or NULL

@@ -7,6 +7,8 @@
 #include <stdio.h>
 #include <strings.h>
 
+#include "base/memory.h"
+
 enum { DELETE = 0x7f };
 
 static bool starts_with(const uint8_t *text, const uint8_t *end, const char *prefix)
@@ -125,11 +127,7 @@ bool yaml_next(struct yaml_input *in)
 
 bool yaml_fail(struct yaml_input *in, const char *format, ...)
 {
-    char problem[512];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(problem, sizeof problem, format, arguments);
-    va_end(arguments);
+    SCOPED(free_pointer) char *problem = FORMATTED(format);
     error_set(in->err, ERR_DATA, "%s:%zu: %s", in->file->path, in->event.start_mark.line + 1,
               problem);
     return false;

@@ -168,8 +168,7 @@ static bool is_cut(const struct parsing *parsing)
     const yaml_parser_t *parser = &parsing->in.parser;
     const struct trace *trace = parsing->yaml->log.trace;
     uint8_t last = '\n';
-    struct error ignored = {0};
-    trace_pread(trace, &last, 1, trace->file_size - 1, &ignored);
+    trace_pread(trace, &last, 1, trace->file_size - 1, IGNORE_ERROR);
     return last != '\n' && parser->eof && parser->unread <= 4 && last != '}' && last != '.';
 }
 

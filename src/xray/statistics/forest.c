@@ -92,8 +92,8 @@ bool xray_forest_add(struct xray_forest *forest, const struct xray_walk *walk,
 // has it.
 void xray_forest_merge_threads(const struct xray_forest *forest, struct xray_forest *merged)
 {
-    SCOPED(xray_node_list_free) struct xray_node_list threads = {0};
-    SCOPED(xray_node_list_free) struct xray_node_list pending = {0};
+    SCOPED(vector_free) struct xray_node_list threads = {0};
+    SCOPED(vector_free) struct xray_node_list pending = {0};
     SCOPED(free_pointer) uint32_t *numbers = xcalloc(forest->nodes.count + 1, sizeof *numbers);
     const struct xray_node *nodes = forest->nodes.items;
     xray_forest_threads(forest, &threads);
@@ -150,7 +150,7 @@ void xray_forest_below(const struct xray_forest *forest, uint32_t thread,
                        struct xray_node_list *list)
 {
     const struct xray_node *nodes = forest->nodes.items;
-    SCOPED(xray_node_list_free) struct xray_node_list roots = {0};
+    SCOPED(vector_free) struct xray_node_list roots = {0};
     for (uint32_t root = nodes[thread].last_child; root != TRACE_NONE; root = nodes[root].sibling)
         vector_push(&roots, root);
     while (roots.count) {
@@ -166,9 +166,4 @@ void xray_forest_below(const struct xray_forest *forest, uint32_t thread,
             at = at == root ? TRACE_NONE : nodes[at].sibling;
         }
     }
-}
-
-void xray_node_list_free(struct xray_node_list *list)
-{
-    free(list->items);
 }

@@ -1,6 +1,7 @@
 // Call trees that keep the calls that called nothing apart: llvm-xray's `stack`. Zero is empty.
 #pragma once
 
+#include "base/memory.h"
 #include "xray/statistics/latencies.h"
 #include "xray/statistics/walk.h"
 
@@ -33,8 +34,7 @@ void xray_forest_merge_threads(const struct xray_forest *forest, struct xray_for
 void xray_forest_free(struct xray_forest *forest);
 
 struct xray_node_list {
-    uint32_t *items;
-    size_t count, capacity;
+    VECTOR(uint32_t);
 };
 
 // Fills an empty list with the threads, in llvm-xray's order.
@@ -42,4 +42,3 @@ void xray_forest_threads(const struct xray_forest *forest, struct xray_node_list
 // Appends the nodes below a thread in llvm-xray's order, callers first.
 void xray_forest_below(const struct xray_forest *forest, uint32_t thread,
                        struct xray_node_list *list);
-void xray_node_list_free(struct xray_node_list *list);

@@ -15,11 +15,7 @@ void xray_latency_merge(struct xray_latency *row, const struct xray_latency *oth
     row->profile_max = MAX(row->profile_max, other->profile_max);
 }
 
-static int by_duration(const void *left, const void *right)
-{
-    const struct map_entry *a = left, *b = right;
-    return (a->key > b->key) - (a->key < b->key);
-}
+ORDERING(by_duration, struct map_entry, COMPARE(a->key, b->key));
 
 static void take_quantiles(double *stats, const struct map *durations)
 {

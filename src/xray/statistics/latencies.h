@@ -31,8 +31,7 @@ struct xray_latency {
 
 // Zero is empty.
 struct xray_latencies {
-    struct xray_latency *items;
-    size_t count, capacity;
+    VECTOR(struct xray_latency);
     struct index rows;
     double max[STAT_KINDS]; // over all rows, once finished
 };
@@ -47,9 +46,8 @@ static inline struct xray_latency *xray_latency_of(struct xray_latencies *table,
                                                    int32_t function)
 {
     uint32_t row =
-        index_intern(&table->rows, xray_pair((uint32_t)caller, (uint32_t)function), table->count);
-    if (unlikely(row == table->count))
-        vector_push(table, (struct xray_latency){.caller = caller, .function = function});
+        vector_intern(table, &table->rows, xray_pair((uint32_t)caller, (uint32_t)function),
+                      (struct xray_latency){.caller = caller, .function = function});
     return &table->items[row];
 }
 

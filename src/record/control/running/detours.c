@@ -236,9 +236,8 @@ static bool has_shadow_stack(pid_t pid)
 
 static bool open_process(struct process *process, pid_t pid, uint64_t control_at)
 {
-    struct error ignored;
     struct remote *remote = &process->remote;
-    if (!remote_open(remote, pid, &ignored) || !remote_lock(remote, control_at, &ignored) ||
+    if (!remote_open(remote, pid, IGNORE_ERROR) || !remote_lock(remote, control_at, IGNORE_ERROR) ||
         remote->control.owner == OWNER_PROGRAM ||
         !remote_read(remote, remote->control.errands, &process->errands, sizeof process->errands))
         return false;
