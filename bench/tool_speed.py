@@ -56,7 +56,9 @@ def measure_start(lab: Lab) -> None:
     # On one processor, since waking another takes longer and varies more than what is measured.
     pinned = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
     threads = [*pinned, str(program), "threads", str(THREADS)]
-    for mode in (*MODES, "trace --no-switches", "flight --no-switches"):
+    # The kernel gives each thread its own perf events, and samples need a timer at each switch.
+    spared = ("--sample-rate off", "--sample-rate off --no-switches")
+    for mode in (*MODES, *(f"{mode} {less}" for less in spared for mode in ("trace", "flight"))):
         pairs = lab.pairs(
             partial(lambda m: float(record("--mode", *m.split(), *threads).output), mode),
             lambda: float(run(*threads).output),

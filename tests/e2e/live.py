@@ -63,3 +63,12 @@ def until(condition):
 def stop(process):
     process.send_signal(signal.SIGSTOP)
     until(lambda: "\nState:\tT" in Path(f"/proc/{process.pid}/status").read_text())
+
+
+def sleds_of(project, program, pid):
+    """The byte that switches each sled, as it is in the process."""
+    base = int(Path(f"/proc/{pid}/maps").read_text().split("-")[0], 16)
+    listing = project.fluoro("xray", "extract", program).stdout
+    addresses = [int(part.split(",")[0], 16) for part in listing.split("address: ")[1:]]
+    with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
+        return {os.pread(memory.fileno(), 1, base + address) for address in addresses}

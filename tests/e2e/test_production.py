@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from harness import ROOT, Project
-from live import child_of, expect_line, go_on, recording, running, status_kb, until
+from live import child_of, expect_line, go_on, recording, running, sleds_of, status_kb, until
 
 MODES = ["profile", "count", "trace", "flight"]
 REQUEST = "worker;handle_request"
@@ -126,15 +126,6 @@ def test_context_switches_can_be_left_out(project, steps):
     project.record("--mode", "trace", "--no-switches", steps, "nap", 5)
     assert project.json("slowest", "nap")["calls"][0]["blocked_ns"] is None
     assert "--no-switches" in project.json("report")["record_options"]
-
-
-def sleds_of(project, program, pid):
-    """The byte that switches each sled, as it is in the process."""
-    base = int(Path(f"/proc/{pid}/maps").read_text().split("-")[0], 16)
-    listing = project.fluoro("xray", "extract", program).stdout
-    addresses = [int(part.split(",")[0], 16) for part in listing.split("address: ")[1:]]
-    with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
-        return {os.pread(memory.fileno(), 1, base + address) for address in addresses}
 
 
 def test_attaching_in_every_mode_counts_exactly_and_interrupts_nothing(project, steps):

@@ -1,6 +1,7 @@
 """The program's address space, crowds of threads and processes, and who waits for whom."""
 
 import os
+import re
 import resource
 import signal
 from pathlib import Path
@@ -178,6 +179,17 @@ def test_lossless_waits_and_every_summary_says_so(project, crowd):
     for reader in ("report", "tree"):
         done = project.fluoro(reader)
         assert "The program waited for the recorder" in done.stdout + done.stderr
+
+
+def test_a_runtime_of_another_release_runs_on_and_is_to_be_linked_again(project, crowd):
+    old = project.write("old", "")
+    old.write_bytes(re.sub(rb"FLUOROC\0.\0\0\0", b"FLUOROC\0\1\0\0\0", crowd.read_bytes()))
+    old.chmod(0o755)
+    with running(project, old, "say", "up", "serve") as program:
+        expect_line(program.stdout, "up")
+        assert "link its program again" in project.record("-p", program.pid, status=125).stderr
+        go_on(program)
+        assert program.wait(60) == 0
 
 
 def test_lossless_is_for_traces(project, crowd):

@@ -1,6 +1,7 @@
 """Kills, stops or starves a recorder at a seeded point, under a busy program that checks itself."""
 
 import os
+import platform
 import random
 import signal
 import subprocess
@@ -44,6 +45,10 @@ PHASES = {
     "detach": Phase("any", "pwrite", FILLERS // 2, ANY_MODE, cause="interrupt"),
     "launched": Phase("any", "any", 60, [["--mode", "profile"], FLIGHT], "time", launched=True),
 }
+if platform.machine() == "x86_64":
+    PHASES["detours"] = Phase(
+        "memfd_create", "wait4", 2, [["--patch", "usleep"], ["--mode", "flight", "--waits"]]
+    )
 
 
 def build(fluoro: Path, folder: Path) -> None:

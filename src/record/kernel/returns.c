@@ -70,7 +70,7 @@ static void take_sample(struct returns *returns, const struct kernel_record *rec
 void returns_take(void *context, const struct kernel_record *record)
 {
     struct returns *returns = context;
-    returns->has_run = true;
+    returns->has_run |= record->kind != KERNEL_DRAINED;
     if (record->kind == KERNEL_SAMPLE)
         take_sample(returns, record);
     else if (record->kind == KERNEL_SWITCH_OUT)

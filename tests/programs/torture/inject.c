@@ -30,10 +30,12 @@ static long number_of(const char *name)
         const char *name;
         long number;
     } calls[] = {{"any", ANY},
+                 {"flock", SYS_flock},
                  {"futex", SYS_futex},
                  {"memfd_create", SYS_memfd_create},
                  {"pwrite", SYS_pwrite64},
-                 {"recvmsg", SYS_recvmsg}};
+                 {"recvmsg", SYS_recvmsg},
+                 {"wait4", SYS_wait4}};
     for (size_t i = 0; i < sizeof calls / sizeof *calls; i++)
         if (strcmp(name, calls[i].name) == 0)
             return calls[i].number;
