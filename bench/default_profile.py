@@ -48,7 +48,8 @@ class Names:
 
     @staticmethod
     def plain(name: str) -> str:
-        return re.sub(r"\[clone [^]]*\]|@@?[A-Z].*|\.(cold|part|isra|constprop)\b.*|\s", "", name)
+        clone = r"\[clone [^]]*\]|\(?\.(cold|part|isra|constprop)\b.*"
+        return re.sub(rf"{clone}|@@?[A-Z].*|\s", "", name)
 
     @staticmethod
     def symbols(path: str) -> list[list[str]]:

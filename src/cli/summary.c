@@ -39,8 +39,8 @@ static void print_top(const struct profile *profile)
         uint64_t weight = function_weight(profile, top[i]);
         table_text(&table, format_share((double)weight, (double)profile_weight(profile)).text);
         if (profile->has_times)
-            table_self_time(&table, weight, top[i]->uncertain, &marks);
-        if (top[i]->kind == FRAME_CALL)
+            table_running(&table, weight, top[i]->uncertain, top[i]->holds_counted, &marks);
+        if (!top[i]->calls_unknown)
             table_count(&table, top[i]->calls);
         else
             table_text(&table, "-");

@@ -85,8 +85,9 @@ static bool is_bounded(const struct profile_node *node)
 // A frame that was only passed through has no self time to doubt.
 static bool node_is_uncertain(const struct profile_node *node)
 {
-    return node->raw_self && is_uncertain(!node->calls_unknown || is_bounded(node), node->samples,
-                                          node->raw_self, node->self);
+    return node->raw_self &&
+           is_uncertain(!node->calls_unknown || is_bounded(node), node->samples,
+                        saturating_sub(node->raw_self, node->self), SELF_RUNNING(node));
 }
 
 static void write_node(struct sheet *sheet, const struct view *view, size_t id,

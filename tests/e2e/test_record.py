@@ -34,7 +34,8 @@ def test_calls_and_times(project, steps, mode, clock):
         assert rows["nap"]["total_ns"] is None
     else:
         assert 59_900_000 < rows["nap"]["total_ns"] <= info["duration_ns"]
-        assert sum(row["self_ns"] for row in rows.values()) == rows["main"]["total_ns"]
+        report = project.json("report", "--function", "main")
+        assert sum(row["self_ns"] for row in report["functions"]) == rows["main"]["total_ns"]
 
 
 def test_an_unrecorded_program_writes_nothing(project, steps):
@@ -159,7 +160,8 @@ def test_a_full_trie_counts_what_it_drops(project, steps):
     assert rows["left"]["calls"] + rows["right"]["calls"] + report["lost_events"] / 2 == 2**15 - 1
     assert rows["nap"]["calls"] == 2
     assert rows["nap"]["total_ns"] > 39_900_000
-    assert sum(row["self_ns"] for row in rows.values()) == rows["main"]["total_ns"]
+    report = project.json("report", "--function", "main")
+    assert sum(row["self_ns"] for row in report["functions"]) == rows["main"]["total_ns"]
 
 
 @pytest.mark.parametrize("mode", MODES[:3])

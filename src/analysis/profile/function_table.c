@@ -174,7 +174,8 @@ void function_table_build(struct profile *profile, const struct function_table_o
         row->has_max = profile->has_times && profile->trace->mode != MODE_COUNT &&
                        (row->raw_max || (is_timed && !row->raw_total));
         row->uncertain = profile->has_times && (row->raw_self || row->tier == TIER_COUNTED) &&
-                         is_uncertain(is_timed, row->samples, row->raw_self, row->self);
+                         is_uncertain(is_timed, row->samples,
+                                      saturating_sub(row->raw_self, row->self), SELF_RUNNING(row));
     }
     profile->functions = rows.list.items;
     profile->function_count = rows.list.count;

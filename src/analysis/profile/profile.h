@@ -75,11 +75,11 @@ struct profile *profile_build(struct trace *trace, const struct profile_options 
                               struct error *err);
 void profile_free(struct profile **profile);
 
-// Whether a self time rests on few samples, or on none although most of what was measured is
-// probes.
-static inline bool is_uncertain(bool is_timed, uint64_t samples, uint64_t raw_self, uint64_t self)
+// Whether a running self time rests on few samples, or on none although most of what was measured
+// is probes.
+static inline bool is_uncertain(bool is_timed, uint64_t samples, uint64_t probes, uint64_t running)
 {
-    return samples < FEW_SAMPLES && (!is_timed || (self < raw_self && raw_self - self > self));
+    return samples < FEW_SAMPLES && (!is_timed || probes > running);
 }
 
 // The running time in a node or a row, and with its callees.

@@ -75,6 +75,12 @@ static void take_sample(struct sampler *sampler, const struct kernel_record *rec
     struct backtrace *trace = &sampler->trace;
     struct batch *batch = &sampler->current;
     backtrace_take(trace, &sampler->spaces, &sampler->live, record->pid, &record->sample);
+    // As the kernel replaces or ends a process, there is no stack for that time to belong to.
+    if (record->sample.in_kernel && !trace->in_probe &&
+        (!trace->count || !record->sample.stack_size)) {
+        trace->count = 0;
+        trace->cut = false;
+    }
     uint32_t node = trace->cut ? node_of(batch, TRACE_NONE, POINT_CUT) : TRACE_NONE;
     for (size_t i = trace->count; i--;)
         node = node_of(batch, node, trace->frames[i]->number);
