@@ -8,14 +8,14 @@
 
 #include "patch/stubs.h"
 
-enum { DWARF_RSP = 7, DWARF_RETURN_ADDRESS = 16, ENTRY_ALIGNMENT = 8 };
+enum { DWARF_RSP = 7, DWARF_RETURN_ADDRESS = 16, ENTRY_ALIGNMENT = 8, ENTRY_CODE_AT = 8 };
 enum { NO_SECTION, TEXT, EH_FRAME, SYMBOLS, NAMES, SECTION_COUNT };
 
 static const char names[] = "\0.text\0.eh_frame\0.symtab\0.strtab\0fluoro_stub";
 
 struct writer {
     struct bytes *bytes;
-    const struct stubs_request *request;
+    struct stubs *stubs;
     size_t common;                  // where the one CIE is
     VECTOR(struct unwind_row) rows; // as offsets from the area's start
 };
@@ -63,7 +63,6 @@ static void put_common(struct writer *writer)
     end_entry(writer->bytes, writer->common);
 }
 
-// `code` counts from the area's start, and is negative for a slot in code that lies before it.
 static size_t begin_entry(struct writer *writer, uint64_t code, uint32_t size)
 {
     struct bytes *bytes = writer->bytes;
@@ -82,12 +81,14 @@ static void put_caller(struct writer *writer, uint32_t original)
 {
     static const uint8_t rule[] = {DW_CFA_val_expression, DWARF_RETURN_ADDRESS, 9, DW_OP_const8u};
     bytes_append(writer->bytes, rule, sizeof rule);
-    bytes_fixed(writer->bytes, writer->request->bias + original + 1, 8);
+    vector_push(&writer->stubs->file_addresses, (uint32_t)writer->bytes->size);
+    bytes_fixed(writer->bytes, original + 1, 8);
 }
 
-static void put_row(struct writer *writer, const struct stub_row *row)
+static void put_row(struct writer *writer, const struct stub_row *row, uint8_t pushed_before)
 {
-    bytes_fixed(writer->bytes, DW_CFA_def_cfa_offset | row->pushed << 8, 2);
+    if (row->pushed != pushed_before)
+        bytes_fixed(writer->bytes, DW_CFA_def_cfa_offset | row->pushed << 8, 2);
     put_caller(writer, row->original);
 }
 
@@ -100,19 +101,19 @@ static void put_functions(struct writer *writer, const struct stubs *stubs)
             next++;
         uint32_t limit = next < end ? next->at : stubs->header.code.at + stubs->header.code.count;
         size_t start = begin_entry(writer, row->at, limit - row->at);
-        put_row(writer, row);
+        put_row(writer, row, 0);
         for (const struct stub_row *last = row++; row < next; row++) {
             if (row->original == last->original && row->pushed == last->pushed)
                 continue;
             bytes_fixed(writer->bytes, DW_CFA_advance_loc1 | (row->at - last->at) << 8, 2);
-            put_row(writer, row);
+            put_row(writer, row, last->pushed);
             last = row;
         }
         end_entry(writer->bytes, start);
     }
 }
 
-ORDERING(by_code, struct unwind_row, COMPARE(a->code, b->code));
+ORDERING(by_address, struct stub_slot, COMPARE(a->address, b->address));
 
 static struct stubs_span put_table(struct writer *writer)
 {
@@ -123,8 +124,6 @@ static struct stubs_span put_table(struct writer *writer)
     bytes_append(bytes, encodings, sizeof encodings);
     bytes_fixed(bytes, writer->common - bytes->size, 4);
     bytes_fixed(bytes, span.count, 4);
-    if (span.count)
-        qsort(writer->rows.items, span.count, sizeof(struct unwind_row), by_code);
     for (size_t i = 0; i < span.count; i++) {
         bytes_fixed(bytes, (uint32_t)writer->rows.items[i].code - span.at, 4);
         bytes_fixed(bytes, (uint32_t)writer->rows.items[i].entry - span.at, 4);
@@ -144,11 +143,16 @@ static Elf64_Shdr put_section(struct bytes *bytes, size_t file, const char *name
     return header;
 }
 
-void stubs_add_unwind_info(struct stubs *stubs, const struct stubs_request *request)
+static void note_area_address(struct stubs *stubs, size_t at)
+{
+    vector_push(&stubs->area_addresses, (uint32_t)at);
+}
+
+void stubs_add_unwind_info(struct stubs *stubs)
 {
     struct bytes *bytes = &stubs->bytes;
     struct stubs_header *header = &stubs->header;
-    struct writer writer = {.bytes = bytes, .request = request};
+    struct writer writer = {.bytes = bytes, .stubs = stubs};
     Elf64_Ehdr elf = {
         .e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB, EV_CURRENT},
         .e_type = ET_EXEC,
@@ -164,30 +168,37 @@ void stubs_add_unwind_info(struct stubs *stubs, const struct stubs_request *requ
 
     put_common(&writer);
     put_functions(&writer, stubs);
+    vector_sort(&stubs->slots, by_address);
     for (size_t i = 0; i < stubs->slots.count; i++) {
         const struct stub_slot *slot = &stubs->slots.items[i];
-        size_t start = begin_entry(&writer, request->bias + slot->address - request->area, 1);
+        size_t start = begin_entry(&writer, slot->address, 1);
+        vector_push(&stubs->displacements, (uint32_t)start + ENTRY_CODE_AT);
         put_caller(&writer, slot->original);
         end_entry(bytes, start);
     }
     bytes_fixed(bytes, 0, 4);
 
     Elf64_Shdr sections[SECTION_COUNT] = {
-        [TEXT] = {name_at(".text"), SHT_NOBITS, SHF_ALLOC | SHF_EXECINSTR,
-                  request->area + header->code.at, .sh_size = header->code.count},
-        [EH_FRAME] = {name_at(".eh_frame"), SHT_PROGBITS, SHF_ALLOC, request->area + writer.common,
+        [TEXT] = {name_at(".text"), SHT_NOBITS, SHF_ALLOC | SHF_EXECINSTR, header->code.at,
+                  .sh_size = header->code.count},
+        [EH_FRAME] = {name_at(".eh_frame"), SHT_PROGBITS, SHF_ALLOC, writer.common,
                       writer.common - file, .sh_size = bytes->size - writer.common}};
     header->unwind_table = put_table(&writer);
     const Elf64_Sym symbols[] = {{0},
                                  {name_at("fluoro_stub"), ELF64_ST_INFO(STB_GLOBAL, STT_FUNC), 0,
                                   TEXT, sections[TEXT].sh_addr, header->code.count}};
     sections[SYMBOLS] = put_section(bytes, file, ".symtab", SHT_SYMTAB, symbols, sizeof symbols);
+    note_area_address(stubs, file + sections[SYMBOLS].sh_offset + sizeof *symbols +
+                                 offsetof(Elf64_Sym, st_value));
     sections[SYMBOLS].sh_link = NAMES;
     sections[SYMBOLS].sh_info = 1;
     sections[SYMBOLS].sh_entsize = sizeof *symbols;
     sections[NAMES] = put_section(bytes, file, ".strtab", SHT_STRTAB, names, sizeof names);
     pad(bytes);
     elf.e_shoff = bytes->size - file;
+    for (size_t i = TEXT; i <= EH_FRAME; i++)
+        note_area_address(stubs,
+                          bytes->size + i * sizeof *sections + offsetof(Elf64_Shdr, sh_addr));
     bytes_append(bytes, sections, sizeof sections);
     memcpy(bytes->data + file, &elf, sizeof elf);
     header->elf = (struct stubs_span){(uint32_t)file, (uint32_t)(bytes->size - file)};

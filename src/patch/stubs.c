@@ -22,17 +22,17 @@ enum { CALL = 0xe8, TRAP = 0xcc, TWO_BYTE_OPCODE = 0x0f };
 struct fixup {
     uint32_t end; // of the jump
     uint32_t target;
-    bool is_call; // so it goes by the entry sled
+    const struct plan_function *within; // NULL for a call, which goes by the entry sled
 };
 
 struct builder {
     struct stubs *stubs;
     const struct stubs_request *request;
-    struct index entries; // from a traced function's address to its entry sled
+    const struct plan_function *function; // the one that is being written
+    uint32_t *entries; // for each of the plan's functions, the sled that a jump may go to, or 0
     VECTOR(struct fixup) fixups;
     VECTOR(struct site) sites;
     VECTOR(struct stubs_detour) detours;
-    bool out_of_reach;
 };
 
 static uint32_t here(const struct builder *builder)
@@ -64,18 +64,20 @@ static void add_pushed_row(struct builder *builder, uint32_t original)
                 (struct stub_row){here(builder), original, .pushed = sizeof(uint64_t)});
 }
 
-static uint32_t displacement(struct builder *builder, uint64_t from, uint64_t to)
-{
-    builder->out_of_reach |= to - from != (uint64_t)(int32_t)(to - from);
-    return (uint32_t)(to - from);
-}
-
-// The displacement from `from` in the area to `target` in the file.
-static uint32_t reach_file(struct builder *builder, uint32_t from, uint32_t target)
+// The displacement to `target` in the file, for an instruction that ends at `end` and has it at
+// `at`.
+static uint32_t reach_file(struct builder *builder, uint32_t at, uint32_t end, uint32_t target)
 {
     builder->stubs->low = MIN(builder->stubs->low, target);
     builder->stubs->high = MAX(builder->stubs->high, target);
-    return displacement(builder, builder->request->area + from, builder->request->bias + target);
+    vector_push(&builder->stubs->displacements, at);
+    return target - end;
+}
+
+// Ends an instruction with such a displacement.
+static void put_reach(struct builder *builder, uint32_t target)
+{
+    put(builder, reach_file(builder, here(builder), here(builder) + 4, target), 4);
 }
 
 static void overwrite(struct builder *builder, uint32_t at, uint32_t value)
@@ -87,7 +89,8 @@ static void overwrite(struct builder *builder, uint32_t at, uint32_t value)
 static void put_target(struct builder *builder, uint32_t target, bool is_call)
 {
     put(builder, 0, 4);
-    vector_push(&builder->fixups, (struct fixup){here(builder), target, is_call});
+    vector_push(&builder->fixups,
+                (struct fixup){here(builder), target, is_call ? NULL : builder->function});
 }
 
 static void put_sled(struct builder *builder, uint32_t id, enum sled_kind kind)
@@ -96,9 +99,8 @@ static void put_sled(struct builder *builder, uint32_t id, enum sled_kind kind)
     static const uint8_t jump[SLED_SIZE] = {0xeb, 0x09, 0x66, 0x0f, 0x1f, 0x84};
     static const uint8_t exit[SLED_SIZE] = {0xc3, 0x66, 0x2e, 0x0f, 0x1f, 0x84};
     align(builder, 2, NOP);
-    vector_push(&builder->sites, (struct site){.address = builder->request->area + here(builder),
-                                               .function = id,
-                                               .kind = kind});
+    vector_push(&builder->sites,
+                (struct site){.address = here(builder), .function = id, .kind = kind});
     bytes_append(&builder->stubs->bytes, kind == SLED_EXIT ? exit : jump, SLED_SIZE);
 }
 
@@ -129,7 +131,7 @@ static void put_copy(struct builder *builder, const struct move *move, const uin
     bytes_append(&builder->stubs->bytes, bytes, move->length);
     if (move->displacement_at)
         overwrite(builder, start + move->displacement_at,
-                  reach_file(builder, here(builder), move->target));
+                  reach_file(builder, start + move->displacement_at, here(builder), move->target));
 }
 
 // The processor's own record of calls, and any shadow stack, already hold this return address.
@@ -150,7 +152,8 @@ static void put_call(struct builder *builder, const struct move *move)
         put_copy(builder, move, bytes);
         builder->stubs->bytes.data[start + 1 + (bytes[0] != 0xff)] ^= CALL_TO_JUMP;
     }
-    put(builder, builder->request->bias + move->address + move->length, sizeof(uint64_t));
+    vector_push(&builder->stubs->file_addresses, here(builder));
+    put(builder, move->address + move->length, sizeof(uint64_t));
 }
 
 // A system call overwrites rcx, so the hook gets the address after the instruction there.
@@ -160,11 +163,11 @@ static void put_system_call(struct builder *builder, const struct move *move)
     add_row(builder, move->address, false);
     if (!builder->request->hooks_waits) {
         put(builder, JUMP, 1);
-        put(builder, reach_file(builder, here(builder) + 4, move->address), 4);
+        put_reach(builder, move->address);
         return;
     }
     bytes_append(&builder->stubs->bytes, lea_rcx, sizeof lea_rcx);
-    put(builder, reach_file(builder, here(builder) + 4, move->address + move->length), 4);
+    put_reach(builder, move->address + move->length);
     put_hook(builder, HOOK_SYSTEM_CALL);
 }
 
@@ -196,7 +199,7 @@ static void put_move(struct builder *builder, const struct move *move, uint32_t 
     if (move->flags & MOVE_RESUMES) {
         add_row(builder, move->address + move->length, false);
         put(builder, JUMP, 1);
-        put(builder, reach_file(builder, here(builder) + 4, move->address + move->length), 4);
+        put_reach(builder, move->address + move->length);
     }
 }
 
@@ -204,7 +207,7 @@ static void put_move(struct builder *builder, const struct move *move, uint32_t 
 static void add_write(struct builder *builder, uint32_t address, size_t checked, uint64_t after,
                       uint32_t stub)
 {
-    struct stubs_detour detour = {.address = builder->request->bias + address,
+    struct stubs_detour detour = {.address = address,
                                   .size = stub ? (uint8_t)checked : 0,
                                   .checked = (uint8_t)checked,
                                   .stub = stub};
@@ -223,7 +226,7 @@ static void add_detour(struct builder *builder, uint32_t address, const struct d
 {
     uint32_t slot = detour->slot, from = slot ? slot : address;
     uint32_t size = detour->call_size ? detour->call_size : LONG_JUMP_SIZE;
-    uint64_t reach = (uint32_t)-reach_file(builder, stub, from + size);
+    uint64_t reach = stub - (from + size);
     add_write(builder, from, size, (detour->call_size ? CALL : JUMP) | reach << 8, stub);
     if (!slot)
         return;
@@ -253,7 +256,7 @@ static uint32_t put_entry(struct builder *builder, const struct plan_function *f
     if (id)
         put_sled(builder, id, SLED_ENTRY);
     if (id && !is_call)
-        index_put(&builder->entries, function->address, entry);
+        builder->entries[function - builder->request->plan->functions.items] = entry;
     return entry;
 }
 
@@ -263,7 +266,8 @@ static void put_function(struct builder *builder, const struct plan_function *fu
     const struct move *moves = plan->moves.items + function->first_move;
     size_t first_row = builder->stubs->rows.count, first_site = builder->sites.count;
     size_t first_write = builder->detours.count;
-    uint32_t entry = 0;
+    uint32_t entry = 0, *places = builder->stubs->places + function->first_move;
+    builder->function = function;
     align(builder, FUNCTION_ALIGNMENT, TRAP);
     for (const struct move *move = moves; move < moves + function->move_count; move++) {
         if (move->flags & MOVE_ENTRY)
@@ -274,7 +278,7 @@ static void put_function(struct builder *builder, const struct plan_function *fu
             sites[builder->sites.count - 1] = sites[first_site];
             sites[first_site] = site;
         }
-        index_put(&builder->stubs->places, move->address, here(builder));
+        places[move - moves] = here(builder);
         if (move->kind == MOVE_CALL)
             put_call(builder, move);
         else if (move->kind == MOVE_SYSTEM_CALL)
@@ -287,21 +291,39 @@ static void put_function(struct builder *builder, const struct plan_function *fu
         const struct detour *detour = &plan->detours.items[function->first_detour + i];
         const struct move *move = &moves[detour->move];
         add_detour(builder, move->address, detour,
-                   move->flags & MOVE_ENTRY ? entry
-                                            : index_get(&builder->stubs->places, move->address));
+                   move->flags & MOVE_ENTRY ? entry : places[detour->move]);
     }
     builder->detours.items[first_write].starts_function = true;
+}
+
+// Both tables are in order of address, with which their rows start.
+static int by_address(const void *address, const void *row)
+{
+    return COMPARE(*(const uint32_t *)address, *(const uint32_t *)row);
+}
+
+// Where in the area the jump goes, or 0.
+static uint32_t place_of(const struct builder *builder, const struct fixup *jump)
+{
+    const struct plan *plan = builder->request->plan;
+    if (jump->within) {
+        const struct move *move =
+            bsearch(&jump->target, plan->moves.items + jump->within->first_move,
+                    jump->within->move_count, sizeof *move, by_address);
+        return move ? builder->stubs->places[move - plan->moves.items] : 0;
+    }
+    const struct plan_function *callee = bsearch(&jump->target, plan->functions.items,
+                                                 plan->functions.count, sizeof *callee, by_address);
+    return callee ? builder->entries[callee - plan->functions.items] : 0;
 }
 
 static void resolve_jumps(struct builder *builder)
 {
     for (size_t i = 0; i < builder->fixups.count; i++) {
-        const struct fixup *fixup = &builder->fixups.items[i];
-        uint32_t place =
-            index_get(fixup->is_call ? &builder->entries : &builder->stubs->places, fixup->target);
-        overwrite(builder, fixup->end - 4,
-                  place == NO_INDEX ? reach_file(builder, fixup->end, fixup->target)
-                                    : place - fixup->end);
+        const struct fixup *jump = &builder->fixups.items[i];
+        uint32_t place = place_of(builder, jump), at = jump->end - 4;
+        overwrite(builder, at,
+                  place ? place - jump->end : reach_file(builder, at, jump->end, jump->target));
     }
 }
 
@@ -337,17 +359,19 @@ static struct stubs_span put_function_table(struct builder *builder)
     return span;
 }
 
-bool stubs_build(struct stubs *stubs, const struct stubs_request *request)
+void stubs_build(struct stubs *stubs, const struct stubs_request *request)
 {
     const struct plan *plan = request->plan;
     struct stubs_header *header = &stubs->header;
     *stubs = (struct stubs){.low = plan->code->start, .high = plan->code->end};
-    struct builder builder = {.stubs = stubs, .request = request};
-    header->text = request->bias + plan->code->start;
-    header->text_end = request->bias + plan->code->end;
+    stubs->places = xcalloc(plan->moves.count + 1, sizeof *stubs->places);
+    struct builder builder = {stubs, request,
+                              .entries = xcalloc(plan->functions.count + 1, sizeof(uint32_t))};
+    header->text = plan->code->start;
+    header->text_end = plan->code->end;
     for (size_t i = 0; i < plan->code->segment_count; i++) {
-        header->segments[i].start = request->bias + plan->code->segments[i].start;
-        header->segments[i].end = request->bias + plan->code->segments[i].end;
+        header->segments[i].start = plan->code->segments[i].start;
+        header->segments[i].end = plan->code->segments[i].end;
     }
     bytes_append(&stubs->bytes, header, sizeof *header);
     align(&builder, FUNCTION_ALIGNMENT, 0);
@@ -368,18 +392,17 @@ bool stubs_build(struct stubs *stubs, const struct stubs_request *request)
     header->detours = put_table(&builder, builder.detours.items, builder.detours.count,
                                 sizeof(struct stubs_detour));
     header->functions = put_function_table(&builder);
-    stubs_add_unwind_info(stubs, request);
+    stubs_add_unwind_info(stubs);
     header->sites =
         put_table(&builder, builder.sites.items, builder.sites.count, sizeof(struct site));
     if (header->sites.count)
         header->sites.count = MAX(header->sites.count, request->least_sites);
     stubs->size = header->sites.at + (uint64_t)header->sites.count * sizeof(struct site);
     memcpy(stubs->bytes.data, header, sizeof *header);
-    index_free(&builder.entries);
+    free(builder.entries);
     free(builder.fixups.items);
     free(builder.sites.items);
     free(builder.detours.items);
-    return !builder.out_of_reach;
 }
 
 void stubs_free(struct stubs *stubs)
@@ -387,7 +410,10 @@ void stubs_free(struct stubs *stubs)
     bytes_free(&stubs->bytes);
     free(stubs->rows.items);
     free(stubs->slots.items);
-    index_free(&stubs->places);
+    free(stubs->places);
+    free(stubs->displacements.items);
+    free(stubs->file_addresses.items);
+    free(stubs->area_addresses.items);
     *stubs = (struct stubs){0};
 }
 

@@ -1,8 +1,8 @@
 // Turns a plan into the area that format/stubs.h describes, for some of a file's functions.
+// It is built once, as if the file and the area both lay at 0, and relocated for each process.
 #pragma once
 
 #include "base/bytes.h"
-#include "base/index.h"
 #include "patch/plan.h"
 
 // A stretch of the stubs, up to the next row, in which the registers and the stack are as they
@@ -25,7 +25,10 @@ struct stubs {
     uint32_t low, high; // the addresses in the file that the stubs refer to
     VECTOR(struct stub_row) rows;
     VECTOR(struct stub_slot) slots;
-    struct index places; // from a moved instruction's address to its place in the area
+    uint32_t *places; // for each of the plan's moves, its place in the area, or 0
+    // Where the bytes have a 32-bit displacement to the file, an address in it, and one in the
+    // area.
+    VECTOR(uint32_t) displacements, file_addresses, area_addresses;
     struct stubs_header header;
 };
 
@@ -33,16 +36,18 @@ struct stubs_request {
     const struct plan *plan;
     const uint32_t *ids;  // for each of the plan's functions, its id if it is to be traced, or 0
     uint32_t least_sites; // the site table is filled up to this with empty rows
-    uint64_t bias, area;  // where the file and the area lie in the process
     bool hooks_waits;
 };
 
-// Only the bytes depend on `bias` and `area`. False if those are out of each other's reach.
-bool stubs_build(struct stubs *stubs, const struct stubs_request *request);
+void stubs_build(struct stubs *stubs, const struct stubs_request *request);
 void stubs_free(struct stubs *stubs);
+// stub_relocate.c. The bytes for a process that has the file at `bias`; none if `area` is out of
+// its reach.
+struct bytes stubs_relocate(const struct stubs *stubs, uint64_t bias, uint64_t area);
 
 // The row that holds `offset` of the area, or NULL.
 const struct stub_row *stubs_row_at(const struct stubs *stubs, uint64_t offset);
 
-// stub_unwind.c. Appends the ELF file, and notes its place in the header.
-void stubs_add_unwind_info(struct stubs *stubs, const struct stubs_request *request);
+// stub_unwind.c. Appends the ELF file, and notes its place in the header. In its table of unwind
+// entries, those of the slots come last.
+void stubs_add_unwind_info(struct stubs *stubs);

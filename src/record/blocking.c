@@ -223,8 +223,8 @@ void blocking_take(void *context, const struct tracee *tracee, const struct trac
                               size - sizeof call};
     enum wait_kind kind = kinds[system_call_class(call.number)];
     struct trace_blocking wait = {
-        MIN(call.start, end), end,        0,
-        call.arguments[0],    call.waker, find_site(blocking, tracee, &call, &copy)};
+        MIN(MAX(call.start, tracee->facts.started), end), end, 0, call.arguments[0], call.waker,
+        find_site(blocking, tracee, &call, &copy)};
     wait.site.kind = kind == WAIT_FUTEX ? futex_kind(&call, &wait.site) : kind;
     wait.site.in = wait.site.in ? wait.site.in : wait_kind_name(kind);
     wait.address = kind == WAIT_SLEEP || kind == WAIT_POLL ? 0 : wait.address;

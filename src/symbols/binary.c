@@ -127,7 +127,7 @@ static struct trace_function describe(struct binary *binary, uint32_t id, bool w
     struct function *function = function_of(binary, id);
     if (!function)
         return row;
-    if (with_line)
+    if (with_line && !binary->no_lines)
         line_find(binary, function);
     if (function->symbol)
         row.symbol = function->symbol;

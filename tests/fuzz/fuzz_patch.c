@@ -41,5 +41,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         ids[i] = plan->functions.items[i].refusal ? 0 : i + 1;
     SCOPED(stubs_free) struct stubs stubs = {0};
     stubs_build(&stubs, &(struct stubs_request){plan, ids, .hooks_waits = size % 2});
+    SCOPED(bytes_free)
+    struct bytes placed =
+        stubs_relocate(&stubs, UINT64_C(1) << 32, (UINT64_C(1) << 32) - stubs.size);
     return 0;
 }

@@ -9,13 +9,6 @@
 // Processes come and go, and the stubs of those that began earliest are forgotten past this.
 enum { MOST_AREAS = 1 << 14, MOST_NAMED_REFUSALS = 8 };
 
-static struct stubs_request request_for(const struct patched_file *patched, uint64_t bias,
-                                        uint64_t start)
-{
-    return (struct stubs_request){patched->plan, patched->ids, patched->file->id_count,
-                                  bias,          start,        patched->hooks_waits};
-}
-
 // The engine gives an object as many ids as it has sites, and these must cover the file's
 // functions.
 static void choose_functions(struct patcher *patcher, struct patched_file *patched)
@@ -26,17 +19,21 @@ static void choose_functions(struct patcher *patcher, struct patched_file *patch
     catalog_grow(file, binary_function_count(file->binary));
     const uint16_t *flags = choice_flags(patcher->choice, file);
     size_t sites = 0;
+    bool any_named = false;
     for (size_t i = 0; i < plan->functions.count; i++) {
         const struct plan_function *function = &plan->functions.items[i];
         uint32_t id = binary_id_at(file->binary, function->address);
         if (function->refusal || id > file->id_count || !(flags[id] & FUNCTION_RECORDED))
             continue;
         patched->ids[i] = id;
+        any_named |= flags[id] & CHOICE_PROTECTED;
         for (size_t k = 0; k < function->move_count; k++)
             sites += __builtin_popcount(plan->moves.items[function->first_move + k].flags &
                                         (MOVE_ENTRY | MOVE_EXIT));
     }
     catalog_grow(file, sites);
+    if (patched->is_libc && !any_named)
+        binary_skip_system_lines(file->binary);
 }
 
 bool patcher_wants_any(const struct patcher *patcher)
@@ -67,8 +64,8 @@ static void plan_file(struct patcher *patcher, struct patched_file *patched)
     patched->ids = xcalloc(patched->plan->functions.count + 1, sizeof *patched->ids);
     if (wanted)
         choose_functions(patcher, patched);
-    struct stubs_request request = request_for(patched, 0, 0);
-    stubs_build(&patched->layout, &request);
+    stubs_build(&patched->layout, &(struct stubs_request){patched->plan, patched->ids,
+                                                          file->id_count, patched->hooks_waits});
 }
 
 void patcher_expect(struct patcher *patcher, const char *path)
@@ -131,15 +128,12 @@ struct patched_area *patcher_place(struct patcher *patcher, const struct patched
                                    pid_t pid, uint64_t bias, uint64_t start)
 {
     struct patched_area *area = latest_area(patcher, file, pid, bias);
-    struct stubs_request request = request_for(file, bias, start);
-    SCOPED(stubs_free) struct stubs stubs = {0};
-    if (!area || !stubs_build(&stubs, &request))
+    if (!area)
         return NULL;
     bytes_free(&area->pending);
-    area->start = start;
-    area->pending = stubs.bytes;
-    stubs.bytes = (struct bytes){0};
-    return area;
+    area->pending = stubs_relocate(&file->layout, bias, start);
+    area->start = area->pending.size ? start : 0;
+    return area->start ? area : NULL;
 }
 
 // The process names the file only in its first question. Later ones come with the answer's `file`.
@@ -255,7 +249,10 @@ static void report_refusals(const struct patcher *patcher, const struct patched_
             !(flags[id] & FUNCTION_RECORDED))
             continue;
         wanted++;
-        if (function->refusal && other_choice_ran(patched, function->address))
+        // The loader has private copies of many of the C library's functions.
+        bool is_copy = function->refusal == REFUSAL_LOADER &&
+                       function_of(file->binary, id)->binding == STB_LOCAL;
+        if (is_copy || (function->refusal && other_choice_ran(patched, function->address)))
             continue;
         if (function->refusal && flags[id] & CHOICE_PROTECTED && named++ < MOST_NAMED_REFUSALS) {
             SCOPED(free_pointer)

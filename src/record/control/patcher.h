@@ -11,7 +11,7 @@ struct patched_file {
     uint64_t first;      // the address of its first byte, as linked
     struct plan *plan;   // NULL if nothing of it is to be patched
     uint32_t *ids;       // see struct stubs_request
-    struct stubs layout; // its rows and sizes, which are the same in every process
+    struct stubs layout; // before it is relocated
     uint32_t failures;   // a bit for each enum stubs_outcome that kept it from being patched
     bool written;        // in some process
     bool is_libc, hooks_waits;

@@ -29,7 +29,7 @@ struct batch {
     const struct stubs_detour *detours;
     size_t count;
     uint64_t area, bias;
-    const struct stubs *layout; // NULL if they are being taken away
+    const struct patched_file *file; // NULL if they are being taken away
 };
 
 // Code that has moved is run in the stub. A slot that is about to go is a jump that can be made
@@ -39,9 +39,12 @@ static uint64_t relocate(const void *context, uint64_t pc)
     const struct batch *batch = context;
     for (const struct stubs_detour *at = batch->detours; at < batch->detours + batch->count; at++)
         if (at->address == pc)
-            return !batch->layout && at->after[0] == 0xe9 ? batch->area + at->stub : pc;
-    uint32_t place = batch->layout ? index_get(&batch->layout->places, pc - batch->bias) : NO_INDEX;
-    return place == NO_INDEX ? pc : batch->area + place;
+            return !batch->file && at->after[0] == 0xe9 ? batch->area + at->stub : pc;
+    for (size_t i = 0; batch->file && i < batch->file->plan->moves.count; i++)
+        if (batch->file->plan->moves.items[i].address == pc - batch->bias &&
+            batch->file->layout.places[i])
+            return batch->area + batch->file->layout.places[i];
+    return pc;
 }
 
 static enum stubs_outcome outcome_of(enum pause_outcome outcome)
@@ -66,17 +69,17 @@ static enum stubs_outcome write_all(const struct process *process, struct batch 
     enum pause_outcome outcome = PAUSE_DONE;
     const struct stubs_detour *next = all.detours, *end = next + all.count;
     // What was never written cannot be taken away, and the rest still can.
-    while (next < end && (!outcome || (!all.layout && outcome == PAUSE_CHANGED))) {
+    while (next < end && (!outcome || (!all.file && outcome == PAUSE_CHANGED))) {
         VECTOR(struct code_write) writes = {0};
         struct batch batch = all;
         for (batch.detours = next;
              next < end && (writes.count < WRITES_PER_PAUSE || !next->starts_function); next++)
             if (next->size && next->size <= LONGEST_CALL_DETOUR)
                 vector_push(&writes, (struct code_write){
-                                         next->address, all.layout ? next->before : next->after,
-                                         all.layout ? next->after : next->before, next->size});
+                                         next->address, all.file ? next->before : next->after,
+                                         all.file ? next->after : next->before, next->size});
         batch.count = (size_t)(next - batch.detours);
-        if (all.layout || !is_unchanged(process, next - 1))
+        if (all.file || !is_unchanged(process, next - 1))
             outcome =
                 pause_and_write(&process->target, &(struct code_change){writes.items, writes.count,
                                                                         relocate, &batch});
@@ -101,7 +104,7 @@ static enum stubs_outcome fill_area(struct process *process, struct patched_file
     area->pending = (struct bytes){0};
     struct stubs_span span = file->layout.header.detours;
     struct batch all = {(const void *)(bytes.data + span.at), span.count, errand->area,
-                        errand->bias, &file->layout};
+                        errand->bias, file};
     for (size_t i = 0; i < all.count; i++)
         if (!is_unchanged(process, &all.detours[i]))
             return STUBS_CHANGED;
