@@ -62,7 +62,8 @@ struct arena_config {
     uint32_t watching;  // watches (fetch.h) follow the buffers
     // A process that joins with no more seccomp filters than this may call process_vm_readv.
     uint32_t tried_filters;
-    uint32_t reserved[3];
+    uint32_t safe_filters; // a launched process with so many seccomp filters may patch itself
+    uint32_t reserved[2];
     uint64_t trigger_ticks[ARENA_MAX_TRIGGERS];
 };
 

@@ -63,6 +63,8 @@ static bool read_notices(struct recorder *recorder)
         if (tracee && state == SLOT_ASKED) {
             if (buffer->kind == BUFFER_QUESTION)
                 answer(recorder, tracee, buffer);
+            else if (buffer->kind == BUFFER_LOADED)
+                late_objects_take(recorder, tracee, buffer);
             else if (buffer->kind == BUFFER_STUBS)
                 patcher_answer(&recorder->patcher, tracee->pid, (void *)(buffer + 1),
                                view->layout.buffer_size - sizeof *buffer -

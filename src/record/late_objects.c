@@ -77,7 +77,8 @@ void late_objects_take(struct recorder *recorder, struct tracee *tracee,
     bool patched = patch(recorder, tracee, &arrival, &err), wanted = false;
     for (uint32_t id = 1; id <= file->id_count; id++)
         wanted |= arrival.chosen[id] & FUNCTION_RECORDED;
-    if (!wanted)
+    // A launched process has waited meanwhile.
+    if (!wanted || (patched && collector->config.launched))
         return;
     struct late_file *entry = entry_for(&recorder->late, file);
     uint64_t now = timebase_now(&recorder->timebase);

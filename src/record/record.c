@@ -17,6 +17,7 @@
 #include "record/control/launch.h"
 #include "record/control/obstacles.h"
 #include "record/control/running/detours.h"
+#include "record/control/sandbox.h"
 #include "record/control/signals.h"
 #include "record/recorder.h"
 
@@ -51,6 +52,7 @@ static bool open_arena(struct recorder *recorder, struct error *err)
         .max_depth = request->max_depth,
         .lossless = request->mode == MODE_TRACE && (!request->pid || request->lossless),
         .launched = !request->pid};
+    config.safe_filters = request->pid ? 0 : sandbox_safe_filters();
     choice_configure(&request->choice, &config);
     if (!host_create(&recorder->host, &config, request->memory, request->pid, err))
         return false;

@@ -92,6 +92,16 @@ def test_the_recorder_dies_under_a_filter_against_writable_code(project, confine
         assert recorder.stdout.read() == "done\n"
 
 
+@pytest.mark.parametrize("recorder_too", [False, True])
+def test_a_program_that_starts_under_a_filter_against_writable_code(
+    project, confined, steps, recorder_too
+):
+    sandbox, record = [confined, "nowx", "exec"], [FLUORO, "record"]
+    project.run(*(sandbox + record if recorder_too else record + sandbox), steps, "calls", 7)
+    assert project.functions()["inner"]["calls"] == 7
+    assert project.json("report")["incomplete"] == []
+
+
 @x86_64_only
 def test_count_needs_no_counter(project, confined):
     project.record("--mode", "count", confined, "tsc", input="\n")

@@ -221,6 +221,19 @@ static char *list_calls(const bool *chosen)
     return list;
 }
 
+uint32_t sandbox_safe_filters(void)
+{
+    long count = filter_count(getpid());
+    pid_t child = count ? fork() : -1;
+    if (child == 0) {
+        confine(&(struct filters){0});
+        mprotect(NULL, 0, PROT_READ | PROT_WRITE | PROT_EXEC);
+        _exit(0);
+    }
+    int status;
+    return child > 0 && waitpid(child, &status, 0) == child && status == 0 ? (uint32_t)count : 0;
+}
+
 char *sandbox_needs(void)
 {
     return list_calls(NULL);

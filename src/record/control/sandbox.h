@@ -20,5 +20,8 @@ enum sandbox_extras {
 bool sandbox_allows_recording(pid_t pid, unsigned extras, struct error *err);
 // How many filters our children inherit, or 0 if those would kill them for capturing.
 uint32_t sandbox_own_filters_for_capture(void);
+// The number of our own filters, if a program that inherits them can make its code writable and
+// live; otherwise 0.
+uint32_t sandbox_safe_filters(void);
 // The names of all the calls, with commas between them. The caller frees it.
 char *sandbox_needs(void);

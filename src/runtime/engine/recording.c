@@ -134,6 +134,7 @@ static int join(const char *path, uint64_t nonce)
         return error;
     uint32_t filters = session->config.watching ? sandbox_filters() : 0;
     session->filter_tried = filters && filters <= session->config.tried_filters;
+    patching_trust(session->config.safe_filters);
     list_objects(session);
     session_start(session); // there is a tracer for each kind of session
     control.owner = OWNER_RECORDER;
@@ -251,6 +252,7 @@ static bool take_answer(struct enquiry *enquiry)
                    (session->config.selective ? answer[i] & ~FUNCTION_XRAY : FUNCTION_RECORDED);
     enquiry->object->shared.token = enquiry->token;
     enquiry->answered += enquiry->count;
+    arena_buffer(&session->view, enquiry->index)->kind = BUFFER_QUESTION; // it needs nothing more
     pool_hand_in(session, enquiry->index);
     return true;
 }
@@ -261,6 +263,39 @@ static bool await_answer(struct enquiry *enquiry, struct recorder_wait *wait)
     for (wait_expect(session, wait); !take_answer(enquiry); wait_expect(session, wait))
         if (session->stopped || !wait_for_recorder(session, wait))
             return false;
+    return true;
+}
+
+// Returns false if the recorder has to, since the process may not write to its own code.
+static bool patch_ourselves(const struct enquiry *enquiry)
+{
+    struct session *session = enquiry->session;
+    HOLD_LOCK();
+    HOLD_PATCHING();
+    if (session->stopped)
+        return true;
+    uint32_t faults = patching_is_safe() ? object_patch(enquiry->object, NULL) : FAULT_PATCHING;
+    if (faults & FAULT_PATCHING && enquiry->object->shared.landing)
+        return false;
+    atomic_fetch_or(&session->view.header->faults, faults);
+    return true;
+}
+
+static bool ask_for_patch(struct enquiry *enquiry)
+{
+    struct session *session = enquiry->session;
+    HOLD_LOCK();
+    enquiry->token = enquiry->object->shared.token;
+    enquiry->count = 0;
+    struct arena_question *question =
+        session->stopped ? NULL
+                         : describe_in_full(session, enquiry->object, enquiry->token, BUFFER_LOADED,
+                                            0, &enquiry->index);
+    if (!question)
+        return false;
+    question->flag_count = OBJECT_AWAITS_RECORDER;
+    arena_slot(&session->view, enquiry->index)->owner = slot_owner(session->row_index, SLOT_ASKED);
+    arena_post(session->view.header);
     return true;
 }
 
@@ -320,13 +355,13 @@ void recording_add_object(struct object *object)
     struct recorder_wait wait = {.at_start = !page.threads};
     while (answered && enquiry.answered < object->shared.site_count)
         answered = ask(&enquiry) && await_answer(&enquiry, &wait);
+    if (answered && !patch_ourselves(&enquiry))
+        answered = ask_for_patch(&enquiry) && await_answer(&enquiry, &wait);
     wait_end(session, &wait);
     {
         HOLD_LOCK();
-        HOLD_PATCHING();
-        if (!session->stopped)
-            atomic_fetch_or(&session->view.header->faults,
-                            answered ? object_patch(object, NULL) : FAULT_MEMORY);
+        if (!session->stopped && !answered)
+            atomic_fetch_or(&session->view.header->faults, FAULT_MEMORY);
         struct tracer *tracer = current_thread ? thread_tracer(current_thread, session) : NULL;
         if (tracer && !current_thread->guard)
             tracer->stall += clock_read(session->config.clock) - began;

@@ -81,6 +81,11 @@ uint32_t object_patch(struct object *object, const bool *only)
     return faults;
 }
 
+void patching_trust(uint32_t filters)
+{
+    filters_when_patched = MAX(filters_when_patched, filters);
+}
+
 bool patching_is_safe(void)
 {
     uint32_t filters = sandbox_filters();
