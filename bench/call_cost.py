@@ -74,7 +74,7 @@ def measure(lab: Lab) -> None:
     deep = build("deep.c", with_sleds("gcc"))
     for mode in ("profile", "trace"):
         trials[f"deep {mode}"] = partial(lossless, "--mode", mode, deep, MILLIONS)
-    for mode in XRAY_MODES:
+    for mode in (*XRAY_MODES, "handler"):
         trials[f"stock {mode}"] = printed(partial(under_xray, mode, stock, 2))
         trials[f"our {mode}"] = printed(partial(under_xray, mode, program, 2))
     results = lab.take_turns(trials, lab.rounds)
@@ -112,6 +112,8 @@ def measure(lab: Lab) -> None:
         lab.row(
             mode, ns[f"stock {mode}"] / ours, "x faster", f"{ours:.1f} ns", at_least=SPEED_UPS[mode]
         )
+    stock_cost = f"stock {ns['stock handler']:.1f} ns"
+    lab.row("the program's own handler", ns["our handler"], "ns", stock_cost, at_most=25)
 
     lab.bars = {
         "Two clock reads": ns["floor"],

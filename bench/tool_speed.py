@@ -111,7 +111,7 @@ def measure_reading(lab: Lab) -> None:
     stock_rate, rate = log.stat().st_size / 32 / seconds["stock"], events / seconds["report"]
     log.unlink()
     lab.row("llvm-xray account", stock_rate / 1e6, "M events/s")
-    lab.row("fluoro xray account", seconds["stock"] / seconds["ours"], "x faster", at_least=10)
+    lab.row("fluoro xray account", seconds["stock"] / seconds["ours"], "x faster", at_least=15)
     lab.row(
         "fluoro report", rate / stock_rate, "x faster", f"{rate / 1e6:.0f} M events/s", at_least=30
     )
