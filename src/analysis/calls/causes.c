@@ -1,6 +1,7 @@
 #include "analysis/calls/causes.h"
 
 #include "base/text.h"
+#include "symbols/names.h"
 
 // Finding what every other thread did is worth its time only for the calls that a person reads.
 enum { CALLS_WITH_OTHERS = 20 };
@@ -42,7 +43,7 @@ char *wait_site_name(const struct wait_site *site)
 {
     if (!*site->file)
         return xstrdup(site->in);
-    return xasprintf(site->line ? "%s at %s:%u" : "%s in %s", site->in, path_base(site->file),
+    return xasprintf(site->line ? "%s at %s:%u" : "%s in %s", site->in, source_short_path(site->file),
                      site->line);
 }
 

@@ -168,9 +168,9 @@ void table_location(struct table *table, const struct trace *trace, uint32_t fun
     const char *place = row->file ? row->file : row->unit;
     place = place ? place : object_path(trace, row);
     if (row->file && row->line)
-        table_format(table, "%s:%u", path_base(row->file), row->line);
+        table_format(table, "%s:%u", source_short_path(row->file), row->line);
     else
-        table_text(table, place ? path_base(place) : "");
+        table_text(table, place ? source_short_path(place) : "");
     table_style(table, STYLE_DIM);
 }
 

@@ -29,7 +29,7 @@ static char *name_inlined(const struct trace *trace, const struct annotated_line
     SCOPED(free_pointer) char *name = name_bare(trace->functions[line->function].name);
     SCOPED(free_pointer) char *brief = name_shorten(name, INLINED_NAME_WIDTH);
     return line->file && line->line
-               ? xasprintf("%s (%s:%u)", brief, path_base(line->file), line->line)
+               ? xasprintf("%s (%s:%u)", brief, source_short_path(line->file), line->line)
                : xasprintf("%s (no line)", brief);
 }
 
