@@ -43,8 +43,8 @@ char *wait_site_name(const struct wait_site *site)
 {
     if (!*site->file)
         return xstrdup(site->in);
-    return xasprintf(site->line ? "%s at %s:%u" : "%s in %s", site->in, source_short_path(site->file),
-                     site->line);
+    return xasprintf(site->line ? "%s at %s:%u" : "%s in %s", site->in,
+                     source_short_path(site->file), site->line);
 }
 
 static char *name_wait(const struct trace *trace, const struct explained_wait *wait)
