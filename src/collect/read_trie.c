@@ -183,7 +183,7 @@ static void write_tree(struct collector *collector, struct tracee_thread *thread
     if (in_epochs || collector->config.min_ticks)
         prune(thread);
     struct trace_tree tree = {thread->number,        thread->nodes.items,   thread->nodes.count,
-                              thread->buckets.items, thread->buckets.count, NULL};
+                              thread->buckets.items, thread->buckets.count, .waits = NULL};
     if (tree.node_count || (in_epochs && tree.bucket_count))
         trace_writer_tree(collector->writer, &tree);
 }

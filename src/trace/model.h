@@ -134,6 +134,7 @@ struct trace_tree {
     const struct trace_bucket *buckets; // equal function and bucket may repeat; they add up
     size_t bucket_count;
     const struct trace_node_wait *waits; // by node, or NULL
+    size_t first; // where a reader gets the tree in parts: how many nodes the earlier ones had
 };
 
 // Events of trace and flight modes. In each thread they are in time order and well nested: EXIT

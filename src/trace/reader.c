@@ -296,11 +296,12 @@ bool trace_read_segment(struct trace *trace, size_t segment, struct trace_decode
     return ops->read_segment(trace, segment, decoder, sink, err);
 }
 
-bool trace_read_trees(struct trace *trace, bool (*visit)(void *context, const struct trace_tree *),
-                      void *context, struct error *err)
+bool trace_read_trees(struct trace *trace, size_t part_nodes,
+                      bool (*visit)(void *context, const struct trace_tree *), void *context,
+                      struct error *err)
 {
     const struct trace_source_ops *ops = trace->source->ops;
-    return !ops->read_trees || ops->read_trees(trace, visit, context, err);
+    return !ops->read_trees || ops->read_trees(trace, part_nodes, visit, context, err);
 }
 
 bool trace_read_samples(struct trace *trace, trace_samples_visitor *visit, void *context,

@@ -14,8 +14,9 @@
 struct trace_source_ops {
     bool (*read_segment)(struct trace *trace, size_t segment, struct trace_decoder *decoder,
                          const struct trace_sink *sink, struct error *err);
-    bool (*read_trees)(struct trace *trace, bool (*visit)(void *context, const struct trace_tree *),
-                       void *context, struct error *err);
+    bool (*read_trees)(struct trace *trace, size_t part_nodes,
+                       bool (*visit)(void *context, const struct trace_tree *), void *context,
+                       struct error *err);
     bool (*read_waits)(struct trace *trace, uint32_t thread, uint64_t start, uint64_t end,
                        bool (*visit)(void *context, const struct trace_wait *), void *context,
                        struct error *err);

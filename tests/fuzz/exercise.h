@@ -116,7 +116,7 @@ static inline void exercise_trace(struct trace *trace)
     for (size_t i = 0; i < trace->segment_count; i++)
         REQUIRE(trace_read_segment(trace, i, decoder, &sink, &err));
     free(exercise.stack.items);
-    REQUIRE(trace_read_trees(trace, exercise_tree, trace, &err));
+    REQUIRE(trace_read_trees(trace, SIZE_MAX, exercise_tree, trace, &err));
     for (uint32_t i = 0; i < trace->thread_count; i++)
         REQUIRE(trace_read_waits(trace, i, 0, UINT64_MAX, exercise_wait, NULL, &err) &&
                 trace_read_blocking(trace, i, 0, UINT64_MAX, exercise_blocking, NULL, &err));

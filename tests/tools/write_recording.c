@@ -122,7 +122,8 @@ static bool add_record(struct script *script, const char *verb)
         trace_writer_trigger(writer, &(struct trace_trigger){(uint32_t)a, script->thread, b, c});
     } else if (strcmp(verb, "root") == 0) {
         struct trace_node node = {TRACE_NONE, (uint32_t)a, b, c, c, 0};
-        trace_writer_tree(writer, &(struct trace_tree){script->thread, &node, 1, NULL, 0, NULL});
+        trace_writer_tree(writer,
+                          &(struct trace_tree){script->thread, &node, 1, NULL, 0, .waits = NULL});
     } else {
         return false;
     }

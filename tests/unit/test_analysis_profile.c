@@ -277,7 +277,8 @@ static struct trace *record_tree(const struct trace_node *nodes, size_t count,
 {
     struct recording recording = recording_begin(MODE_PROFILE, GIGAHERTZ, FUNCTIONS, 1);
     trace_writer_calibration(recording.writer, calibration);
-    trace_writer_tree(recording.writer, &(struct trace_tree){0, nodes, count, NULL, 0, NULL});
+    trace_writer_tree(recording.writer,
+                      &(struct trace_tree){0, nodes, count, NULL, 0, .waits = NULL});
     SCOPED(bytes_free) struct bytes file = recording_finish(recording, 1);
     return open_file(&file);
 }

@@ -78,7 +78,7 @@ static struct trace_tree random_tree(uint64_t number)
     }
     for (size_t i = 0; i < size / 2; i++)
         buckets[i] = (struct trace_bucket){nodes[i].function, i % HISTOGRAM_BUCKETS, nodes[i].max};
-    return (struct trace_tree){number / 2 % 3, nodes, size, buckets, size / 2, NULL};
+    return (struct trace_tree){number / 2 % 3, nodes, size, buckets, size / 2, .waits = NULL};
 }
 
 static void tree_free(const struct trace_tree *tree)
@@ -115,7 +115,7 @@ static void trees_survive(void **state)
     SCOPED(trace_close) struct trace *trace = open_file(&file);
     uint64_t count = 0;
     struct error err;
-    assert_true(trace_read_trees(trace, compare_tree, &count, &err));
+    assert_true(trace_read_trees(trace, SIZE_MAX, compare_tree, &count, &err));
     assert_int_equal(count, TREES);
     assert_int_equal(trace->warning_count, 0);
 }
@@ -136,7 +136,7 @@ static void a_large_tree_loses_only_its_damaged_piece(void **state)
     SCOPED(trace_close) struct trace *trace = open_file(&file);
     size_t largest = 0;
     struct error err;
-    assert_true(trace_read_trees(trace, find_largest, &largest, &err));
+    assert_true(trace_read_trees(trace, SIZE_MAX, find_largest, &largest, &err));
     assert_in_range(largest, LARGE_TREE * 9 / 10, LARGE_TREE - 1);
     assert_true(warns_of(trace, "call trees"));
 }

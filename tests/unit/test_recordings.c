@@ -42,7 +42,8 @@ static void write_trees(struct trace_writer *writer, bool timed)
     };
     const struct trace_bucket buckets[] = {{WORK, histogram_bucket(500), ROUNDS},
                                            {LEAF, histogram_bucket(50), ROUNDS}};
-    trace_writer_tree(writer, &(struct trace_tree){0, nodes, 3, buckets, timed ? 2 : 0, NULL});
+    trace_writer_tree(writer,
+                      &(struct trace_tree){0, nodes, 3, buckets, timed ? 2 : 0, .waits = NULL});
     trace_writer_tree(writer, &(struct trace_tree){.thread = 1});
 }
 

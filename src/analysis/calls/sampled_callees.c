@@ -95,7 +95,7 @@ void sampled_callees_divide(struct call_tree *tree, const bool *counted, uint64_
     for (size_t i = tree->nodes.count; i--;) {
         if (nodes[i].kind == FRAME_CALL)
             continue;
-        accumulate(&nodes[nodes[i].parent].samples, nodes[i].samples);
+        node_add_samples(&nodes[nodes[i].parent], nodes[i].samples);
         accumulate(&nodes[nodes[i].parent].raw_self, nodes[i].raw_self);
     }
     SCOPED(free_pointer) double *scales = xcalloc(tree->nodes.count, sizeof *scales);

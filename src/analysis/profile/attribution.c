@@ -4,16 +4,27 @@
 
 #include "analysis/walk/saturate.h"
 
-struct group groups_sum(const struct attribution *a, const struct function_groups *function)
+struct group_samples *group_own_samples(struct attribution *a, uint32_t number)
 {
-    struct group sum = {0};
-    EACH_GROUP(group, a, function)
-    {
-        accumulate(&sum.measured, group->measured);
-        accumulate(&sum.waiting, group->waiting);
-        accumulate(&sum.cost, group->cost);
-        accumulate(&sum.sampled, group->sampled);
-        accumulate(&sum.probed, group->probed);
+    struct group *group = group_at(a, number);
+    if (!group->sampled) {
+        struct group_samples none = a->sampled.items[0];
+        group->sampled = (uint32_t)a->sampled.count;
+        vector_push(&a->sampled, none);
+    }
+    return &a->sampled.items[group->sampled];
+}
+
+struct group_times groups_sum(const struct attribution *a, const struct function_groups *function)
+{
+    struct group_times sum = {0};
+    EACH_GROUP (number, a, function) {
+        struct group_times times = group_times(a, number);
+        accumulate(&sum.measured, times.measured);
+        accumulate(&sum.waiting, times.waiting);
+        accumulate(&sum.cost, times.cost);
+        accumulate(&sum.sampled, times.sampled);
+        accumulate(&sum.probed, times.probed);
     }
     return sum;
 }
@@ -25,7 +36,8 @@ static void attribution_free(struct attribution *a)
     index_free(&a->function_at);
     free(a->is_timed);
     free(a->matches);
-    free(a->groups);
+    free(a->sampled.items);
+    free(a->homes);
     free(a->group_of);
     free(a->functions.items);
     free(a->chain.items);
@@ -56,8 +68,9 @@ bool attribute_samples(struct gathering *measured, const struct gather_job *job,
     groups_build(&a);
     stacks_match(&a);
     // Count mode reads no clock, so its times are the samples' alone.
-    for (size_t i = 0; a.trace->mode == MODE_COUNT && i < a.paths->nodes.count; i++)
-        a.groups[i].measured = saturating_add(a.groups[i].sampled, a.groups[i].probed);
+    for (uint32_t i = 0; a.trace->mode == MODE_COUNT && i < a.paths->nodes.count; i++)
+        group_at(&a, i)->measured =
+            saturating_add(group_samples(&a, i)->sampled, group_samples(&a, i)->probed);
     if (a.divides && a.trace->bounded.count)
         bounded_calls_trim(&a);
     if (a.trace->sampling.has_waits && (!trace_has_events(a.trace) || !a.paths->nodes.count))

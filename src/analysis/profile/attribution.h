@@ -19,17 +19,17 @@
 #include "analysis/profile/sample_tree.h"
 #include "base/index.h"
 
-// Times are nanoseconds, and leave out the timed callees.
-struct group {
-    uint64_t calls;
-    uint64_t measured;
-    uint64_t waiting, preempted; // parts of `measured`, and of `waiting`
-    uint64_t cost;               // of the probes within it, by the calibration
-    uint64_t sampled, probed;    // what its samples stand for: outside probes, and in them
-    uint32_t next;               // the next group of the same function and thread, or NO_INDEX
-    uint32_t first_stack;        // the first of its stacks that has samples, or NO_INDEX
-    uint32_t main_stack;         // the stack that ends in its call with most beneath, or NO_INDEX
-    uint32_t home;               // its node in the result
+// What the samples say of a group. Most groups of a large tree have none, and share one of these.
+struct group_samples {
+    uint64_t sampled, probed; // the time that they stand for: outside probes, and in them
+    uint32_t first_stack;     // the first of its stacks that has samples, or NO_INDEX
+    uint32_t main_stack;      // the stack that ends in its call with most beneath, or NO_INDEX
+    bool divides_alone;       // see division.c
+};
+
+// A copy of a group's times, or the sums of several groups'. See struct group and group_samples.
+struct group_times {
+    uint64_t measured, waiting, preempted, cost, sampled, probed;
 };
 
 // All groups of one function on one thread, or on all where threads are merged.
@@ -65,10 +65,11 @@ struct attribution {
     struct sample_tree samples;
     struct stack_match *matches; // by node of `samples`
 
-    // Groups are numbered as the nodes of `paths`, which is the measured tree unless that has
+    // Groups lie in the nodes of `paths`, which is the measured tree unless that has
     // counted functions.
     struct call_tree *paths, folded;
-    struct group *groups;
+    VECTOR(struct group_samples) sampled; // the first is that of the groups with no samples
+    uint32_t *homes;    // by group: its node in the result; NULL if the numbers are the same
     uint32_t *group_of; // by measured node, or NO_INDEX; NULL if the numbers are the same
     VECTOR(struct function_groups) functions;
     struct index function_at; // by row_key
@@ -84,16 +85,44 @@ struct attribution {
 bool attribute_samples(struct gathering *measured, const struct gather_job *job, bool inlined,
                        struct profile *profile, struct error *err);
 
-static inline uint64_t group_running(const struct group *group)
+// The pointer lasts until a node is added to the result.
+static inline struct group *group_at(const struct attribution *a, uint32_t number)
 {
-    return group->measured - group->waiting;
+    return &a->paths->nodes.items[number].group;
+}
+
+static inline const struct group_samples *group_samples(const struct attribution *a,
+                                                        uint32_t number)
+{
+    return &a->sampled.items[group_at(a, number)->sampled];
+}
+
+// The same, to be changed. The pointer lasts until the next call.
+struct group_samples *group_own_samples(struct attribution *a, uint32_t number);
+
+static inline struct group_times group_times(const struct attribution *a, uint32_t number)
+{
+    const struct group *group = group_at(a, number);
+    const struct group_samples *samples = group_samples(a, number);
+    return (struct group_times){group->measured, group->waiting,   group->preempted,
+                                group->cost,     samples->sampled, samples->probed};
+}
+
+static inline uint32_t group_home(const struct attribution *a, uint32_t number)
+{
+    return a->homes ? a->homes[number] : number;
+}
+
+static inline uint64_t group_running(struct group_times times)
+{
+    return times.measured - times.waiting;
 }
 
 // What a group's probes cost at the least. The calibration knows nothing of counting probes, and
 // samples miss what is small.
-static inline double group_overhead(const struct group *group)
+static inline double group_overhead(struct group_times times)
 {
-    return (double)MAX(group->cost, group->probed);
+    return (double)MAX(times.cost, times.probed);
 }
 
 // Samples agree with a measured time if they are within three standard deviations of it.
@@ -102,12 +131,10 @@ static inline double sample_tolerance(const struct attribution *a, double time)
     return 3 * sqrt(a->period * time);
 }
 
-#define EACH_GROUP(name, a, function)                                  \
-    for (struct group *name = &(a)->groups[(function)->first]; (name); \
-         (name) = (name)->next == NO_INDEX ? NULL : &(a)->groups[(name)->next])
+#define EACH_GROUP(name, a, function) \
+    for (uint32_t name = (function)->first; (name) != NO_INDEX; (name) = group_at(a, name)->next)
 
-// The sums of a function's groups' times.
-struct group groups_sum(const struct attribution *a, const struct function_groups *function);
+struct group_times groups_sum(const struct attribution *a, const struct function_groups *function);
 
 // matching.c
 void groups_build(struct attribution *a);

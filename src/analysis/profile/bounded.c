@@ -50,16 +50,16 @@ static uint32_t find_taker(const struct attribution *a, const struct balance *ba
     return NO_INDEX;
 }
 
-static uint64_t unsampled(const struct group *group)
+static uint64_t unsampled(struct group_times times)
 {
-    return saturating_sub(group_running(group),
-                          saturating_add(group->sampled, MAX(group->cost, group->probed)));
+    return saturating_sub(group_running(times),
+                          saturating_add(times.sampled, MAX(times.cost, times.probed)));
 }
 
 // The kernel preempts whatever runs, so that waiting moves with the running time.
 static void move_time(struct group *from, struct group *to, uint64_t time)
 {
-    uint64_t preempted = share_of(from->preempted, time, group_running(from));
+    uint64_t preempted = share_of(from->preempted, time, from->measured - from->waiting);
     from->measured -= time + preempted;
     from->waiting -= preempted;
     from->preempted -= preempted;
@@ -73,8 +73,8 @@ void bounded_calls_trim(struct attribution *a)
     SCOPED(free_pointer) struct balance *balances = xcalloc(a->functions.count, sizeof *balances);
     add_own_samples(a, balances);
     for (size_t i = 0; i < a->functions.count; i++) {
-        struct group sum = groups_sum(a, &a->functions.items[i]);
-        double running = (double)group_running(&sum), lacking = balances[i].own - running;
+        struct group_times sum = groups_sum(a, &a->functions.items[i]);
+        double running = (double)group_running(sum), lacking = balances[i].own - running;
         balances[i].lacking = lacking > sample_tolerance(a, running + a->period) ? lacking : 0;
     }
     for (int moving = 0; moving < 2; moving++) {
@@ -83,14 +83,14 @@ void bounded_calls_trim(struct attribution *a)
             if (taker == NO_INDEX)
                 continue;
             struct balance *balance = &balances[function_of(a, taker)];
-            double offer = (double)unsampled(&a->groups[i]);
+            double offer = (double)unsampled(group_times(a, i));
             if (!moving)
                 balance->offered += offer;
             else if (offer > 0)
                 move_time(
-                    &a->groups[i], &a->groups[taker],
+                    group_at(a, i), group_at(a, taker),
                     MIN(saturating_round(offer * balance->lacking / MAX(balance->offered, 1.0)),
-                        unsampled(&a->groups[i])));
+                        unsampled(group_times(a, i))));
         }
     }
 }

@@ -26,7 +26,7 @@ uint32_t call_tree_add(struct call_tree *tree, uint32_t place, uint32_t function
 {
     assert(place & PLACE_TOP || place < tree->nodes.count);
     assert(tree->slots || !tree->nodes.count); // it is not sealed
-    if (2 * tree->nodes.count >= tree->slot_count)
+    if (4 * tree->nodes.count >= 3 * tree->slot_count)
         grow_slots(tree);
     uint32_t *slot = call_tree_slot(tree, place, function, kind);
     if (*slot != TRACE_NONE)
@@ -40,7 +40,12 @@ uint32_t call_tree_add(struct call_tree *tree, uint32_t place, uint32_t function
         node.depth = tree->nodes.items[place].depth + 1;
     }
     *slot = (uint32_t)tree->nodes.count;
-    vector_push(&tree->nodes, node);
+    // Unlike vector_push(), this leaves the spare room untouched, where it takes no memory.
+    if (tree->nodes.count == tree->nodes.capacity) {
+        tree->nodes.capacity = MAX(2 * tree->nodes.capacity, (size_t)FIRST_SLOTS);
+        tree->nodes.items = xrealloc(tree->nodes.items, tree->nodes.capacity, sizeof node);
+    }
+    tree->nodes.items[tree->nodes.count++] = node;
     return *slot;
 }
 
@@ -66,9 +71,18 @@ void call_tree_free(struct call_tree *tree)
 
 void node_add(struct profile_node *sum, const struct profile_node *other)
 {
+    uint64_t unfinished = (uint64_t)sum->unfinished + other->unfinished;
+    uint64_t samples = (uint64_t)sum->samples + other->samples;
     NODE_METRICS(METRIC_ADD);
+    sum->unfinished = MIN(unfinished, (uint64_t)MOST_UNFINISHED);
+    sum->samples = MIN(samples, (uint64_t)UINT32_MAX);
     sum->calls_unknown |= other->calls_unknown;
     sum->holds_counted |= other->holds_counted;
+}
+
+void node_add_samples(struct profile_node *node, uint64_t samples)
+{
+    node->samples = (uint32_t)MIN(saturating_add(node->samples, samples), (uint64_t)UINT32_MAX);
 }
 
 void node_add_wait(struct profile_node *node, const struct trace_wait *wait)

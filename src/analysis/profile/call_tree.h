@@ -36,18 +36,45 @@ enum frame_kind {
     FRAME_THREAD,  // a root that stands for a thread; its `function` is TRACE_NONE
 };
 
+// A timed path while samples divide its time: see attribution.h. Times leave out timed callees.
+struct group {
+    uint64_t measured;
+    uint64_t waiting, preempted; // parts of `measured`, and of `waiting`
+    union {
+        uint64_t cost; // of the probes within it, by the calibration
+        uint64_t left; // once that is taken out: the running time that is still to be given out
+    };
+    uint32_t next;    // the next group of the same function and thread, or NO_INDEX
+    uint32_t sampled; // its place in attribution.sampled
+};
+
+enum { MOST_UNFINISHED = (1 << 27) - 1 };
+
+// A recording can have millions of these, so every byte counts.
 struct profile_node {
     uint32_t parent; // TRACE_NONE for a root
     uint32_t function;
     uint32_t thread; // TRACE_NONE where threads are merged
     uint32_t depth;  // 0 for a root
-    enum frame_kind kind;
+    enum frame_kind kind : 3;
     // Only samples show this path, or some of its calls. `calls` then serves only to add up the
     // function's, and is not to be shown.
-    bool calls_unknown;
-    bool holds_counted; // for want of samples, `self` has the time of counted callees too
-    NODE_METRICS(METRIC_FIELD)
+    bool calls_unknown : 1;
+    bool holds_counted : 1; // for want of samples, `self` has the time of counted callees too
+
+    // The columns of NODE_METRICS. Those that are worked out last lend their room until then.
+    uint32_t unfinished : 27;
+    uint32_t samples;
+    uint64_t calls, self, raw_self, raw_max, waiting, preempted;
+    union {
+        struct {
+            uint64_t total, raw_total, max, total_waiting, most_calls;
+        };
+        struct group group;
+    };
 };
+
+_Static_assert(sizeof(struct profile_node) == 112, "reading takes this much for each stack");
 
 // Zero is empty.
 struct call_tree {
@@ -113,6 +140,7 @@ void call_tree_free(struct call_tree *tree);
 // The rest works on arrays of nodes in which parents come first.
 
 void node_add(struct profile_node *sum, const struct profile_node *other);
+void node_add_samples(struct profile_node *node, uint64_t samples);
 void node_add_wait(struct profile_node *node, const struct trace_wait *wait);
 // For each node, the size of its subtree, with itself. The caller frees the array.
 uint32_t *nodes_subtree_sizes(const struct profile_node *nodes, size_t count);

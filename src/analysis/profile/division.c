@@ -10,12 +10,6 @@
 #include "analysis/profile/attribution.h"
 #include "analysis/walk/saturate.h"
 
-struct portion {
-    struct group *group;
-    uint64_t time, preempted; // what is still to be given out
-    bool pooled;
-};
-
 // Sampled time for which its own group had no room.
 struct surplus {
     uint32_t stack;
@@ -24,7 +18,7 @@ struct surplus {
 
 struct division {
     struct attribution *a;
-    VECTOR(struct portion) portions; // of the function at hand
+    const struct function_groups *function; // the one at hand
     VECTOR(struct surplus) surpluses;
 };
 
@@ -35,69 +29,74 @@ static void give(struct attribution *a, uint32_t place, uint64_t time, uint64_t 
     struct profile_node *node = &a->result->nodes.items[place];
     accumulate(&node->self, time);
     accumulate(&node->raw_self, time);
-    accumulate(&node->samples, samples);
+    node_add_samples(node, samples);
 }
 
-// The kernel preempts whatever runs, so that waiting goes with the running time.
-static void give_part(struct attribution *a, struct portion *portion, uint32_t place, uint64_t time,
+// Gives out some of a group's running time. The kernel preempts whatever runs, so that waiting goes
+// with it.
+static void give_part(struct attribution *a, uint32_t number, uint32_t place, uint64_t time,
                       uint64_t samples)
 {
-    uint64_t preempted = time == portion->time ? portion->preempted
-                                               : share_of(portion->preempted, time, portion->time);
-    place = place & PLACE_TOP ? portion->group->home : place;
+    struct group *group = group_at(a, number);
+    uint64_t preempted =
+        time == group->left ? group->preempted : share_of(group->preempted, time, group->left);
+    place = place & PLACE_TOP ? group_home(a, number) : place;
     give(a, place, time + preempted, samples);
     accumulate(&a->result->nodes.items[place].waiting, preempted);
     accumulate(&a->result->nodes.items[place].preempted, preempted);
-    portion->time -= time;
-    portion->preempted -= preempted;
+    group->left -= time;
+    group->preempted -= preempted;
 }
 
-static bool has_many_samples(const struct attribution *a, const struct group *group)
+static bool has_many_samples(const struct attribution *a, struct group_times times)
 {
-    return (double)group->sampled >= FEW_SAMPLES * a->period &&
-           group->sampled <= group_running(group);
+    return (double)times.sampled >= FEW_SAMPLES * a->period &&
+           times.sampled <= group_running(times);
 }
 
-// Where the probes cost enough for samples to tell, the samples outside them give the time. What
-// they lack cannot all be probes, though: an ordinary user gets none in the kernel.
-static void take_out_probes(struct division *division, const struct group *sum)
+// Sets each group's `left`. Where the probes cost enough for samples to tell, the samples outside
+// them give the time. What they lack cannot all be probes, though: an ordinary user gets none in
+// the kernel.
+static void take_out_probes(const struct division *division)
 {
     const struct attribution *a = division->a;
+    struct group_times sum = groups_sum(a, division->function);
     double running = (double)group_running(sum), overhead = group_overhead(sum);
     if (!a->divides || overhead < FEW_SAMPLES * a->period || !running) {
-        for (size_t i = 0; i < division->portions.count; i++) {
-            struct portion *portion = &division->portions.items[i];
-            portion->time = saturating_sub(group_running(portion->group), portion->group->cost);
+        EACH_GROUP (number, a, division->function) {
+            struct group_times times = group_times(a, number);
+            group_at(a, number)->left = saturating_sub(group_running(times), times.cost);
         }
         return;
     }
-    double unsampled = MAX(running - 2 * overhead - (double)sum->sampled, 0.0);
+    double unsampled = MAX(running - 2 * overhead - (double)sum.sampled, 0.0);
     double pool_running = 0, pool_sampled = 0;
-    for (size_t i = 0; i < division->portions.count; i++) {
-        const struct group *group = division->portions.items[i].group;
-        pool_running += has_many_samples(a, group) ? 0 : (double)group_running(group);
-        pool_sampled += has_many_samples(a, group) ? 0 : (double)group->sampled;
+    EACH_GROUP (number, a, division->function) {
+        struct group_times times = group_times(a, number);
+        pool_running += has_many_samples(a, times) ? 0 : (double)group_running(times);
+        pool_sampled += has_many_samples(a, times) ? 0 : (double)times.sampled;
     }
-    for (size_t i = 0; i < division->portions.count; i++) {
-        const struct group *group = division->portions.items[i].group;
-        double own = (double)group_running(group);
-        double time = has_many_samples(a, group) ? (double)group->sampled
+    EACH_GROUP (number, a, division->function) {
+        struct group_times times = group_times(a, number);
+        double own = (double)group_running(times);
+        double time = has_many_samples(a, times) ? (double)times.sampled
                                                  : pool_sampled * own / MAX(pool_running, 1.0);
         time += unsampled * own / running;
-        division->portions.items[i].time = MIN(saturating_round(time), group_running(group));
+        group_at(a, number)->left = MIN(saturating_round(time), group_running(times));
     }
 }
 
 // Gives each of the group's stacks its sampled time times `scale`, as far as there is room.
-static void divide(struct division *division, struct portion *portion, double scale)
+static void divide(struct division *division, uint32_t number, double scale)
 {
     struct attribution *a = division->a;
-    const struct group *group = portion->group;
-    double room = MIN(scale, (double)portion->time / MAX((double)group->sampled, 1.0));
-    for (uint32_t stack = group->first_stack; stack != NO_INDEX; stack = a->matches[stack].next) {
+    const struct group_samples *samples = group_samples(a, number);
+    double room =
+        MIN(scale, (double)group_at(a, number)->left / MAX((double)samples->sampled, 1.0));
+    for (uint32_t stack = samples->first_stack; stack != NO_INDEX; stack = a->matches[stack].next) {
         const struct profile_node *node = &a->samples.tree.nodes.items[stack];
-        uint64_t time = MIN(saturating_round((double)node->self * room), portion->time);
-        give_part(a, portion, stack_place(a, stack), time, node->samples);
+        uint64_t time = MIN(saturating_round((double)node->self * room), group_at(a, number)->left);
+        give_part(a, number, stack_place(a, stack), time, node->samples);
         if (room < scale)
             vector_push(
                 &division->surpluses,
@@ -105,14 +104,14 @@ static void divide(struct division *division, struct portion *portion, double sc
     }
 }
 
-static void pour_surpluses(struct division *division, struct portion *portion)
+static void pour_surpluses(struct division *division, uint32_t number)
 {
     struct attribution *a = division->a;
-    while (portion->time && division->surpluses.count) {
+    while (group_at(a, number)->left && division->surpluses.count) {
         struct surplus *surplus = &division->surpluses.items[division->surpluses.count - 1];
-        uint64_t time = MIN(surplus->time, portion->time);
+        uint64_t time = MIN(surplus->time, group_at(a, number)->left);
         if (time)
-            give_part(a, portion, stack_graft(a, portion->group->home, surplus->stack), time, 0);
+            give_part(a, number, stack_graft(a, group_home(a, number), surplus->stack), time, 0);
         surplus->time -= time;
         division->surpluses.count -= !surplus->time;
     }
@@ -120,17 +119,18 @@ static void pour_surpluses(struct division *division, struct portion *portion)
 
 static void divide_function(struct division *division)
 {
-    const struct attribution *a = division->a;
-    struct portion *portions = division->portions.items;
+    struct attribution *a = division->a;
     double pool_time = 0, pool_sampled = 0;
-    for (size_t i = 0; i < division->portions.count; i++) {
-        double sampled = (double)portions[i].group->sampled, time = (double)portions[i].time;
-        portions[i].pooled =
-            sampled < FEW_SAMPLES * a->period || fabs(time - sampled) > sample_tolerance(a, time);
-        pool_time += portions[i].pooled ? time : 0;
-        pool_sampled += portions[i].pooled ? sampled : 0;
-        if (!portions[i].pooled)
-            divide(division, &portions[i], time / sampled);
+    EACH_GROUP (number, a, division->function) {
+        double sampled = (double)group_samples(a, number)->sampled;
+        double time = (double)group_at(a, number)->left;
+        if (sampled < FEW_SAMPLES * a->period || fabs(time - sampled) > sample_tolerance(a, time)) {
+            pool_time += time;
+            pool_sampled += sampled;
+        } else {
+            group_own_samples(a, number)->divides_alone = true;
+            divide(division, number, time / sampled);
+        }
     }
     if (!pool_sampled)
         return;
@@ -139,21 +139,20 @@ static void divide_function(struct division *division)
     double scale =
         pool_time - pool_sampled > sample_tolerance(a, pool_time) ? 1 : pool_time / pool_sampled;
     division->surpluses.count = 0;
-    for (size_t i = 0; i < division->portions.count; i++)
-        if (portions[i].pooled)
-            divide(division, &portions[i], scale);
-    for (size_t i = 0; i < division->portions.count; i++)
-        if (portions[i].pooled)
-            pour_surpluses(division, &portions[i]);
+    EACH_GROUP (number, a, division->function)
+        if (!group_samples(a, number)->divides_alone)
+            divide(division, number, scale);
+    EACH_GROUP (number, a, division->function)
+        if (!group_samples(a, number)->divides_alone)
+            pour_surpluses(division, number);
 }
 
 // The probes' cost and the blocked time stay with the timed call.
-static void keep_rest(struct attribution *a, struct portion *portion)
+static void keep_rest(struct attribution *a, uint32_t number)
 {
-    const struct group *group = portion->group;
-    struct profile_node *home = &a->result->nodes.items[group->home];
-    portion->preempted = group->preempted;
-    accumulate(&home->raw_self, group->measured - portion->time - group->preempted);
+    const struct group *group = group_at(a, number);
+    struct profile_node *home = &a->result->nodes.items[group_home(a, number)];
+    accumulate(&home->raw_self, group->measured - group->left - group->preempted);
     accumulate(&home->self, group->waiting - group->preempted);
     accumulate(&home->waiting, group->waiting - group->preempted);
 }
@@ -162,21 +161,15 @@ void groups_divide(struct attribution *a)
 {
     struct division division = {.a = a};
     for (size_t f = 0; f < a->functions.count; f++) {
-        division.portions.count = 0;
-        EACH_GROUP(group, a, &a->functions.items[f])
-        vector_push(&division.portions, (struct portion){.group = group});
-        struct group sum = groups_sum(a, &a->functions.items[f]);
-        take_out_probes(&division, &sum);
-        for (size_t i = 0; i < division.portions.count; i++)
-            keep_rest(a, &division.portions.items[i]);
+        division.function = &a->functions.items[f];
+        take_out_probes(&division);
+        EACH_GROUP (number, a, division.function)
+            keep_rest(a, number);
         if (a->divides)
             divide_function(&division);
-        for (size_t i = 0; i < division.portions.count; i++) {
-            struct portion *portion = &division.portions.items[i];
-            give_part(a, portion, portion->group->home, portion->time, 0);
-        }
+        EACH_GROUP (number, a, division.function)
+            give_part(a, number, group_home(a, number), group_at(a, number)->left, 0);
     }
-    free(division.portions.items);
     free(division.surpluses.items);
 
     // Outside the timed calls nothing was measured, so a sample stands for its period.

@@ -47,22 +47,26 @@ void gathering_free(struct gathering *gathering)
 struct tree_reader {
     struct gathering *gathering;
     const struct gather_job *job;
+    VECTOR(uint32_t) moved; // where the present tree's nodes have gone
 };
 
 static bool take_tree(void *context, const struct trace_tree *tree)
 {
-    const struct tree_reader *reader = context;
+    struct tree_reader *reader = context;
     struct gathering *gathering = reader->gathering;
     const struct filter *filter = reader->job->filter;
     if (filter->threads && !filter->threads[tree->thread])
         return true;
     uint32_t thread = reader->job->per_thread ? tree->thread : TRACE_NONE;
-    SCOPED(free_pointer) uint32_t *moved = xcalloc(tree->node_count, sizeof *moved);
+    reader->moved.count = tree->first;
     for (size_t i = 0; i < tree->node_count; i++) {
         const struct trace_node *node = &tree->nodes[i];
-        uint32_t place = node->parent < i ? moved[node->parent] : place_top(thread);
+        uint32_t place = node->parent < reader->moved.count ? reader->moved.items[node->parent]
+                                                            : place_top(thread);
         struct profile_node numbers = {
-            .function = node->function, .calls = node->calls, .unfinished = node->unfinished};
+            .function = node->function,
+            .calls = node->calls,
+            .unfinished = (uint32_t)MIN(node->unfinished, (uint64_t)MOST_UNFINISHED)};
         if (reader->job->trace->mode != MODE_COUNT) {
             numbers.raw_total = node->total;
             numbers.raw_max = node->calls == 1 && node->unfinished ? node->total : node->max;
@@ -71,7 +75,7 @@ static bool take_tree(void *context, const struct trace_tree *tree)
             numbers.waiting = tree->waits[i].waiting;
             numbers.preempted = tree->waits[i].preempted;
         }
-        moved[i] = call_tree_merge(&gathering->tree, place, &numbers);
+        vector_push(&reader->moved, call_tree_merge(&gathering->tree, place, &numbers));
     }
     for (size_t i = 0; i < tree->bucket_count; i++) {
         const struct trace_bucket *bucket = &tree->buckets[i];
@@ -84,5 +88,8 @@ static bool take_tree(void *context, const struct trace_tree *tree)
 
 bool gather_trees(struct gathering *gathering, const struct gather_job *job, struct error *err)
 {
-    return trace_read_trees(job->trace, take_tree, &(struct tree_reader){gathering, job}, err);
+    struct tree_reader reader = {gathering, .job = job};
+    bool ok = trace_read_trees(job->trace, GATHER_NODES, take_tree, &reader, err);
+    free(reader.moved.items);
+    return ok;
 }

@@ -27,6 +27,9 @@ struct gather_job {
     bool selects_paths; // the tree will be cut down afterwards, which takes notes
 };
 
+// Readers hold about this many nodes at a time before they add them to the gathering.
+enum { GATHER_NODES = 1 << 15 };
+
 enum { KEY_BUCKET_BITS = 9, KEY_FUNCTION_BITS = 29 };
 
 // Names a row of the function table. Keys sort by thread, then function, then bucket.

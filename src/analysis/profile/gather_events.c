@@ -1,23 +1,46 @@
 // Each worker runs a call cursor over whole segments, and adds their calls to a gathering of its
-// own. These are joined at the end. A call is counted and timed where it closes, which needs
-// nothing from other segments, since each starts with its open frames.
+// own. That is joined to the result at the end, and whenever it grows large. A call is counted and
+// timed where it closes, which needs nothing from other segments, since each starts with its open
+// frames.
+//
+// Plain calls, which are nearly all, go to a small tally for each node and an array of buckets for
+// each frequent function. These stay in the cache, as whole nodes and a hash table would not.
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
+#include <stdlib.h>
 
 #include "analysis/profile/gather.h"
 #include "analysis/walk/cursor.h"
+#include "base/index.h"
 #include "base/progress.h"
 #include "format/histogram.h"
 
 enum { MAX_WORKERS = 16, EVENTS_PER_WORKER = 1 << 16, CACHE_LINE = 64 };
 
+// A node gets its function's array after this many calls, as long as there are arrays.
+enum { CALLS_FOR_ARRAY = 32, MAX_ARRAYS = 2048 };
+
+struct tally {
+    uint64_t calls, total, max;
+    uint64_t *buckets; // or NULL
+};
+
+struct shared {
+    struct gathering *result;
+    pthread_mutex_t lock; // of `result`
+    atomic_size_t next_step;
+};
+
 struct worker {
     _Alignas(CACHE_LINE) struct call_cursor cursor;
     struct gathering gathering;
+    struct index children;        // from a place and a function to a node
+    VECTOR(struct tally) tallies; // by node
+    struct pointer_map arrays;    // of buckets, by row_key
     const struct gather_job *job;
-    atomic_size_t *next_step; // shared by all workers
-    uint32_t thread;          // TRACE_NONE unless the profile is per thread
+    struct shared *shared;
+    uint32_t thread; // TRACE_NONE unless the profile is per thread
     pthread_t id;
     bool started, failed;
     struct error err;
@@ -37,10 +60,23 @@ static inline void add_duration(struct call_cursor *cursor, const struct call *c
         map_add(&worker->gathering.histograms, histogram_key(row, histogram_bucket(duration)), 1);
 }
 
+static COLD uint32_t add_child(struct worker *worker, uint32_t place, uint32_t function)
+{
+    uint32_t node = call_tree_child(&worker->gathering.tree, place, function);
+    index_put(&worker->children, (uint64_t)function << 32 | place, node);
+    vector_reserve(&worker->tallies, (size_t)node + 1);
+    return node;
+}
+
+static inline uint32_t child_of(struct worker *worker, uint32_t place, uint32_t function)
+{
+    uint32_t node = index_get(&worker->children, (uint64_t)function << 32 | place);
+    return likely(node != NO_INDEX) ? node : add_child(worker, place, function);
+}
+
 static inline void open_call(struct call_cursor *cursor, struct call *call)
 {
-    struct worker *worker = (struct worker *)cursor;
-    call->node = call_tree_child(&worker->gathering.tree, call[-1].node, call->function);
+    call->node = child_of((struct worker *)cursor, call[-1].node, call->function);
 }
 
 // A call that the time range cuts has only the duration that lies inside it.
@@ -68,18 +104,62 @@ static void close_call(struct call_cursor *cursor, struct call *call)
         add_duration(cursor, call, duration);
 }
 
-// The same for a call that the cursor's fast path takes, which is whole and ordinary.
-static inline void close_plain_call(struct call_cursor *cursor, struct call *call)
+static __attribute__((noinline)) void add_rare_duration(struct worker *worker, struct tally *tally,
+                                                        uint32_t function, uint32_t bucket)
 {
-    if (unlikely(call->duration < cursor->filter->min_time)) {
-        close_call(cursor, call);
+    uint64_t row = row_key(worker->thread, function);
+    map_add(&worker->gathering.histograms, histogram_key(row, bucket), 1);
+    if (tally->calls != CALLS_FOR_ARRAY)
         return;
+    if (!pointer_get(&worker->arrays, row) && worker->arrays.map.count < MAX_ARRAYS)
+        pointer_put(&worker->arrays, row, xcalloc(HISTOGRAM_BUCKETS, sizeof *tally->buckets));
+    tally->buckets = pointer_get(&worker->arrays, row);
+}
+
+static inline void tally_call(struct worker *worker, uint32_t node, uint32_t function,
+                              uint64_t duration)
+{
+    struct tally *tally = &worker->tallies.items[node];
+    uint32_t bucket = histogram_bucket(duration);
+    tally->calls++;
+    tally->total += duration;
+    tally->max = MAX(tally->max, duration);
+    if (likely(tally->buckets))
+        tally->buckets[bucket]++;
+    else
+        add_rare_duration(worker, tally, function, bucket);
+}
+
+// The cursor's fast path, for a profile of all calls. It does what cursor_take_plain() would, but
+// leaves the frames on the stack unfinished until the run of plain events is over.
+static size_t take_all_plain(struct call_cursor *cursor, const struct trace_event *events,
+                             size_t count)
+{
+    struct worker *worker = (struct worker *)cursor;
+    struct call *top = &cursor->stack.items[cursor->stack.count - 1], *finished = top;
+    const struct trace_event *event = events, *end = events + count;
+    for (uint64_t until = cursor->careful_from; event < end && event->time < until; event++) {
+        if (event->kind == EVENT_ENTER) {
+            top[1].node = child_of(worker, top->node, event->function);
+            top++;
+            top->start = event->time;
+            top->function = event->function;
+            continue;
+        }
+        if (unlikely(event->kind != EVENT_EXIT || event->flags))
+            break;
+        if (unlikely(top == finished)) {
+            if (!cursor_is_plain(cursor, top, event))
+                break;
+            finished--;
+        }
+        tally_call(worker, top->node, event->function, event->time - top->start);
+        top--;
     }
-    struct profile_node *node = node_of(cursor, call);
-    node->calls++;
-    node->raw_total += call->duration;
-    node->raw_max = MAX(node->raw_max, call->duration);
-    add_duration(cursor, call, call->duration);
+    while (finished++ < top)
+        cursor_fill_call(cursor, finished, finished->function, finished->start, 0);
+    cursor->stack.count = (size_t)(top - cursor->stack.items) + 1;
+    return (size_t)(event - events);
 }
 
 static void add_wait(struct call_cursor *cursor, struct call *call, const struct trace_wait *wait)
@@ -88,7 +168,32 @@ static void add_wait(struct call_cursor *cursor, struct call *call, const struct
         node_add_wait(node_of(cursor, call), wait);
 }
 
-CURSOR_FAST_PATH(fast_path, open_call, close_plain_call)
+CURSOR_FAST_PATH(take_selected_plain, open_call, close_call)
+
+static void hand_in(struct worker *worker)
+{
+    struct gathering *gathering = &worker->gathering;
+    for (size_t i = 0; i < gathering->tree.nodes.count; i++) {
+        const struct tally *tally = &worker->tallies.items[i];
+        node_add(&gathering->tree.nodes.items[i], &(struct profile_node){.calls = tally->calls,
+                                                                         .raw_total = tally->total,
+                                                                         .raw_max = tally->max});
+    }
+    for (size_t i = 0; i < worker->arrays.map.capacity; i++) {
+        const struct map_entry *entry = &worker->arrays.map.entries[i];
+        SCOPED(free_pointer) uint64_t *buckets = (uint64_t *)(uintptr_t)entry->value;
+        for (uint32_t bucket = 0; buckets && bucket < HISTOGRAM_BUCKETS; bucket++)
+            if (buckets[bucket])
+                map_add(&gathering->histograms, histogram_key(entry->key, bucket), buckets[bucket]);
+    }
+    pointer_map_free(&worker->arrays);
+    index_free(&worker->children);
+    free(worker->tallies.items);
+    memset(&worker->tallies, 0, sizeof worker->tallies);
+    pthread_mutex_lock(&worker->shared->lock);
+    gathering_absorb(worker->shared->result, gathering);
+    pthread_mutex_unlock(&worker->shared->lock);
+}
 
 // With a time range, one worker takes all of a thread: an open frame tells how long it has stalled,
 // but not how much of that came before the range.
@@ -97,7 +202,7 @@ static void *work(void *context)
     struct worker *worker = context;
     const struct segment_steps *steps = worker->cursor.steps;
     bool by_thread = worker->job->filter->from;
-    for (size_t step; (step = atomic_fetch_add(worker->next_step, 1)) < steps->count;) {
+    for (size_t step; (step = atomic_fetch_add(&worker->shared->next_step, 1)) < steps->count;) {
         uint32_t thread = steps->items[step].thread;
         if (by_thread && step && steps->items[step - 1].thread == thread)
             continue;
@@ -106,8 +211,11 @@ static void *work(void *context)
         size_t end = by_thread ? steps_thread_end(steps, step) : step + 1;
         worker->failed = !cursor_read(&worker->cursor, step, end, &worker->err);
         if (worker->failed)
-            atomic_store(worker->next_step, steps->count);
+            atomic_store(&worker->shared->next_step, steps->count);
+        if (worker->gathering.tree.nodes.count > GATHER_NODES)
+            hand_in(worker);
     }
+    hand_in(worker);
     cursor_free(&worker->cursor);
     return NULL;
 }
@@ -127,17 +235,17 @@ static size_t workers_wanted(const struct trace *trace, const struct segment_ste
 
 bool gather_events(struct gathering *gathering, const struct gather_job *job, struct error *err)
 {
-    static const struct cursor_hooks hooks = {open_call, close_call, add_wait,
-                                              .fast_path = fast_path};
+    const struct cursor_hooks hooks = {open_call, close_call, add_wait,
+                                       .fast_path = job->selects_paths ? take_selected_plain
+                                                                       : take_all_plain};
     SCOPED(steps_free) struct segment_steps steps = filter_segments(job->filter, job->trace);
-    atomic_size_t next_step = 0;
+    struct shared shared = {gathering, PTHREAD_MUTEX_INITIALIZER, 0};
     struct worker workers[MAX_WORKERS];
     size_t count = workers_wanted(job->trace, &steps);
     progress_begin("Reading", steps.count);
     for (size_t i = 0; i < count; i++) {
-        workers[i] = (struct worker){{job->trace, job->filter, &steps, .hooks = &hooks},
-                                     .job = job,
-                                     .next_step = &next_step};
+        workers[i] = (struct worker){
+            {job->trace, job->filter, &steps, .hooks = &hooks}, .job = job, .shared = &shared};
         // The work of a thread that does not start falls to the others.
         workers[i].started = i && pthread_create(&workers[i].id, NULL, work, &workers[i]) == 0;
     }
@@ -149,7 +257,6 @@ bool gather_events(struct gathering *gathering, const struct gather_job *job, st
         if (workers[i].failed)
             *err = workers[i].err;
         ok &= !workers[i].failed;
-        gathering_absorb(gathering, &workers[i].gathering);
     }
     progress_end();
     return ok;

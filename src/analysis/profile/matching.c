@@ -24,10 +24,10 @@ static void fold_counted(struct attribution *a)
     }
 }
 
-static struct group *group_of(const struct attribution *a, uint32_t node)
+static struct profile_node *path_of(const struct attribution *a, uint32_t node)
 {
     uint32_t number = a->group_of && node != TRACE_NONE ? a->group_of[node] : node;
-    return number == NO_INDEX ? NULL : &a->groups[number];
+    return number == NO_INDEX ? NULL : &a->paths->nodes.items[number];
 }
 
 static void list_by_function(struct attribution *a)
@@ -40,10 +40,9 @@ static void list_by_function(struct attribution *a)
             vector_push(&a->functions, (struct function_groups){path->thread, NO_INDEX, i});
         struct function_groups *function = &a->functions.items[at];
         a->is_timed[path->function] = true;
-        a->groups[i].first_stack = a->groups[i].main_stack = NO_INDEX;
-        a->groups[i].next = function->first;
+        group_at(a, i)->next = function->first;
         function->first = i;
-        if (a->groups[i].measured >= a->groups[function->heaviest].measured)
+        if (group_at(a, i)->measured >= group_at(a, function->heaviest)->measured)
             function->heaviest = i;
     }
 }
@@ -53,18 +52,24 @@ void groups_build(struct attribution *a)
     const struct call_tree *tree = a->paths = &a->measured->tree;
     if (a->has_counted)
         fold_counted(a);
-    a->groups = xcalloc(a->paths->nodes.count, sizeof *a->groups);
+    for (uint32_t i = 0; i < a->paths->nodes.count; i++)
+        *group_at(a, i) = (struct group){0};
+    vector_push(&a->sampled,
+                (struct group_samples){.first_stack = NO_INDEX, .main_stack = NO_INDEX});
     a->is_timed = xcalloc(a->trace->function_count, sizeof *a->is_timed);
     struct trace_cost cost = probe_cost(a->trace);
     for (uint32_t i = 0; i < tree->nodes.count; i++) {
         const struct profile_node *node = &tree->nodes.items[i];
-        struct group *group = group_of(a, i), *caller = group_of(a, node->parent);
+        struct profile_node *path = path_of(a, i), *caller = path_of(a, node->parent);
         if (caller)
-            accumulate(&caller->cost, saturating_round((double)node->calls * cost.outside_ns));
-        if (!group)
+            accumulate(&caller->group.cost,
+                       saturating_round((double)node->calls * cost.outside_ns));
+        if (!path)
             continue;
+        struct group *group = &path->group;
         accumulate(&group->cost, saturating_round((double)node->calls * cost.inside_ns));
-        accumulate(&group->calls, a->is_counted[node->function] ? 0 : node->calls);
+        if (path != node && !a->is_counted[node->function])
+            accumulate(&path->calls, node->calls);
         accumulate(&group->measured, node->raw_self);
         accumulate(&group->waiting, node->waiting);
         accumulate(&group->preempted, MIN(node->preempted, node->waiting));
@@ -130,7 +135,7 @@ static uint32_t find_call(const struct attribution *a, struct search *search,
 static void join(struct attribution *a, uint32_t stack, uint32_t number)
 {
     const struct profile_node *node = &a->samples.tree.nodes.items[stack];
-    struct group *group = &a->groups[number];
+    struct group_samples *group = group_own_samples(a, number);
     a->matches[stack].group = number;
     accumulate(&group->sampled, node->self);
     accumulate(&group->probed, node->raw_self - node->self);
@@ -166,7 +171,7 @@ void stacks_match(struct attribution *a)
             match->group = call;
             match->anchor = i;
             match->is_cut = false;
-            uint32_t *main = &a->groups[call].main_stack;
+            uint32_t *main = &group_own_samples(a, call)->main_stack;
             if (match->weight > (*main == NO_INDEX ? 0 : matches[*main].weight) &&
                 !match->is_adopted)
                 *main = i;
@@ -183,10 +188,10 @@ void cut_stacks_adopt(struct attribution *a)
     SCOPED(index_free) struct index neediest = {0}; // by thread
     for (uint32_t i = 0; i < a->paths->nodes.count; i++) {
         uint32_t thread = a->paths->nodes.items[i].thread;
-        const struct group *group = &a->groups[i];
-        const struct group *rival = &a->groups[index_intern(&neediest, thread, i)];
-        if (saturating_sub(group_running(group), group->sampled + group->probed) >
-            saturating_sub(group_running(rival), rival->sampled + rival->probed))
+        struct group_times group = group_times(a, i);
+        struct group_times rival = group_times(a, index_intern(&neediest, thread, i));
+        if (saturating_sub(group_running(group), group.sampled + group.probed) >
+            saturating_sub(group_running(rival), rival.sampled + rival.probed))
             index_put(&neediest, thread, i);
     }
     for (uint32_t i = 0; i < a->samples.tree.nodes.count; i++) {
@@ -194,7 +199,8 @@ void cut_stacks_adopt(struct attribution *a)
         uint32_t number = index_get(&neediest, node->thread);
         // Where no group lacks them, the samples were outside all timed calls.
         if (a->matches[i].is_cut && number != NO_INDEX &&
-            a->groups[number].sampled + node->self / 2 <= group_running(&a->groups[number]))
+            group_samples(a, number)->sampled + node->self / 2 <=
+                group_running(group_times(a, number)))
             join(a, i, number);
     }
 }

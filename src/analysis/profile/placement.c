@@ -79,7 +79,7 @@ uint32_t stack_place(struct attribution *a, uint32_t stack)
     const struct stack_match *match = &a->matches[stack];
     uint32_t place = match->anchor != NO_INDEX ? a->matches[match->anchor].place
                      : match->group != NO_INDEX
-                         ? a->groups[match->group].home
+                         ? group_home(a, match->group)
                          : place_top(a->samples.tree.nodes.items[stack].thread);
     return stack_graft(a, place, stack);
 }
@@ -93,7 +93,7 @@ static bool keeps_calls(const struct attribution *a, const struct profile_node *
     if (group == NO_INDEX || is_split[group])
         return false;
     if (a->has_counted)
-        return node->calls == 1 && a->groups[group].main_stack != NO_INDEX;
+        return node->calls == 1 && group_samples(a, group)->main_stack != NO_INDEX;
     uint32_t parent = a->result->nodes.items[home].parent;
     return node->parent == TRACE_NONE ||
            (parent == above && !a->result->nodes.items[parent].calls_unknown);
@@ -111,11 +111,11 @@ static void move_measured_nodes(struct attribution *a, const bool *is_split)
         uint32_t above = place_of(node, homes), group = a->group_of ? a->group_of[i] : (uint32_t)i;
         if (a->has_counted && a->is_counted[node->function])
             group = NO_INDEX;
-        uint32_t stack = group == NO_INDEX ? NO_INDEX : a->groups[group].main_stack;
+        uint32_t stack = group == NO_INDEX ? NO_INDEX : group_samples(a, group)->main_stack;
         homes[i] = stack != NO_INDEX ? a->matches[stack].place
                                      : add_frame(a, above, node->function, FRAME_CALL);
-        if (group != NO_INDEX && a->groups[group].home == NO_INDEX)
-            a->groups[group].home = homes[i];
+        if (group != NO_INDEX && a->homes[group] == NO_INDEX)
+            a->homes[group] = homes[i];
         struct profile_node *home = &a->result->nodes.items[homes[i]];
         bool known = !home->calls && keeps_calls(a, node, group, homes[i], above, is_split);
         node_add(home, &(struct profile_node){.calls = node->calls,
@@ -133,28 +133,28 @@ void measured_nodes_place(struct attribution *a)
 {
     size_t count = a->paths->nodes.count;
     a->result = a->restores_above ? &a->restored : &a->measured->tree;
+    for (uint32_t i = 0; i < a->samples.tree.nodes.count; i++)
+        if (a->matches[i].anchor == i && a->matches[i].weight)
+            place_anchor(a, i);
+    if (!a->restores_above) {
+        for (size_t i = 0; i < count; i++) {
+            struct profile_node *node = &a->result->nodes.items[i];
+            node->self = node->raw_self = node->waiting = node->preempted = 0;
+        }
+        return;
+    }
     SCOPED(free_pointer) bool *is_split = xcalloc(count, sizeof *is_split);
-    for (uint32_t i = 0; i < count; i++)
-        a->groups[i].home = NO_INDEX;
+    a->homes = memset(xcalloc(count, sizeof *a->homes), 0xff, count * sizeof *a->homes);
     for (uint32_t i = 0; i < a->samples.tree.nodes.count; i++) {
         const struct stack_match *match = &a->matches[i];
         if (match->anchor != i || !match->weight)
             continue;
-        place_anchor(a, i);
-        uint32_t *first = &a->groups[match->group].home;
+        uint32_t *first = &a->homes[match->group];
         is_split[match->group] |= *first != NO_INDEX && *first != match->place;
         *first = match->place;
     }
-    for (uint32_t i = 0; i < count; i++)
-        a->groups[i].home = a->restores_above ? NO_INDEX : i;
-    if (a->restores_above) {
-        move_measured_nodes(a, is_split);
-        return;
-    }
-    for (size_t i = 0; i < count; i++) {
-        struct profile_node *node = &a->result->nodes.items[i];
-        node->self = node->raw_self = node->waiting = node->preempted = 0;
-    }
+    memset(a->homes, 0xff, count * sizeof *a->homes);
+    move_measured_nodes(a, is_split);
 }
 
 // However a timed call was reached, it is one of its group's.
@@ -172,13 +172,14 @@ void result_nodes_mark(struct attribution *a)
             node->kind == FRAME_CALL && !is_counted && (a->restores_above || !node->calls_unknown)
                 ? call_tree_find(a->paths, groups[i], node->function, FRAME_CALL)
                 : TRACE_NONE;
+        node->group = (struct group){0}; // which clears the columns that it borrowed
         node->most_calls = !node->calls_unknown ? node->calls
                            : own != TRACE_NONE && !a->trace->sampling.attached
-                               ? a->groups[own].calls
+                               ? a->paths->nodes.items[own].calls
                                : NO_BOUND;
         if (own != TRACE_NONE)
             groups[i] = own;
         if (is_counted && !a->divides && !(groups[i] & PLACE_TOP))
-            nodes[a->groups[groups[i]].home].holds_counted = true;
+            nodes[group_home(a, groups[i])].holds_counted = true;
     }
 }

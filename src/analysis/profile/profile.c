@@ -84,7 +84,7 @@ static void select_paths(struct gathering *all, const struct filter *filter, boo
                 drop_short_calls(node, note);
             moved[i] = call_tree_merge(&kept, moved[i], node);
         } else if (!(moved[i] & PLACE_TOP)) {
-            accumulate(&kept.nodes.items[moved[i]].samples, node->samples);
+            node_add_samples(&kept.nodes.items[moved[i]], node->samples);
             accumulate(&kept.nodes.items[moved[i]].waiting, node->waiting);
             accumulate(&kept.nodes.items[moved[i]].preempted, node->preempted);
         }

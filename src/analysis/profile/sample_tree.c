@@ -126,7 +126,7 @@ static bool take_batch(void *context, const struct trace_samples *batch)
         uint64_t time = sample->count * batch->sampling.period;
         accumulate(&node->raw_self, time);
         accumulate(&node->self, sample->in_probe ? 0 : time);
-        accumulate(&node->samples, sample->in_probe ? 0 : sample->count);
+        node_add_samples(node, sample->in_probe ? 0 : sample->count);
         if (reader->samples->keeps_moments)
             vector_push(&reader->samples->moments,
                         (struct sample_moment){sample->time, sample->thread, number,

@@ -16,27 +16,21 @@ enum { BISECTIONS = 60 };
 
 // A function or a group. It gets `base + level * slope`, within 0 and `most`.
 struct share {
-    double base, slope, most;
-    double got;
+    double base;
+    float slope, most;
 };
 
 struct shares {
     VECTOR(struct share) all;
 };
 
-static double fill_to(struct shares *shares, double level)
+static double share_at(struct share share, double level)
 {
-    double sum = 0;
-    for (size_t i = 0; i < shares->all.count; i++) {
-        struct share *share = &shares->all.items[i];
-        share->got = MIN(MAX(share->base + level * share->slope, 0.0), share->most);
-        sum += share->got;
-    }
-    return sum;
+    return MIN(MAX(share.base + level * share.slope, 0.0), (double)share.most);
 }
 
-// Finds the level at which the shares add up to `amount`, or are all full.
-static void fill(struct shares *shares, double amount)
+// The level at which the shares add up to `amount`, or are all full.
+static double level_for(const struct shares *shares, uint64_t amount)
 {
     double low = 0, high = 0;
     for (size_t i = 0; i < shares->all.count; i++) {
@@ -44,41 +38,81 @@ static void fill(struct shares *shares, double amount)
         low = MIN(low, -share->base / share->slope);
         high = MAX(high, (share->most - share->base) / share->slope);
     }
-    for (int i = 0; i < BISECTIONS && amount > 0; i++) {
-        double middle = (low + high) / 2;
-        *(fill_to(shares, middle) < amount ? &low : &high) = middle;
+    for (int step = 0; step < BISECTIONS && amount; step++) {
+        double middle = (low + high) / 2, sum = 0;
+        for (size_t i = 0; i < shares->all.count; i++)
+            sum += share_at(shares->all.items[i], middle);
+        *(sum < (double)amount ? &low : &high) = middle;
     }
-    fill_to(shares, low);
+    return low;
 }
 
-// Sets the `waiting` and `preempted` of each of `count` groups.
-static void spread(const struct attribution *a, struct group *const *groups, size_t count,
-                   uint64_t waiting, uint64_t preempted, struct shares *shares)
+// No share may fall short of a time for being rounded.
+static float at_least(uint64_t time)
+{
+    return nextafterf((float)time, INFINITY);
+}
+
+static struct share waiting_share(const struct attribution *a, struct group_times times)
+{
+    double seen = (double)times.sampled + group_overhead(times);
+    double noise = sqrt(a->period * (seen + a->period)) + (double)times.cost / 2;
+    return (struct share){(double)times.measured - seen, (float)noise, at_least(times.measured)};
+}
+
+// Takes what a share gets of the waiting, and makes it a share of the preempted part.
+static uint64_t take_waiting(struct share *share, double level, uint64_t measured)
+{
+    uint64_t waiting = MIN(saturating_round(share_at(*share, level)), measured);
+    *share = (struct share){0, (float)(measured - waiting) + 1, at_least(waiting)};
+    return waiting;
+}
+
+static uint64_t take_preempted(struct share share, double level, uint64_t waiting)
+{
+    return MIN(saturating_round(share_at(share, level)), waiting);
+}
+
+static void spread_over_functions(const struct attribution *a, struct group_times *sums,
+                                  size_t count, const struct trace_thread_time *time,
+                                  struct shares *shares)
 {
     shares->all.count = 0;
-    for (size_t i = 0; i < count; i++) {
-        const struct group *group = groups[i];
-        double seen = (double)group->sampled + group_overhead(group);
-        double noise = sqrt(a->period * (seen + a->period)) + (double)group->cost / 2;
-        vector_push(&shares->all, (struct share){(double)group->measured - seen, noise,
-                                                 .most = (double)group->measured});
-    }
-    fill(shares, (double)waiting);
-    for (size_t i = 0; i < count; i++) {
-        struct group *group = groups[i];
-        group->waiting = MIN(saturating_round(shares->all.items[i].got), group->measured);
-        shares->all.items[i] = (struct share){.slope = (double)group_running(group) + 1,
-                                              .most = (double)group->waiting};
-    }
-    fill(shares, (double)preempted);
     for (size_t i = 0; i < count; i++)
-        groups[i]->preempted = MIN(saturating_round(shares->all.items[i].got), groups[i]->waiting);
+        vector_push(&shares->all, waiting_share(a, sums[i]));
+    double level = level_for(shares, saturating_add(time->blocked, time->preempted));
+    for (size_t i = 0; i < count; i++)
+        sums[i].waiting = take_waiting(&shares->all.items[i], level, sums[i].measured);
+    level = level_for(shares, time->preempted);
+    for (size_t i = 0; i < count; i++)
+        sums[i].preempted = take_preempted(shares->all.items[i], level, sums[i].waiting);
+}
+
+static void spread_over_groups(const struct attribution *a, const struct function_groups *function,
+                               struct group_times sum, struct shares *shares)
+{
+    size_t count = 0;
+    EACH_GROUP (number, a, function)
+        count++;
+    vector_reserve(&shares->all, count);
+    shares->all.count = 0;
+    EACH_GROUP (number, a, function)
+        vector_push(&shares->all, waiting_share(a, group_times(a, number)));
+    double level = level_for(shares, sum.waiting);
+    struct share *share = shares->all.items;
+    EACH_GROUP (number, a, function)
+        group_at(a, number)->waiting = take_waiting(share++, level, group_at(a, number)->measured);
+    level = level_for(shares, sum.preempted);
+    share = shares->all.items;
+    EACH_GROUP (number, a, function)
+        group_at(a, number)->preempted =
+            take_preempted(*share++, level, group_at(a, number)->waiting);
 }
 
 // One thread, or all where they are merged.
 struct scope {
     struct trace_thread_time time;
-    struct group outside; // the time in no timed call
+    struct group_times outside; // the time in no timed call
     VECTOR(uint32_t) functions;
 };
 
@@ -95,30 +129,24 @@ static struct scope *scope_of(struct scopes *scopes, uint32_t thread)
     return &scopes->all.items[at];
 }
 
-static void locate_in(struct attribution *a, struct scope *scope, struct shares *shares)
+static void locate_in(struct attribution *a, struct scope *scope)
 {
     size_t count = scope->functions.count;
-    SCOPED(free_pointer) struct group *sums = xcalloc(count, sizeof *sums);
-    VECTOR(struct group *) list = {0};
-    scope->outside.measured = scope->time.elapsed;
+    SCOPED(free_pointer) struct group_times *sums = xcalloc(count + 1, sizeof *sums);
+    struct group_times *outside = &sums[count];
+    *outside = scope->outside;
+    outside->measured = scope->time.elapsed;
     for (size_t i = 0; i < count; i++) {
         sums[i] = groups_sum(a, &a->functions.items[scope->functions.items[i]]);
-        scope->outside.measured = saturating_sub(scope->outside.measured, sums[i].measured);
-        vector_push(&list, &sums[i]);
+        outside->measured = saturating_sub(outside->measured, sums[i].measured);
     }
-    vector_push(&list, &scope->outside);
-    spread(a, list.items, list.count, saturating_add(scope->time.blocked, scope->time.preempted),
-           scope->time.preempted, shares);
-    accumulate(&a->outside_waiting, scope->outside.waiting);
-    for (size_t i = 0; i < count; i++) {
-        if (!sums[i].waiting)
-            continue;
-        list.count = 0;
-        EACH_GROUP(group, a, &a->functions.items[scope->functions.items[i]])
-        vector_push(&list, group);
-        spread(a, list.items, list.count, sums[i].waiting, sums[i].preempted, shares);
-    }
-    free((void *)list.items);
+    struct shares shares = {0};
+    spread_over_functions(a, sums, count + 1, &scope->time, &shares);
+    accumulate(&a->outside_waiting, outside->waiting);
+    for (size_t i = 0; i < count; i++)
+        if (sums[i].waiting)
+            spread_over_groups(a, &a->functions.items[scope->functions.items[i]], sums[i], &shares);
+    free(shares.all.items);
 }
 
 void waits_locate(struct attribution *a)
@@ -140,12 +168,10 @@ void waits_locate(struct attribution *a)
         if (a->matches[i].group == NO_INDEX)
             accumulate(&scope_of(&scopes, node->thread)->outside.sampled, node->raw_self);
     }
-    struct shares shares = {0};
     for (size_t i = 0; i < scopes.all.count; i++) {
-        locate_in(a, &scopes.all.items[i], &shares);
+        locate_in(a, &scopes.all.items[i]);
         free(scopes.all.items[i].functions.items);
     }
-    free(shares.all.items);
     free(scopes.all.items);
     index_free(&scopes.by_thread);
 }

@@ -149,8 +149,14 @@ static inline void cursor_fill_call(const struct call_cursor *cursor, struct cal
     call->position = (struct call_position){cursor->position.step, event};
 }
 
-// Takes entries, and the exits of calls that began with one and saw no stall. Returns how many
-// events that was.
+// Whether an exit with no flags ends a call that began with an entry and saw no stall.
+static inline bool cursor_is_plain(const struct call_cursor *cursor, const struct call *call,
+                                   const struct trace_event *exit)
+{
+    return !call->unusual && call->stalled == cursor->stalled && exit->time >= call->start;
+}
+
+// Takes entries and plain exits. Returns how many events that was.
 __attribute__((always_inline)) static inline size_t
 cursor_take_plain(struct call_cursor *cursor, const struct trace_event *events, size_t count,
                   void (*open)(struct call_cursor *, struct call *),
@@ -166,8 +172,8 @@ cursor_take_plain(struct call_cursor *cursor, const struct trace_event *events, 
             open(cursor, top);
             continue;
         }
-        if (unlikely(event->kind != EVENT_EXIT || top->unusual || event->flags ||
-                     top->stalled != cursor->stalled || event->time < top->start))
+        if (unlikely(event->kind != EVENT_EXIT || event->flags ||
+                     !cursor_is_plain(cursor, top, event)))
             break;
         top->end = event->time;
         top->duration = event->time - top->start;

@@ -147,8 +147,9 @@ bool native_read_segment(struct trace *trace, size_t segment, struct trace_decod
                          const struct trace_sink *sink, struct error *err);
 
 // read_trees.c
-bool native_read_trees(struct trace *trace, bool (*visit)(void *context, const struct trace_tree *),
-                       void *context, struct error *err);
+bool native_read_trees(struct trace *trace, size_t part_nodes,
+                       bool (*visit)(void *context, const struct trace_tree *), void *context,
+                       struct error *err);
 
 // read_samples.c
 void sample_batch_list(struct native *native, const struct chunk *chunk, struct cursor *directory);

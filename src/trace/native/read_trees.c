@@ -7,7 +7,7 @@ enum { LEAST_NODE_SIZE = 6, LEAST_BUCKET_SIZE = 3 };
 // Nodes that follow each other in the file: all of a tree's, unless pieces were lost.
 struct node_run {
     uint64_t first; // the number that the first has in the file
-    size_t index;   // and in `nodes`
+    size_t index;   // and in the tree as it is delivered
     size_t count;
 };
 
@@ -15,12 +15,14 @@ struct tree_reader {
     struct native *native;
     bool (*visit)(void *context, const struct trace_tree *);
     void *context;
+    size_t part_nodes;
     bool stopped;
     bool with_waits; // the present chunk
 
     bool open;
     uint64_t number;
     uint32_t thread;
+    size_t delivered; // nodes of this tree
     VECTOR(struct trace_node) nodes;
     VECTOR(struct trace_node_wait) waits; // by node, once any chunk has had them
     VECTOR(struct trace_bucket) buckets;
@@ -37,14 +39,22 @@ static void reader_free(struct tree_reader *reader)
     chunk_buffers_free(&reader->buffers);
 }
 
-static void deliver(struct tree_reader *reader)
+static void deliver_part(struct tree_reader *reader)
 {
     struct trace_tree tree = {reader->thread,        reader->nodes.items,   reader->nodes.count,
-                              reader->buckets.items, reader->buckets.count, reader->waits.items};
+                              reader->buckets.items, reader->buckets.count, reader->waits.items,
+                              reader->delivered};
     if (reader->open && !reader->stopped)
         reader->stopped = !reader->visit(reader->context, &tree);
+    reader->delivered += reader->nodes.count;
+    reader->nodes.count = reader->buckets.count = 0;
+}
+
+static void deliver(struct tree_reader *reader)
+{
+    deliver_part(reader);
     reader->open = false;
-    reader->nodes.count = reader->buckets.count = reader->runs.count = 0;
+    reader->delivered = reader->runs.count = 0;
 }
 
 // A node whose parent was lost becomes a root.
@@ -83,7 +93,8 @@ static void read_nodes(struct tree_reader *reader, struct cursor *cursor, uint64
         return;
     }
     if (!run || first != run->first + run->count)
-        vector_push(&reader->runs, (struct node_run){first, reader->nodes.count, 0});
+        vector_push(&reader->runs,
+                    (struct node_run){first, reader->delivered + reader->nodes.count, 0});
     run = &reader->runs.items[reader->runs.count - 1];
 
     uint64_t function = 0;
@@ -137,6 +148,8 @@ static bool read_pieces(struct tree_reader *reader)
             return false;
         if (number != reader->number || thread != reader->thread)
             deliver(reader);
+        else if (reader->nodes.count > reader->part_nodes)
+            deliver_part(reader);
         reader->open = true;
         reader->number = number;
         reader->thread = (uint32_t)thread;
@@ -146,12 +159,14 @@ static bool read_pieces(struct tree_reader *reader)
     return !cursor.failed;
 }
 
-bool native_read_trees(struct trace *trace, bool (*visit)(void *context, const struct trace_tree *),
-                       void *context, struct error *err)
+bool native_read_trees(struct trace *trace, size_t part_nodes,
+                       bool (*visit)(void *context, const struct trace_tree *), void *context,
+                       struct error *err)
 {
     struct native *native = native_of(trace);
     SCOPED(reader_free)
-    struct tree_reader reader = {.native = native, .visit = visit, .context = context};
+    struct tree_reader reader = {
+        .native = native, .visit = visit, .context = context, .part_nodes = part_nodes};
     for (size_t i = 0; i < native->chunks.count && !reader.stopped; i++) {
         struct chunk *chunk = &native->chunks.items[i];
         reader.with_waits = chunk->header.kind == CHUNK_WAITED_TREES;

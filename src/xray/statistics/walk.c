@@ -171,7 +171,7 @@ bool xray_walk(const struct xray_walk *walk, const struct xray_visitor *visitor,
     };
     bool is_profile = xray_is_profile(walk->log);
     if (is_profile)
-        trace_read_trees(walk->log->trace, take_tree, &walker, err);
+        trace_read_trees(walk->log->trace, SIZE_MAX, take_tree, &walker, err);
     else
         walk_records(&walker);
     if (walker.start_over && visitor->reset) {
