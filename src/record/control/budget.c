@@ -16,7 +16,7 @@ enum {
     LONGEST_LOOK = 256 * MS,
     LOOK_PER_PROCESS = MS / 2, // idle processes are looked at less often, the more there are
     IDLE_LOOK = 16 * MS,
-    LOOK_SHARE = 20,        // looking takes at most this fraction of the time
+    LOOK_SHARE = 100,       // looking takes at most this fraction of the time
     FIRST_CREDIT = 40 * MS, // of probes; a run that needs no more is timed throughout
     SAVED_TIME = 200 * MS,  // later, the allowance of this much running can be saved up or owed
     REVIEW_INTERVAL = 250 * MS,
