@@ -189,8 +189,12 @@ def measure_build(lab: Lab, program: Program, compiler: str) -> None:
         worst, name = statistics.median_low(worst_total(totals, p.total, but) for p in profiles)
         lab.row(label, worst, "points off", name.split("(")[0][-26:], at_most=5)
 
-    record("--mode", "count", traced, *arguments)
-    ours, exact = counts(rows), counts(ask("report")["functions"])
+    def counts_under(*options: str) -> Counter[str]:
+        """With no random addresses, which some programs hash."""
+        record(*options, "setarch", "-R", traced, *arguments)
+        return counts(ask("report")["functions"])
+
+    ours, exact = counts_under(), counts_under("--mode", "count")
     differ = sum(ours[name] != exact[name] for name in {*ours, *exact})
     lab.row("counts unlike --mode count", differ, "functions", f"of {len(exact)}", at_most=0)
 
