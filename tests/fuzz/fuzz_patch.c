@@ -44,5 +44,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     SCOPED(bytes_free)
     struct bytes placed =
         stubs_relocate(&stubs, UINT64_C(1) << 32, (UINT64_C(1) << 32) - stubs.size);
+    REQUIRE(!placed.size || placed.size == stubs.bytes.size);
     return 0;
 }
