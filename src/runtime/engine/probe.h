@@ -49,9 +49,11 @@ typedef bool direct_observer_t(const struct registers *registers, enum sled_kind
 extern __attribute__((visibility("hidden"))) direct_observer_t *_Atomic direct_observer;
 
 // With nothing running, a thread needs no state, unless there is a fork or a request to act on.
+// The owner shows a request that another thread has taken, and is still acting on.
 static inline bool probes_idle(void)
 {
-    return !process.sessions[0] && !process.sessions[1] && control.request == process.request_taken;
+    return !process.sessions[0] && !process.sessions[1] &&
+           control.request == process.request_taken && control.owner != OWNER_RECORDER;
 }
 
 // Whether the caller is a signal handler that interrupted a probe.

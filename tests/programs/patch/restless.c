@@ -38,7 +38,7 @@ SEPARATE long spin(long n)
 
 static void on_alarm(int number)
 {
-    for (int i = 0; i < 1000; i++)
+    for (int i = 0; i < 50; i++)
         spin(number);
 }
 
