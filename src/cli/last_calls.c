@@ -6,6 +6,7 @@
 #include "cli/summary.h"
 #include "cli/text/profile_text.h"
 #include "cli/usage/terminal.h"
+#include "record/control/sandbox.h"
 
 enum {
     PROCESSES_SHOWN = 3,
@@ -190,7 +191,13 @@ static void print_end(struct trace *trace, uint32_t process, bool is_news, bool 
         print_warning("%s", sentence);
     else if (!quiet)
         print_message("%s", sentence);
-    if (!quiet && !was_interrupted(trace->processes[process].wait_status))
+    int status = trace->processes[process].wait_status;
+    if (status_is_crash(status) && WTERMSIG(status) == SIGSYS) {
+        SCOPED(free_pointer) char *calls = sandbox_needs();
+        print_warning(
+            "a seccomp filter that a program installs while it is recorded has to allow %s", calls);
+    }
+    if (!quiet && !was_interrupted(status))
         print_last_calls(trace, process);
 }
 

@@ -102,6 +102,11 @@ def test_a_program_that_starts_under_a_filter_against_writable_code(
     assert project.json("report")["incomplete"] == []
 
 
+def test_a_death_by_a_later_filter_says_what_to_allow(project, confined, numbers):
+    done = project.record("--quiet", confined, *allowing(numbers, []), input="\n", status=159)
+    assert ", ".join(documented()) in done.stderr
+
+
 @x86_64_only
 def test_count_needs_no_counter(project, confined):
     project.record("--mode", "count", confined, "tsc", input="\n")
