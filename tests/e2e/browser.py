@@ -43,10 +43,19 @@ class Browser:
         self.ask(*request)
         self.ask("settle")
 
-    def open(self, path, theme="light", width=1400, height=800, scale=1):
+    def open(self, path, theme="light", width=1400, height=800, scale=1, at=""):
         options = {"viewport": {"width": width, "height": height}, "deviceScaleFactor": scale}
-        self.ask("open", Path(path).resolve().as_uri(), {**options, "colorScheme": theme})
+        address = Path(path).resolve().as_uri() + (f"#{at}" if at else "")
+        self.ask("open", address, {**options, "colorScheme": theme})
         self.act("locator", "main, .placeholder h2 >> nth=0", "waitFor")
+
+    def go(self, move):
+        """Playwright's goBack, goForward or reload."""
+        self.ask("page", move)
+        self.act("locator", "main", "waitFor")
+
+    def wait_for_address(self, part):
+        self.ask("page", "waitForURL", f"**/*{part}*")
 
     def problems(self):
         """Console messages, exceptions, dialogs and requests since the last call."""

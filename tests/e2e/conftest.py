@@ -1,6 +1,7 @@
 """Fixtures of the end-to-end tests. FLUORO names the tool under test (default: build/fluoro)."""
 
 import pytest
+from browser import Browser
 from harness import Project
 from xray_driver import Drivers
 
@@ -31,3 +32,15 @@ def confined(tmp_path_factory):
 def drivers(tmp_path_factory):
     """tests/programs/xray_api/driver.cc, for each compiler and runtime."""
     return Drivers(tmp_path_factory.mktemp("drivers"))
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    with Browser() as started:
+        yield started
+
+
+@pytest.fixture
+def browser(chromium):
+    yield chromium
+    assert chromium.problems() == []

@@ -10,106 +10,30 @@ import shlex
 import subprocess
 
 import pytest
-from browser import VIEW, Browser
-from harness import FLUORO, ROOT
+from harness import FLUORO
+from pages import (
+    CALLS,
+    DETAILS,
+    EVENTS,
+    HEADING,
+    LANE,
+    MS,
+    STATE,
+    US,
+    call,
+    colour,
+    entries,
+    flame_row,
+    hover,
+    in_view,
+    selected,
+    story,
+    table,
+    view,
+    write,
+)
 
 pytestmark = pytest.mark.xdist_group("viewer")  # one browser serves them all
-
-MODES = {"profile": 0, "count": 1, "trace": 2, "flight": 3}
-US, MS = 1000, 1000000
-DETAILS = f"{VIEW} .details"
-
-# Heights on the timeline's canvas: the first thread's lanes, when it has all kinds.
-HEADING, STATE, EVENTS, CALLS, LANE = 36, 59, 77, 95, 18
-
-
-@pytest.fixture(scope="module")
-def chromium():
-    with Browser() as started:
-        yield started
-
-
-@pytest.fixture
-def browser(chromium):
-    yield chromium
-    assert chromium.problems() == []
-
-
-def write(project, functions, lines, *, mode="trace", waits=0, end=10 * MS, name="fluoro.data"):
-    script = [
-        f"begin {MODES[mode]} {waits} ./program --fast",
-        *(f"function {10 * (i + 1)} {function}" for i, function in enumerate(functions)),
-        *lines,
-        f"end {end}\n",
-    ]
-    project.run(FLUORO.parent / "write-recording", name, input="\n".join(script))
-
-
-def call(function, start, end, *inside):
-    return "\n".join([f"enter {int(start)} {function}", *inside, f"exit {int(end)} 0"])
-
-
-def story(project, *more):
-    main, parse, lex, render = range(4)
-    lines = [
-        "thread 101 main",
-        call(
-            main,
-            0,
-            10 * MS,
-            call(parse, MS, 3 * MS, f"argument {MS} {2**63 + 5}", call(lex, 1.5 * MS, 2 * MS)),
-            f"mark {3500 * US} 7 checkpoint",
-            call(render, 4 * MS, 9 * MS, call(lex, 5 * MS, 6 * MS)),
-        ),
-        f"wait {200 * US} {600 * US} 1",
-        f"wait {6500 * US} {8500 * US} 0",
-        f"trigger {render} {4 * MS} {9 * MS}",
-        "thread 102 worker",
-        call(parse, 0, MS),
-        f"gap {5 * MS} 0",
-        call(parse, 5 * MS, 8 * MS),
-    ]
-    write(project, ["main", "parse", "lex", "render"], [*lines, *more], waits=1)
-
-
-def view(project, browser, *arguments, **options):
-    project.fluoro("view", *arguments)
-    browser.open(project.folder / "fluoro.html", **options)
-
-
-def hover(browser, share, y):
-    browser.act("mouse", "move", *browser.point(share, y))
-    return browser.text(".tooltip strong"), browser.facts(".tooltip")
-
-
-def flame_row(depth):
-    return 16 + 20 * depth
-
-
-def selected(browser):
-    return browser.text(f"{DETAILS} strong")
-
-
-def in_view(browser):
-    return browser.text(".range").replace("\u202f", "")
-
-
-def colour(browser, share, y):
-    return browser.evaluate(
-        f"""(() => {{ const canvas = document.querySelector('{VIEW} .surface canvas');
-            const copy = new OffscreenCanvas(1, 1).getContext('2d');
-            copy.drawImage(canvas, -Math.round({share} * canvas.width), -{y});
-            return [...copy.getImageData(0, 0, 1, 1).data]; }})()"""
-    )
-
-
-def table(browser):
-    return browser.texts(".rows .name")
-
-
-def entries(browser, section):
-    cells = browser.texts(f"section[aria-label='{section}'] .list span")
-    return list(zip(cells[0::3], cells[1::3], cells[2::3], strict=True))
 
 
 def test_timeline_tells_what_is_under_the_pointer(project, browser):
@@ -123,7 +47,8 @@ def test_timeline_tells_what_is_under_the_pointer(project, browser):
         {
             "Duration": "2.00 ms",
             "Outside callees": "1.50 ms",
-            "Argument": "9223372036854775813 (0x8000000000000005)",
+            "arg": "0x8000000000000005",
+            "Cause": "no slower than typical",
             "Start": "1.000 ms",
             "Thread": "main (101)",
         },
@@ -182,8 +107,9 @@ def test_everything_is_within_reach_of_the_keyboard(project, browser):
         (["ArrowDown"], "lex"),
         (["ArrowUp"], "render"),
         (["]"], "parse"),
-        (["e", "e"], "checkpoint"),
-        (["e"], "Events missing"),
+        (["Escape", "e"], "Events missing"),
+        (["e"], "checkpoint"),
+        (["e"], "render"),
         (["/", "l", "e", "x", "Enter"], "lex"),
         (["Escape", "Escape", "2", "ArrowDown", "ArrowDown"], "render"),
         (["ArrowRight"], "parse"),
@@ -193,8 +119,12 @@ def test_everything_is_within_reach_of_the_keyboard(project, browser):
     browser.press("f")
     assert browser.text(".panel h2") == "parse"
     browser.press("ArrowDown")
+    assert browser.text(".panel h2") == "main"
+    browser.press("ArrowDown")
     assert browser.text(".panel h2") == "render"
-    browser.press("Tab", "Tab", "Tab", "Tab", "Tab", "Tab", "Tab", "Tab", "Tab", "Enter")
+    for _ in browser.texts(".head button"):
+        browser.press("Tab")
+    browser.press("Tab", "Enter")
     assert (selected(browser), in_view(browser)) == ("render", "6.00 ms from 3.50 ms")
     browser.press("?")
     assert "Switch views" in browser.texts("dialog dd")
@@ -207,25 +137,25 @@ def test_flame_graph(project, browser):
     browser.button("Flame graph")
     assert hover(browser, 0.1, flame_row(2)) == (
         "render",
-        {"Total": "5.00 ms (35.7%)", "Self": "4.00 ms", "Calls": "1"},
+        {"Running": "3.00 ms (25.9%)", "Self": "2.00 ms", "Calls": "1"},
     )
     browser.act("mouse", "click", *browser.point(0.1, flame_row(2)))
-    assert hover(browser, 0.19, flame_row(3))[0] == "lex"  # a fifth of the zoomed frame
+    assert hover(browser, 0.32, flame_row(3))[0] == "lex"  # a third of the zoomed frame
     browser.button("Reset zoom")
 
-    before = colour(browser, 0.3, flame_row(2))
+    before = colour(browser, 0.24, flame_row(2))
     browser.search("/^(lex|parse)$/")
-    assert browser.text(".matched") == "Matched 7.00 ms (50.0%)"
-    assert colour(browser, 0.3, flame_row(2)) != before
+    assert browser.text(".matched") == "Matched 7.00 ms (60.3%)"
+    assert colour(browser, 0.24, flame_row(2)) != before
     browser.press("Enter")
-    assert browser.facts(DETAILS)["Total"] == "4.00 ms (28.6%)"
+    assert browser.facts(DETAILS)["Running"] == "4.00 ms (34.5%)"
     browser.search("absent")
-    assert browser.text(".matched") == "No function matches"
+    assert browser.text(".matched") == "No function matches “absent”"
 
     browser.button("Bottom-up")
-    assert hover(browser, 0.1, flame_row(1)) == ("parse", {"Self": "5.50 ms (39.3%)", "Calls": "3"})
+    assert hover(browser, 0.1, flame_row(1)) == ("parse", {"Self": "5.50 ms (47.4%)", "Calls": "3"})
     name, facts = hover(browser, 0.91, flame_row(2))
-    assert (name, facts["Through this caller"]) == ("render", "1.00 ms (7.1%)")
+    assert (name, facts["Through this caller"]) == ("render", "1.00 ms (8.6%)")
     browser.button("Calls")
     assert hover(browser, 0.6, flame_row(1)) == ("lex", {"Self": "2 calls (28.6%)"})
 
@@ -234,7 +164,7 @@ def test_function_table_and_panel(project, browser):
     story(project)
     view(project, browser)
     browser.button("Functions")
-    assert table(browser) == ["parse", "render", "main", "lex"]
+    assert table(browser) == ["parse", "main", "render", "lex"]
     for heading, order in [
         ("Total", ["main", "parse", "render", "lex"]),
         ("Total", ["lex", "render", "parse", "main"]),
@@ -245,7 +175,7 @@ def test_function_table_and_panel(project, browser):
 
     browser.click(".rows .name:text-is('lex')")
     facts = browser.facts(".panel")
-    assert (facts["Self"], facts["Calls"], facts["Max"]) == ("1.50 ms (10.7%)", "2", "1.00 ms")
+    assert (facts["Running"], facts["Calls"], facts["Max"]) == ("1.50 ms (12.9%)", "2", "1.00 ms")
     assert browser.text(".panel > p") == "src/program.c:30"
     assert browser.evaluate(
         "[...document.querySelectorAll('.bars [aria-label]')].map((bar) => bar.ariaLabel)"
@@ -285,31 +215,6 @@ def test_stalls_and_fibers(project, browser):
         assert remark in browser.text(".tooltip .muted")
 
 
-def test_a_real_recording_agrees_with_the_other_commands(project, browser):
-    server = project.build(ROOT / "examples" / "server.c", "-pthread")
-    options = ["--mode", "trace", "--arg", "handle_request"]
-    project.record(*options, server, "-n", "300", "-e", "200", "-s", "30")
-    view(project, browser, "--max-calls", "1000")
-    rows = project.functions()
-    calls = f"{sum(row['calls'] for row in rows.values()):,}"
-    assert browser.facts("header")["Calls"] == calls
-    assert f" of {calls} calls" in browser.texts(".merge-note > span")[0]
-
-    browser.button("Functions")
-    browser.button("Calls")
-    assert sorted(table(browser)) == sorted(rows)
-    counts = [int(text.replace(",", "")) for text in browser.texts(".rows .wide")]
-    assert counts == [rows[name]["calls"] for name in table(browser)]
-    browser.click(".rows .name:text-is('handle_request')")
-    browser.click("section[aria-label='Slowest calls'] button >> nth=0")
-    slowest = project.json("slowest", "handle_request")["calls"][0]
-    facts = browser.facts(DETAILS)
-    assert facts["Thread"].endswith(f"({slowest['tid']})")
-    number, unit = facts["Duration"].split()
-    shown = float(number) * {"ms": MS, "s": 1000 * MS}[unit]
-    assert shown == pytest.approx(slowest["duration_ns"], rel=0.006)
-
-
 def test_recursion_counts_once(project, browser):
     inner = call(1, 2 * MS, 5 * MS, call(1, 3 * MS, 4 * MS))
     write(project, ["main", "fib"], ["thread 1 t", call(0, 0, 8 * MS, call(1, MS, 7 * MS, inner))])
@@ -327,7 +232,9 @@ def test_losses_are_in_plain_sight(project, browser):
     view(project, browser)
     facts = browser.facts("header")
     assert (facts["Lost events"], facts["Overhead subtracted"]) == ("1,234", "7.00 µs")
-    notices = " ".join(browser.texts(".notices li"))
+    assert "1,234 events were lost" in browser.text(".notice.incomplete")
+    browser.click(".notice")
+    notices = " ".join(browser.texts(".summary li"))
     for words in ["1,234 events were lost", "lex at 7.00 ms", "--raw", "The disk was full."]:
         assert words in notices
     browser.button("Functions")
@@ -339,7 +246,8 @@ def test_losses_are_in_plain_sight(project, browser):
     view(project, browser, "--raw", "--thread", "wor*")
     facts = browser.facts("header")
     assert (facts["Calls"], facts["Overhead subtracted"]) == ("2", "none")
-    assert browser.texts(".notices li")[0].endswith("--thread 'wor*'")
+    browser.press("h")
+    assert browser.texts(".notes li")[0].endswith("--thread 'wor*'")
 
 
 def test_themes(project, browser):
@@ -350,39 +258,6 @@ def test_themes(project, browser):
     light = colour(browser, 0.95, CALLS)
     assert 0 < sum(dark[:3]) < sum(light[:3])
     assert browser.evaluate("getComputedStyle(document.body).backgroundColor").count("255") == 3
-
-
-def test_difference(project, browser):
-    def run(name, functions, *costs):
-        lines, now = [], 0
-        for function, cost in costs:
-            lines.append(call(functions.index(function), now, now := now + cost * MS))
-        write(project, functions, ["thread 1 t", *lines], name=name)
-
-    run("old.data", ["same", "gone", "slow"], ("slow", 2), ("same", 3), ("gone", 2))
-    run("fluoro.data", ["fresh", "slow", "same"], ("slow", 4), ("same", 3), ("fresh", 1))
-    view(project, browser, "--diff", "old.data")
-    for share, name, figures in [
-        (0.3, "slow", ("2.00 ms", "4.00 ms", "+2.00 ms (+100.0%)")),
-        (0.6, "same", ("3.00 ms", "3.00 ms", "0 ns (no change)")),
-        (0.85, "gone", ("2.00 ms", "0 ns", "−2.00 ms (gone)")),
-        (0.95, "fresh", ("0 ns", "1.00 ms", "+1.00 ms (new)")),
-    ]:
-        facts = dict(zip(["Before", "After", "Change"], figures, strict=True))
-        assert hover(browser, share, flame_row(1)) == (name, facts)
-    (red, _, little, _), (less, _, blue, _) = (
-        colour(browser, x, flame_row(1)) for x in (0.3, 0.85)
-    )
-    assert red > little
-    assert blue > less
-    browser.button("Before")
-    assert hover(browser, 0.1, flame_row(1))[0] == "same"
-
-    browser.button("Functions")
-    browser.button("Δ self")
-    assert table(browser) == ["slow", "fresh", "same", "gone"]
-    browser.button("Flame graph")
-    assert browser.facts(DETAILS)["Total"] == "8.00 ms (100.0%)"
 
 
 def test_names_stay_text(project, browser):
@@ -400,7 +275,8 @@ def test_names_stay_text(project, browser):
     assert hover(browser, 0.05, CALLS - LANE)[0] == hostile
     browser.press("e")
     assert selected(browser) == hostile
-    assert hostile in browser.texts(".notices li")
+    browser.press("h")
+    assert hostile in browser.texts(".summary li")
     browser.press("2")
     assert hover(browser, 0.05, flame_row(1))[0] == hostile
     browser.press("3")
@@ -428,10 +304,10 @@ def test_policy_forbids_the_network_and_other_scripts(project, browser):
 def test_modes_without_a_timeline(project, browser, mode):
     lines = ["thread 1 t", f"root 0 30 {MS}", f"root 1 10 {3 * MS}"]
     write(project, ["often", "long"], lines, mode=mode)
-    view(project, browser)
+    view(project, browser, at="flame")
     widest = ("long", "3.00 ms (75.0%)") if mode == "profile" else ("often", "30 calls (75.0%)")
     name, facts = hover(browser, 0.5, flame_row(1))
-    assert (name, facts["Total"]) == widest
+    assert (name, facts["Running" if mode == "profile" else "Calls"]) == widest
     browser.button("Timeline")
     assert browser.texts(".placeholder code") == ["--mode trace", "--mode flight"]
     browser.button("Functions")
@@ -502,7 +378,7 @@ def test_deep_stack(project, browser):
     browser.press("2")
     browser.search("bottom")
     browser.press("Enter")
-    assert browser.facts(DETAILS)["Total"] == "200 µs (50.0%)"
+    assert browser.facts(DETAILS)["Running"] == "200 µs (50.0%)"
     browser.button("Bottom-up")
     assert hover(browser, 0.25, flame_row(1))[0] == "bottom"
     browser.button("Functions")

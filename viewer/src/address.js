@@ -23,7 +23,7 @@ export function numberIn(place, key, otherwise) {
  * @param {string} key
  */
 export function numbersIn(place, key) {
-  return place.get(key)?.split(".").map(Number) ?? [];
+  return (place.get(key) ?? "").split(".").filter(Boolean).map(Number);
 }
 
 export class Address {

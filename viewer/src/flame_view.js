@@ -7,7 +7,7 @@ import { FlameTree } from "./flame_tree.js";
 import { NONE } from "./forest.js";
 import { count, counted, duration, percent } from "./format.js";
 import { KIND_MEANINGS, labelOf } from "./function_label.js";
-import { clamp } from "./numbers.js";
+import { clamp, cycle } from "./numbers.js";
 import { KINDS, verdictOf } from "./recording.js";
 import { Search, matchFunctions } from "./search.js";
 import { Surface } from "./surface.js";
@@ -198,7 +198,7 @@ export class FlameView {
   visitMatch(step) {
     const { length } = this.found;
     if (!length) return;
-    this.visited = (Math.max(this.visited, -step) + step + length) % length;
+    this.visited = cycle(this.visited, step, length);
     this.zoomTo(this.tree.frameOf(this.found[this.visited]));
   }
 

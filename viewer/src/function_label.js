@@ -35,7 +35,9 @@ export function labelOf(recording, fn) {
     nameElement(recording.names[fn], recording.fullNames[fn]),
     ordinal > 0 &&
       badge(`#${ordinal}`, "Others have this short name; point at it for the full one", "plain"),
-    kind !== "timed" && recording.names[fn] !== `(${kind})` && badge(kind, KIND_MEANINGS[kind], "plain"),
+    kind !== "timed" &&
+      recording.names[fn] !== `(${kind})` &&
+      badge(kind, KIND_MEANINGS[kind], "plain"),
     Boolean(flags & TIME_IN_CALLER) &&
       badge("time in caller", "There are no samples, so its time stays with its timed caller"),
     Boolean(flags & MUTED) &&

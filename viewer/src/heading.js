@@ -21,8 +21,12 @@ export function headingOf({ run, before, ending, has_times: timed, version }) {
       el("h1", { title: titleOf(run) }, titleOf(run)),
       el("span", { class: "muted" }, origin.filter(Boolean).join(" ")),
     ),
-    ending.signal !== "" &&
-      el("strong", { class: "signal", title: ending.text }, `Killed by ${ending.signal}`),
+    (ending.signal !== "" || ending.abnormal) &&
+      el(
+        "strong",
+        { class: "signal", title: ending.text },
+        ending.signal ? `Killed by ${ending.signal}` : "Ended abnormally",
+      ),
     facts([
       ["Mode", run.mode],
       run.duration > 0 && ["Duration", duration(run.duration)],

@@ -55,3 +55,13 @@ export class Groups {
     return this.members.subarray(this.offsets[key], this.offsets[key + 1]);
   }
 }
+
+/**
+ * The next or previous of `length` places, round the ends. From -1, it is the first or the last.
+ * @param {number} at
+ * @param {number} step 1 or -1
+ * @param {number} length
+ */
+export function cycle(at, step, length) {
+  return (at < 0 && step < 0 ? length - 1 : at + step + length) % length;
+}

@@ -10,10 +10,10 @@ import { offsetsOf } from "./numbers.js";
 
 /**
  * @typedef {object} Ending
- * @property {string} text how the run ended
+ * @property {string} text how the run ended; empty if it had not, or that is unknown
  * @property {string} signal its name, if one killed a process
  * @property {number | null} thread the one that crashed, if that is known
- * @property {string} remark on how that is known
+ * @property {boolean} abnormal
  * @property {number[]} stack its open calls, innermost first
  */
 

@@ -26,7 +26,10 @@ function largest(values, limit) {
 /** @param {App} app */
 function endingOf(app) {
   const { recording, timeline } = app;
-  const { text, signal, thread, remark, stack } = recording.summary.ending;
+  const { text, abnormal, thread, stack } = recording.summary.ending;
+  const sentence = text
+    ? `${text[0].toUpperCase()}${text.slice(1)}.`
+    : "The recording does not hold the program's end.";
   const lastCalls =
     thread !== null &&
     timeline?.numbered[thread] &&
@@ -36,9 +39,8 @@ function endingOf(app) {
   );
   return el(
     "section",
-    { class: signal ? "verdict bad" : "verdict", "aria-label": "How it ended" },
-    el("h2", {}, el("span", {}, text), lastCalls || null),
-    remark !== "" && remarkOf(remark),
+    { class: abnormal ? "verdict bad" : "verdict", "aria-label": "How it ended" },
+    el("h2", {}, el("span", {}, sentence), lastCalls || null),
     frames.length > 0 &&
       section(
         "Open calls",

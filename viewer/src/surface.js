@@ -37,6 +37,8 @@ export class Surface {
     this.narrowest = 1;
     this.contentHeight = this.top = 0;
     this.scrollTop = 0; // as last set, to tell the user's scrolling from ours
+    /** @type {{ top: number, bottom: number } | null} to reveal, once the height is known */
+    this.band = null;
     this.pending = false;
     new ResizeObserver(() => this.redraw()).observe(this.element);
     this.element.addEventListener("scroll", () => this.followScrollbar());
@@ -96,6 +98,7 @@ export class Surface {
   /** @param {URLSearchParams} place */
   go(place) {
     this.top = numberIn(place, "top", 0);
+    this.band = null;
     this.show(numberIn(place, "from", this.min), numberIn(place, "to", this.max));
   }
 
@@ -124,7 +127,7 @@ export class Surface {
    * @param {number} bottom
    */
   reveal(top, bottom) {
-    this.top = clamp(this.top, bottom - this.element.clientHeight, top);
+    this.band = { top, bottom };
     this.redraw();
   }
 
@@ -143,6 +146,8 @@ export class Surface {
     this.spacer.style.height = `${clamp(this.contentHeight, this.height, TALLEST)}px`;
     this.canvas.style.height = `${this.height}px`;
     this.width = Math.max(1, this.element.clientWidth);
+    if (this.band) this.top = clamp(this.top, this.band.bottom - this.height, this.band.top);
+    this.band = null;
     this.top = Math.round(clamp(this.top, 0, this.contentHeight - this.height));
     this.element.scrollTop = this.top / this.scrollRatio();
     this.scrollTop = this.element.scrollTop;

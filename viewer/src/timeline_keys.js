@@ -1,7 +1,7 @@
 // Moves the timeline's selection by keyboard: among calls, threads, events and search matches.
 
 import { fill } from "./dom.js";
-import { clamp, lowerBound } from "./numbers.js";
+import { clamp, cycle, lowerBound } from "./numbers.js";
 import { EVENT, SPAN, nearest } from "./timeline.js";
 import { boundsOf } from "./timeline_items.js";
 
@@ -90,7 +90,7 @@ export class TimelineKeys {
    */
   visitTrigger(step) {
     const { triggers } = this.view.timeline;
-    const next = triggers.at((Math.max(this.view.triggerAt, -step) + step) % triggers.length);
+    const next = triggers.at(cycle(this.view.triggerAt, step, triggers.length));
     if (next) this.view.app.showCall(next);
   }
 
@@ -116,7 +116,13 @@ export class TimelineKeys {
       ({ kind, thread, index }) =>
         kind === selected?.kind && thread === selected.thread && index === selected.index,
     );
-    const next = items.at((Math.max(at, -step) + step) % items.length);
+    // From anything else that is selected, it goes on from that time.
+    const since = selected ? boundsOf(timeline, selected).start : NaN;
+    const [before, after] = [
+      items.findLastIndex((item) => boundsOf(timeline, item).start <= since),
+      items.findIndex((item) => boundsOf(timeline, item).start >= since),
+    ];
+    const next = items.at(cycle(at >= 0 ? at : step > 0 ? before : after, step, items.length));
     if (next) this.view.visit(next, false);
   }
 

@@ -75,9 +75,7 @@ export class TimelineView {
       this.note.element,
       this.details,
     );
-    this.select(null);
-    const crashed = app.recording.summary.ending.thread;
-    if (crashed !== null && timeline.numbered[crashed]) this.showEnd(crashed);
+    this.go(new URLSearchParams());
   }
 
   toolbar() {
@@ -155,6 +153,8 @@ export class TimelineView {
     this.arrange();
     this.select(this.itemIn(place));
     this.surface.go(place);
+    const crashed = this.app.recording.summary.ending.thread;
+    if (!String(place) && crashed !== null && timeline.numbered[crashed]) this.showEnd(crashed);
   }
 
   /**

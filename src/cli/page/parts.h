@@ -18,10 +18,10 @@ void page_comparison_write(FILE *out, const struct diff *diff, struct page_funct
 
 // ending.c: how the run ended.
 struct page_ending {
-    char *text;
-    int signal;             // that killed a process, or 0
-    uint32_t thread;        // the one that crashed, or TRACE_NONE
-    const char *remark;     // on how that is known
+    char *text;      // NULL if the program was still running, or nothing is known
+    int signal;      // that killed a process, or 0
+    uint32_t thread; // the one that crashed, or TRACE_NONE
+    bool abnormal;
     VECTOR(uint32_t) stack; // its open calls, innermost first
 };
 bool page_ending_find(struct page_ending *ending, struct trace *trace, struct error *err);
