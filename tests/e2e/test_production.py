@@ -196,9 +196,8 @@ def test_a_budget_counts_each_phases_hot_function(project, steps, mode):
     rows, batches = project.functions(), sum(map(int, done.stdout.split()))
     assert {name for name, row in rows.items() if row["tier"] == "counted"} == {"tiny_a", "tiny_b"}
     assert rows["tiny_a"]["calls"] + rows["tiny_b"]["calls"] == batches * 100000
-    paths = project.paths()
-    assert paths["main;batch"] == paths["main;batch;tag"] == batches
-    assert paths["main;outer;inner"] == 10
+    assert rows["batch"]["calls"] == rows["tag"]["calls"] == batches
+    assert rows["inner"]["calls"] == 10
 
 
 def test_a_budget_spares_a_function_that_was_asked_for(project, steps):

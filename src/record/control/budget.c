@@ -214,7 +214,8 @@ static void judge(const struct look *look, bool may_demote)
 
     double spent = (double)calls * budget->call_ns,
            ran = (double)(look->cpu - governor->window_cpu);
-    double own = MAX(ran - spent, ran * LEAST_OWN_SHARE),
+    // A trace's buffers can arrive long after the time in which they were filled.
+    double own = MAX(ran - spent, MAX(ran, spent) * LEAST_OWN_SHARE),
            excess = spent - ALLOWED * budget->share * own;
     double saved = budget->share * SAVED_TIME;
     governor->credit = MIN(governor->credit - (excess - governor->charged), governor->most_credit);
