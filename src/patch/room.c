@@ -424,9 +424,11 @@ static void add_function(struct layout *layout, struct plan *plan, struct part *
         layout->most_jumps = most_jumps[i % WAYS];
         layout->enters_by_call = i / WAYS % 2;
         layout->hooks_waits = i < 2 * WAYS;
-        if (layout->enters_by_call && (part->hook || function.refusal != REFUSAL_NO_ROOM_AT_ENTRY))
+        if (layout->enters_by_call && part->hook)
             continue;
-        function.refusal = lay_out(layout, part);
+        enum refusal refusal = lay_out(layout, part);
+        // Few functions can be entered by a call, so that way's failure explains nothing.
+        function.refusal = refusal && layout->enters_by_call ? function.refusal : refusal;
         if (!function.refusal)
             add_moves(layout, plan, &function);
         undo_space(layout, 0, !function.refusal);

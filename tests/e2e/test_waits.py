@@ -45,6 +45,7 @@ def test_each_wait_has_its_function_line_and_waker(project, compiler, level, mod
         known = name in WAKERS or (name != "on_sleep" and os.access(WAKE_EVENT, os.R_OK))
         assert wait["waker_tid"] == (waker if known else None), name
     assert waits_in(project, "on_nothing") == []
+    assert [wait["kind"] for wait in waits_in(project, "on_jump")] == ["sleep"]
     assert project.json("report")["incomplete"] == []
 
 

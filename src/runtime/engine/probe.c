@@ -180,6 +180,8 @@ static inline void deliver(struct tracer *tracer, struct probe *probe)
         stack_enter(tracer, probe);
     else if (probe->kind < SLED_CUSTOM_EVENT)
         stack_leave(tracer, probe);
+    else if (probe->record == RECORD_WAIT && !probe->size && jump_is_open(tracer))
+        jumps_settle(tracer, probe);
     else if (!session_builds_trie(tracer->session))
         writer_payload(tracer, probe);
     tracer->returning = NULL;

@@ -74,6 +74,12 @@ CASE on_poll()
     AT(poll(&watch, 1, -1));
 }
 
+// It ends in a jump, and its caller sleeps next.
+CASE on_jump()
+{
+    usleep(2000);
+}
+
 // Nothing here has to wait.
 CASE on_nothing()
 {
@@ -150,7 +156,8 @@ int main()
     RUN(on_sleep, , );
     RUN(on_nothing, , );
     pthread_create(&helper, nullptr, cancelled, nullptr);
-    usleep(5000);
+    on_jump();
+    poll(nullptr, 0, 5);
     pthread_cancel(helper);
     return pthread_join(helper, nullptr);
 }

@@ -176,8 +176,9 @@ bool waits_begin(struct wait_record *call)
         probe_settle();
     if (control.owner != OWNER_RECORDER || control.request != process.request_taken)
         return false;
-    // An empty record puts the thread in the recording, where it may be needed as a waker.
-    if (!current_thread)
+    // An empty record puts the thread in the recording, where it may be needed as a waker. It
+    // also ends a call that jumped out and has returned, which would seem to hold this wait.
+    if (!current_thread || !current_thread->tracers[0].limit)
         submit(call, 0);
     call->start = clock_read(process.clock);
     if (futex && wanted_wakes(call))
