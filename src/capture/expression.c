@@ -8,8 +8,6 @@
 #include "base/strings.h"
 #include "format/fetch.h"
 
-#define BLANKS " \t\r\n"
-
 enum { MOST_STEPS = 32 };
 
 static const struct {

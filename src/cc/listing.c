@@ -1,10 +1,7 @@
 #include "cc/listing.h"
 
 #include <ctype.h>
-#include <stdlib.h>
 #include <string.h>
-
-#include "base/memory.h"
 
 // The large code model with -fPIC takes this many instructions to reach a hook.
 enum { LONGEST_HOOK = 6 };

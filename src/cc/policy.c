@@ -5,8 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/memory.h"
-
 // CRC-32, by which clang assigns a function to its group. The shim cannot link zlib.
 static uint32_t checksum(uint32_t sum, const char *text)
 {

@@ -1,7 +1,6 @@
 // fluoro export: a recording in another tool's format.
 #include "export/export.h"
 
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 

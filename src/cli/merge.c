@@ -1,5 +1,4 @@
 // fluoro merge: many recordings into one profile.
-#include <stdlib.h>
 
 #include "base/units.h"
 #include "cli/input.h"

@@ -1,6 +1,5 @@
 #include "collect/collector.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <xxhash.h>

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/memory.h"
 #include "collect/proc.h"
 
 // The line lists a thread's ids from our namespace inwards. Returns 0 if it has only ours.
@@ -24,7 +25,7 @@ static uint32_t innermost_id(pid_t tid)
 // The process is usually new, so the search begins with the highest ids.
 pid_t namespace_find_process(ino_t namespace, uint32_t inner)
 {
-    SCOPED(proc_ids_free) struct proc_ids all = proc_processes();
+    SCOPED(vector_free) struct proc_ids all = proc_processes();
     pid_t closed_to_us = 0;
     for (size_t i = all.count; i-- > 0;) {
         char path[32];
@@ -52,7 +53,7 @@ void namespace_learn_thread(struct index *ids, pid_t tid)
 
 void namespace_learn_threads(struct index *ids, pid_t pid)
 {
-    SCOPED(proc_ids_free) struct proc_ids threads = proc_threads(pid);
+    SCOPED(vector_free) struct proc_ids threads = proc_threads(pid);
     for (size_t i = 0; i < threads.count; i++)
         namespace_learn_thread(ids, threads.items[i]);
 }

@@ -4,14 +4,11 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
-
-#include "base/memory.h"
 
 static struct proc_ids list_ids(const char *path)
 {
@@ -34,11 +31,6 @@ struct proc_ids proc_threads(pid_t pid)
 {
     SCOPED(free_pointer) char *path = xasprintf("/proc/%d/task", pid);
     return list_ids(path);
-}
-
-void proc_ids_free(struct proc_ids *ids)
-{
-    free(ids->items);
 }
 
 // The number at `place`, from 0, in a line of /proc/PID/status.
@@ -66,7 +58,7 @@ pid_t proc_living_thread(pid_t pid)
 {
     if (!has_no_memory(pid))
         return pid;
-    SCOPED(proc_ids_free) struct proc_ids threads = proc_threads(pid);
+    SCOPED(vector_free) struct proc_ids threads = proc_threads(pid);
     for (size_t i = 0; i < threads.count; i++)
         if (!has_no_memory(threads.items[i]))
             return threads.items[i];

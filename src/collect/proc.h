@@ -17,7 +17,6 @@ struct proc_ids {
 
 struct proc_ids proc_processes(void);
 struct proc_ids proc_threads(pid_t pid);
-void proc_ids_free(struct proc_ids *ids);
 // Once a process's first thread has ended, its memory and its files show only under the id of
 // another thread. This is `pid`, or else such an id. The functions below that need it call it
 // themselves.

@@ -1,9 +1,6 @@
 #include "export/graph.h"
 
-#include <stdlib.h>
-
 #include "base/index.h"
-#include "base/memory.h"
 #include "export/stacks.h"
 
 static uint64_t key_of(const struct edge *edge)
@@ -11,10 +8,7 @@ static uint64_t key_of(const struct edge *edge)
     return (uint64_t)edge->caller << 32 | edge->callee;
 }
 
-static int compare_edges(const void *a, const void *b)
-{
-    return (key_of(a) > key_of(b)) - (key_of(a) < key_of(b));
-}
+ORDERING(compare_edges, struct edge, COMPARE(key_of(a), key_of(b)));
 
 struct edges edges_build(struct export_job *job)
 {

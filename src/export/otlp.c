@@ -204,17 +204,13 @@ static uint64_t length_of(const struct span *span)
 }
 
 // A caller comes before its callees, so that cutting the list short leaves no orphan.
-static int longest_first(const void *left, const void *right)
-{
-    const struct span *a = left, *b = right;
-    return length_of(a) != length_of(b) ? COMPARE(length_of(b), length_of(a))
-                                        : COMPARE(a->call.depth, b->call.depth);
-}
+ORDERING(longest_first, struct span,
+         COMPARE(length_of(b), length_of(a)) ?: COMPARE(a->call.depth, b->call.depth));
 
 static void keep_longest(struct otlp *otlp, size_t count)
 {
     if (count && otlp->ended.count > count) {
-        qsort(otlp->ended.items, otlp->ended.count, sizeof *otlp->ended.items, longest_first);
+        vector_sort(&otlp->ended, longest_first);
         otlp->shortest = length_of(&otlp->ended.items[count - 1]);
     }
     for (; otlp->ended.count > count; otlp->dropped++)

@@ -1,7 +1,5 @@
 #include "export/protobuf.h"
 
-#include <stdlib.h>
-
 void protobuf_fixed64(struct protobuf *buffer, uint32_t field, uint64_t value)
 {
     protobuf_varint(buffer, field << 3 | WIRE_FIXED64);

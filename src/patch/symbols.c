@@ -1,14 +1,14 @@
 // What a file's own symbols and sections tell the analysis. A debug file is not consulted, so that
 // installing one changes names and never what is patched.
+#include "base/strings.h"
 #include "format/control.h"
 #include "patch/analysis.h"
 
 // The functions that the runtime calls, which a probe would otherwise enter from within itself, or
 // count as the program's. A test holds this list against the runtime's imports.
-static const char *const runtime_imports[] = {
-    "__cxa_atexit", "__errno_location", "__register_atfork",  "dl_iterate_phdr",     "getauxval",
-    "makecontext",  "pthread_self",     "pthread_key_create", "pthread_setspecific",
-};
+static const char runtime_imports[] =
+    "__cxa_atexit __errno_location __register_atfork dl_iterate_phdr getauxval makecontext "
+    "pthread_self pthread_key_create pthread_setspecific";
 
 // A symbol or a section that decides for the whole file.
 static const struct {
@@ -20,21 +20,8 @@ static const struct {
     {"stg_ap_0_fast", REFUSAL_FOREIGN}, {"_rtld_global", REFUSAL_LOADER},
 };
 
-static const char *const start_up[] = {
-    "_init",
-    "_fini",
-    "frame_dummy",
-    "register_tm_clones",
-    "deregister_tm_clones",
-    "__do_global_dtors_aux",
-};
-
-static bool is_among(const char *name, const char *const *names, size_t count)
-{
-    while (count && strcmp(name, names[count - 1]) != 0)
-        count--;
-    return count;
-}
+static const char start_up[] =
+    "_init _fini frame_dummy register_tm_clones deregister_tm_clones __do_global_dtors_aux";
 
 static void check_marker(struct analysis *analysis, const char *name)
 {
@@ -55,7 +42,7 @@ static void apply_name(struct analysis *analysis, struct part *part, const char 
     bool cold = strstr(name, ".cold") || strstr(name, ".__part.");
     part->named_cold |= cold;
     part->named |= !cold;
-    if (is_among(name, runtime_imports, COUNT_OF(runtime_imports)))
+    if (listed(name, runtime_imports))
         refuse(analysis, part, REFUSAL_RUNTIME);
     if (strcmp(name, "vfork") == 0)
         refuse(analysis, part, REFUSAL_ODD_RETURN);
@@ -85,7 +72,7 @@ static void apply_symbol(struct analysis *analysis, const GElf_Sym *symbol, cons
     else if (is_function)
         vector_push(&analysis->loose_functions,
                     (struct plan_function){.address = (uint32_t)symbol->st_value,
-                                           .refusal = is_among(name, start_up, COUNT_OF(start_up))
+                                           .refusal = listed(name, start_up)
                                                           ? REFUSAL_START_UP
                                                           : REFUSAL_NO_UNWIND_INFO});
 }

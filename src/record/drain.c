@@ -86,13 +86,8 @@ static bool read_notices(struct recorder *recorder)
     return any;
 }
 
-static int oldest_first(const void *left, const void *right)
-{
-    const struct buffer *a = left, *b = right;
-    if (a->started != b->started)
-        return a->started < b->started ? -1 : 1;
-    return COMPARE(a->sequence, b->sequence);
-}
+ORDERING(oldest_first, struct buffer,
+         COMPARE(a->started, b->started) ?: COMPARE(a->sequence, b->sequence));
 
 // The scan can see a buffer and miss the one before it, which the next pass then finds.
 static bool is_due(const struct tracee *tracee, const struct buffer *buffer)
@@ -125,8 +120,7 @@ static void release_pinned(struct recorder *recorder, const struct buffer_list *
 static bool read_buffers(struct recorder *recorder, struct buffer_list *buffers)
 {
     size_t done = 0, bytes = 0;
-    if (buffers->all.count)
-        qsort(buffers->all.items, buffers->all.count, sizeof(struct buffer), oldest_first);
+    vector_sort(&buffers->all, oldest_first);
     for (size_t i = 0; i < buffers->all.count && bytes < BYTES_PER_PASS; i++) {
         const struct buffer *buffer = &buffers->all.items[i];
         struct tracee *tracee = collector_tracee(&recorder->collector, buffer->row);

@@ -1,12 +1,11 @@
 // Completes a recording. A snapshot does the same in a forked copy of the recorder, to another
 // file, so neither the program nor the recording has to pause for it.
 
-#include <inttypes.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/memory.h"
 #include "base/units.h"
 #include "collect/calibration.h"
 #include "record/channel.h"
@@ -37,11 +36,7 @@ static void note(void *writer, const char *sentence)
 __attribute__((format(printf, 2, 3))) static void note_format(struct trace_writer *writer,
                                                               const char *format, ...)
 {
-    char sentence[2048];
-    va_list args;
-    va_start(args, format);
-    vsnprintf(sentence, sizeof sentence, format, args);
-    va_end(args);
+    SCOPED(free_pointer) char *sentence = FORMATTED(format);
     trace_writer_note(writer, sentence);
 }
 

@@ -1,7 +1,6 @@
 // Finds a stripped file's symbols and lines where debuggers look for them.
 #include <dlfcn.h>
 #include <elfutils/debuginfod.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
 #include <zlib.h>

@@ -2,7 +2,6 @@
 // first, and runs constructors depth first from the last library back, dependencies before users.
 #include "symbols/libraries.h"
 
-#include <fcntl.h>
 #include <glob.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,5 +1,4 @@
 // Chooses each function's symbol, and tells local functions of one name apart.
-#include <stdlib.h>
 #include <xxhash.h>
 
 #include "symbols/binary.h"

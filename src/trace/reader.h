@@ -74,7 +74,7 @@ struct trace {
     // For each warning, what it says is missing. Both fields are NULL for any other warning.
     const struct trace_omission *omissions;
 
-    struct trace_source *source; // the format's own state
+    struct native *native; // NULL for one of XRay's files, which is only read as bytes
 };
 
 // Opens `*path` as a regular file, copying a pipe to a scratch file, and returns that or -1. `-` is

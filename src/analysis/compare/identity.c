@@ -3,8 +3,6 @@
 #include "analysis/compare/identity.h"
 
 #include <stdlib.h>
-#include <string.h>
-#include <xxhash.h>
 
 #include "base/index.h"
 #include "base/map.h"

@@ -2,7 +2,6 @@
 // what its caller did by itself after the return. A caller that has more samples in its own code
 // than its measured time allows takes the difference back, from the time of such callees that no
 // sample accounts for.
-#include <stdlib.h>
 
 #include "analysis/profile/attribution.h"
 #include "analysis/walk/saturate.h"

@@ -34,10 +34,9 @@ static void list_by_function(struct attribution *a)
 {
     for (uint32_t i = (uint32_t)a->paths->nodes.count; i--;) {
         const struct profile_node *path = &a->paths->nodes.items[i];
-        uint32_t at = index_intern(&a->function_at, row_key(path->thread, path->function),
-                                   a->functions.count);
-        if (at == a->functions.count)
-            vector_push(&a->functions, (struct function_groups){path->thread, NO_INDEX, i});
+        uint32_t at =
+            vector_intern(&a->functions, &a->function_at, row_key(path->thread, path->function),
+                          (struct function_groups){path->thread, NO_INDEX, i});
         struct function_groups *function = &a->functions.items[at];
         a->is_timed[path->function] = true;
         group_at(a, i)->next = function->first;

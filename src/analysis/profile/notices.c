@@ -1,11 +1,9 @@
 #include "analysis/profile/notices.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "analysis/walk/lookup.h"
 #include "base/map.h"
-#include "base/memory.h"
 #include "base/units.h"
 #include "symbols/names.h"
 

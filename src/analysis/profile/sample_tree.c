@@ -143,24 +143,14 @@ static bool take_batch(void *context, const struct trace_samples *batch)
     return true;
 }
 
-static int compare_moments(const void *left, const void *right)
-{
-    const struct sample_moment *a = left, *b = right;
-    return a->thread != b->thread ? COMPARE(a->thread, b->thread) : COMPARE(a->time, b->time);
-}
+ORDERING(compare_moments, struct sample_moment,
+         COMPARE(a->thread, b->thread) ?: COMPARE(a->time, b->time));
 
 size_t sample_moment_at(const struct sample_tree *samples, uint32_t thread, uint64_t time)
 {
     const struct sample_moment wanted = {.time = time, .thread = thread};
-    size_t low = 0, high = samples->moments.count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (compare_moments(&samples->moments.items[middle], &wanted) < 0)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return COUNT_LEADING(i, samples->moments.count,
+                         compare_moments(&samples->moments.items[i], &wanted) < 0);
 }
 
 bool sample_tree_read(struct sample_tree *samples, const struct gather_job *job, bool inlined,
@@ -172,9 +162,7 @@ bool sample_tree_read(struct sample_tree *samples, const struct gather_job *job,
     for (size_t i = 0; i < trace->function_count; i++)
         reader.starts[i] = starts_threads(trace, &trace->functions[i]);
     bool ok = trace_read_samples(trace, take_batch, &reader, err);
-    if (samples->moments.count)
-        qsort(samples->moments.items, samples->moments.count, sizeof(struct sample_moment),
-              compare_moments);
+    vector_sort(&samples->moments, compare_moments);
     sample_filter_free(&reader.filter);
     free(reader.starts);
     free(reader.in_startup);

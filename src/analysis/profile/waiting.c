@@ -123,9 +123,8 @@ struct scopes {
 
 static struct scope *scope_of(struct scopes *scopes, uint32_t thread)
 {
-    uint32_t at = index_intern(&scopes->by_thread, thread, scopes->all.count);
-    if (at == scopes->all.count)
-        vector_push(&scopes->all, (struct scope){.time.thread = thread});
+    uint32_t at = vector_intern(&scopes->all, &scopes->by_thread, thread,
+                                (struct scope){.time.thread = thread});
     return &scopes->all.items[at];
 }
 

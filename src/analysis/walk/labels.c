@@ -6,45 +6,23 @@
 #include "base/memory.h"
 #include "base/text.h"
 
-// What may tell the function from a namesake; `rank` counts the namesakes before it. May be NULL.
-typedef char *suffix_maker(const struct trace *trace, uint32_t function, size_t rank);
+// What may tell a function from its namesakes, in the order in which they are tried.
+enum suffix { BY_SOURCE_NAME, BY_OBJECT, BY_SOURCE_PATH, BY_NUMBER };
 
-static const char *source_of(const struct trace_function *function)
+// `rank` counts the namesakes before the function. May be NULL.
+static char *make_suffix(enum suffix kind, const struct trace *trace, uint32_t function,
+                         size_t rank)
 {
-    return function->unit ? function->unit : function->file;
-}
-
-static char *in_parentheses(const char *place)
-{
+    const struct trace_function *row = &trace->functions[function];
+    const char *place = row->unit ? row->unit : row->file;
+    if (kind == BY_NUMBER)
+        return rank ? xasprintf(" #%zu", rank + 1) : NULL;
+    if (kind == BY_OBJECT)
+        place = row->object == TRACE_NONE ? "span" : trace->objects[row->object].path;
+    if (place && kind != BY_SOURCE_PATH)
+        place = path_base(place);
     SCOPED(free_pointer) char *escaped = place && *place ? text_escape(place) : NULL;
     return escaped ? xasprintf(" (%s)", escaped) : NULL;
-}
-
-static char *by_source_name(const struct trace *trace, uint32_t function, size_t rank)
-{
-    (void)rank;
-    const char *source = source_of(&trace->functions[function]);
-    return in_parentheses(source ? path_base(source) : NULL);
-}
-
-static char *by_object(const struct trace *trace, uint32_t function, size_t rank)
-{
-    (void)rank;
-    uint32_t object = trace->functions[function].object;
-    return in_parentheses(object == TRACE_NONE ? "span" : path_base(trace->objects[object].path));
-}
-
-static char *by_source_path(const struct trace *trace, uint32_t function, size_t rank)
-{
-    (void)rank;
-    return in_parentheses(source_of(&trace->functions[function]));
-}
-
-static char *by_number(const struct trace *trace, uint32_t function, size_t rank)
-{
-    (void)trace;
-    (void)function;
-    return rank ? xasprintf(" #%zu", rank + 1) : NULL;
 }
 
 static int compare_labels(const void *a, const void *b, void *context)
@@ -52,28 +30,28 @@ static int compare_labels(const void *a, const void *b, void *context)
     char **labels = context;
     uint32_t left = *(const uint32_t *)a, right = *(const uint32_t *)b;
     int order = strcmp(labels[left], labels[right]);
-    return order ? order : (left > right) - (left < right);
+    return order ? order : COMPARE(left, right);
 }
 
 // Gives each of a group of namesakes its suffix, unless that is the same for all.
 static void add_suffixes(const struct trace *trace, char **labels, const uint32_t *group,
-                         size_t count, suffix_maker *make)
+                         size_t count, enum suffix kind)
 {
-    SCOPED(free_pointer) char *first = make(trace, group[0], 0);
+    SCOPED(free_pointer) char *first = make_suffix(kind, trace, group[0], 0);
     bool differ = false;
     for (size_t i = 1; i < count && !differ; i++) {
-        SCOPED(free_pointer) char *suffix = make(trace, group[i], i);
+        SCOPED(free_pointer) char *suffix = make_suffix(kind, trace, group[i], i);
         differ = strcmp(first ? first : "", suffix ? suffix : "") != 0;
     }
     for (size_t i = 0; i < count && differ; i++) {
-        SCOPED(free_pointer) char *suffix = make(trace, group[i], i);
+        SCOPED(free_pointer) char *suffix = make_suffix(kind, trace, group[i], i);
         SCOPED(free_pointer) char *before = labels[group[i]];
         labels[group[i]] = xasprintf("%s%s", before, suffix ? suffix : "");
     }
 }
 
 // Returns whether there were namesakes.
-static bool tell_apart(const struct trace *trace, struct labels *labels, suffix_maker *make)
+static bool tell_apart(const struct trace *trace, struct labels *labels, enum suffix kind)
 {
     SCOPED(free_pointer) uint32_t *order = xcalloc(labels->count, sizeof *order);
     for (uint32_t i = 0; i < labels->count; i++)
@@ -85,7 +63,7 @@ static bool tell_apart(const struct trace *trace, struct labels *labels, suffix_
         while (end < labels->count && strcmp(label, labels->items[order[end]]) == 0)
             end++;
         if (end - first > 1) {
-            add_suffixes(trace, labels->items, order + first, end - first, make);
+            add_suffixes(trace, labels->items, order + first, end - first, kind);
             found = true;
         }
     }
@@ -94,7 +72,6 @@ static bool tell_apart(const struct trace *trace, struct labels *labels, suffix_
 
 struct labels labels_make(const struct trace *trace)
 {
-    static suffix_maker *const makers[] = {by_source_name, by_object, by_source_path, by_number};
     struct labels labels = {(char **)xcalloc(trace->function_count, sizeof(char *)),
                             trace->function_count};
     for (size_t i = 0; i < labels.count; i++) {
@@ -103,8 +80,8 @@ struct labels labels_make(const struct trace *trace)
         labels.items[i] =
             xasprintf("%s%s", name, function_is_inlined(function) ? " [inlined]" : "");
     }
-    for (size_t step = 0; tell_apart(trace, &labels, makers[step]);)
-        step += step + 1 < COUNT_OF(makers);
+    for (enum suffix kind = BY_SOURCE_NAME; tell_apart(trace, &labels, kind);)
+        kind += kind < BY_NUMBER;
     return labels;
 }
 

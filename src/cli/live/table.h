@@ -3,6 +3,7 @@
 #pragma once
 
 #include "analysis/profile/profile.h"
+#include "base/memory.h"
 
 enum live_sort { LIVE_RUNNING, LIVE_TOTAL, LIVE_CALLS, LIVE_MEDIAN, LIVE_P99, LIVE_NAME };
 enum live_role { ROLE_CALLER, ROLE_SUBJECT, ROLE_CALLEE };
@@ -18,8 +19,7 @@ struct live_row {
 };
 
 struct live_rows {
-    struct live_row *items;
-    size_t count, capacity;
+    VECTOR(struct live_row);
 };
 
 struct live_query {

@@ -1,4 +1,3 @@
-#include <stdlib.h>
 
 #include "cli/page/parts.h"
 #include "cli/text/source_listing.h"

@@ -5,7 +5,6 @@
 
 #include "analysis/walk/saturate.h"
 #include "base/text.h"
-#include "base/units.h"
 #include "cli/text/profile_text.h"
 #include "symbols/names.h"
 

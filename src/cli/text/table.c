@@ -1,6 +1,5 @@
 #include "cli/text/table.h"
 
-#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 

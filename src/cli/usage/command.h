@@ -24,8 +24,7 @@ enum option_type {
 };
 
 struct text_list {
-    const char **items;
-    size_t count, capacity;
+    VECTOR(const char *);
 };
 
 struct option {

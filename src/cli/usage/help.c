@@ -1,6 +1,5 @@
 #include "cli/usage/help.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "cli/usage/options.h"

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/profile/profile.h"
+#include "base/memory.h"
 #include "export/parquet/file.h"
 
 enum table_name {
@@ -14,8 +15,7 @@ enum table_name {
 };
 
 struct label_keys {
-    char **items;
-    size_t count, capacity;
+    VECTOR(char *);
 };
 
 // One recording on its way into one table.

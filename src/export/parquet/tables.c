@@ -63,9 +63,7 @@ void tables_free(struct tables **address)
     for (size_t i = 0; i < TABLE_COUNT; i++)
         part_free(&tables->parts[i]);
     part_free(&tables->list);
-    for (size_t i = 0; i < tables->keys.count; i++)
-        free(tables->keys.items[i]);
-    free((void *)tables->keys.items);
+    vector_free_each(&tables->keys);
     map_free(&tables->ids);
     close_fd(&tables->lock);
     free(tables);

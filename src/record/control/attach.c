@@ -1,7 +1,5 @@
 #include "record/control/attach.h"
 
-#include <stdio.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "record/control/remote_sites.h"
@@ -101,17 +99,15 @@ bool attach_enter(const struct host *host, struct patcher *patcher, pid_t pid, u
         atomic_fetch_or(&host->view.header->faults, remote.refused_sites ? FAULT_SLEDS : 0);
         return true;
     }
-    struct error ignored;
-    remote_request(&remote, "", 0, switch_off, NULL, &ignored);
+    remote_request(&remote, "", 0, switch_off, NULL, IGNORE_ERROR);
     detours_remove(pid, control_at);
     return false;
 }
 
 int attach_refusal(pid_t pid, uint64_t control_at)
 {
-    struct error ignored;
     SCOPED(remote_close) struct remote remote = REMOTE_CLOSED;
-    return remote_open(&remote, pid, &ignored) && remote_peek(&remote, control_at)
+    return remote_open(&remote, pid, IGNORE_ERROR) && remote_peek(&remote, control_at)
                ? (int)remote.control.join_error
                : 0;
 }
@@ -120,26 +116,23 @@ int attach_refusal(pid_t pid, uint64_t control_at)
 static bool lock_if_ours(struct remote *remote, const struct host *host, pid_t pid,
                          uint64_t control_at)
 {
-    struct error ignored;
-    return remote_open(remote, pid, &ignored) && remote_peek(remote, control_at) &&
-           remote->control.nonce == host->nonce && remote_lock(remote, control_at, &ignored) &&
+    return remote_open(remote, pid, IGNORE_ERROR) && remote_peek(remote, control_at) &&
+           remote->control.nonce == host->nonce && remote_lock(remote, control_at, IGNORE_ERROR) &&
            remote->control.owner != OWNER_PROGRAM;
 }
 
 void attach_dismiss(const struct host *host, pid_t pid, uint64_t control_at)
 {
-    struct error ignored;
     SCOPED(remote_close) struct remote remote = REMOTE_CLOSED;
     if (lock_if_ours(&remote, host, pid, control_at))
-        remote_request(&remote, "", host->nonce, NULL, NULL, &ignored);
+        remote_request(&remote, "", host->nonce, NULL, NULL, IGNORE_ERROR);
 }
 
 void attach_leave(const struct host *host, pid_t pid, uint64_t control_at)
 {
-    struct error ignored;
     SCOPED(remote_close) struct remote remote = REMOTE_CLOSED;
     if (lock_if_ours(&remote, host, pid, control_at))
-        remote_request(&remote, "", 0, switch_off, NULL, &ignored);
+        remote_request(&remote, "", 0, switch_off, NULL, IGNORE_ERROR);
     if (!host->config.launched)
         detours_remove(pid, control_at);
 }

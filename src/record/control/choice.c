@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/pool.h"
+#include "base/strings.h"
 #include "base/units.h"
 #include "format/counter.h"
 #include "record/control/sandbox.h"
@@ -24,15 +25,6 @@ static size_t count_rules(const struct choice *choice, enum rule_kind kind)
     for (size_t i = 0; i < choice->rules.count; i++)
         count += choice->rules.items[i].kind == kind;
     return count;
-}
-
-static char *trimmed(const char *text, size_t length)
-{
-    while (length && isspace((unsigned char)text[length - 1]))
-        length--;
-    for (; length && isspace((unsigned char)*text); length--)
-        text++;
-    return xasprintf("%.*s", (int)length, text);
 }
 
 static bool add_trigger(struct choice *choice, const char *text, struct error *err)
@@ -71,7 +63,6 @@ static bool add_capture(struct choice *choice, enum rule_kind kind, const char *
 static bool add_lines(struct choice *choice, enum rule_kind kind, FILE *file, const char *path,
                       struct error *err)
 {
-    static const char byte_order_mark[] = "\xef\xbb\xbf";
     SCOPED(free_pointer) char *line = NULL;
     size_t capacity = 0, before = choice->rules.count;
     for (ssize_t length; (length = getline(&line, &capacity, file)) > 0;) {
@@ -79,7 +70,7 @@ static bool add_lines(struct choice *choice, enum rule_kind kind, FILE *file, co
             return error_set(
                 err, ERR_USAGE,
                 "%s is not plain text; save it as UTF-8, with one pattern on each line", path);
-        const char *text = line + (strncmp(line, byte_order_mark, 3) == 0 ? 3 : 0);
+        const char *text = skip_bom(line);
         while (*text) {
             size_t size = strcspn(text, "\r\n");
             char *pattern = trimmed(text, size);

@@ -155,7 +155,7 @@ static bool shares_our_filters(pid_t pid, long count)
 // Each thread has its own filters. Those that all of them inherited are read once.
 static bool try_threads(pid_t pid, bool *forbidden, struct error *err)
 {
-    SCOPED(proc_ids_free) struct proc_ids threads = proc_threads(pid);
+    SCOPED(vector_free) struct proc_ids threads = proc_threads(pid);
     SCOPED(filters_free) struct filters last = {0};
     long inherited = filter_count((pid_t)proc_status(pid, "PPid"));
     bool tried_inherited = false, tried_ours = false;
@@ -242,8 +242,7 @@ char *sandbox_needs(void)
 uint32_t sandbox_own_filters_for_capture(void)
 {
     bool forbidden[CALL_COUNT] = {0};
-    struct error ignored = {0};
-    bool allowed = try_threads(getpid(), forbidden, &ignored) && !forbidden[CAPTURING_CALL];
+    bool allowed = try_threads(getpid(), forbidden, IGNORE_ERROR) && !forbidden[CAPTURING_CALL];
     return allowed ? (uint32_t)filter_count(getpid()) : 0;
 }
 

@@ -45,8 +45,7 @@ static sigset_t handled_signals(void)
 
 static void start_witness(void)
 {
-    struct error ignored;
-    SCOPED(free_pointer) char *path = support_path("lib/fluoro/" WITNESS, &ignored);
+    SCOPED(free_pointer) char *path = support_path("lib/fluoro/" WITNESS, IGNORE_ERROR);
     int ends[2];
     if (!path || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
         return;

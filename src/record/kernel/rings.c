@@ -220,7 +220,7 @@ static void note_if_asleep(struct rings *rings, pid_t pid, pid_t tid)
 
 static bool follow_new_threads(struct rings *rings, pid_t pid, struct map *seen, struct error *err)
 {
-    SCOPED(proc_ids_free) struct proc_ids threads = proc_threads(pid);
+    SCOPED(vector_free) struct proc_ids threads = proc_threads(pid);
     bool ok = true;
     for (size_t i = 0; ok && i < threads.count; i++) {
         pid_t tid = threads.items[i];

@@ -137,7 +137,7 @@ void periods_trim(const struct periods *periods, uint64_t size)
     DIR *folder = opendir(periods->folder);
     if (!folder)
         return;
-    VECTOR(struct listed_file) files = {0};
+    SCOPED(vector_free) VECTOR(struct listed_file) files = {0};
     SCOPED(map_free) struct map running = {0}; // other recorders
     for (struct dirent *entry; (entry = readdir(folder));) {
         struct listed_file file = {.name = xstrdup(entry->d_name)};
@@ -155,8 +155,7 @@ void periods_trim(const struct periods *periods, uint64_t size)
         else
             free(file.name);
     }
-    if (files.count)
-        qsort(files.items, files.count, sizeof *files.items, newest_first);
+    vector_sort(&files, newest_first);
     uint64_t newer = 0;
     for (struct listed_file *file = files.items; file < files.items + files.count; file++) {
         if (!map_get(&running, file->recorder) && newer && newer + file->size > size) {
@@ -167,7 +166,6 @@ void periods_trim(const struct periods *periods, uint64_t size)
         newer += map_get(&running, file->recorder) ? 0 : file->size;
         free(file->name);
     }
-    free(files.items);
     closedir(folder);
 }
 

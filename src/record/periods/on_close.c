@@ -44,7 +44,7 @@ static int spawn(const char *command, struct on_close_job *job)
                              POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
     // Not setenv, which keeps every value that it was ever given.
     SCOPED(free_pointer) char *variable = xasprintf(FILE_VARIABLE "=%s", job->path);
-    VECTOR(char *) environment = {0};
+    SCOPED(vector_free) VECTOR(char *) environment = {0};
     for (char **entry = environ; *entry; entry++)
         if (strncmp(*entry, variable, sizeof FILE_VARIABLE) != 0)
             vector_push(&environment, *entry);
@@ -52,7 +52,6 @@ static int spawn(const char *command, struct on_close_job *job)
     vector_push(&environment, NULL);
     char *const words[] = {"sh", "-c", "--", (char *)command, NULL};
     int error = posix_spawn(&job->pid, "/bin/sh", &files, &attributes, words, environment.items);
-    free(environment.items);
     posix_spawn_file_actions_destroy(&files);
     posix_spawnattr_destroy(&attributes);
     return error;

@@ -55,7 +55,6 @@ struct timebase {
 enum { TIMEBASE_SHIFT = 40 };
 
 struct native {
-    struct trace_source source;
     struct trace *trace;
     uint64_t serial; // tells this file from others that a decoder has read
     struct timebase timebase;
@@ -103,11 +102,6 @@ static inline uint64_t get_ticks(struct cursor *cursor, uint64_t most)
     return MIN(cursor_varint(cursor), most);
 }
 
-static inline struct native *native_of(const struct trace *trace)
-{
-    return (struct native *)trace->source;
-}
-
 // scan.c
 // Lists the chunks from `offset` on, passing over whatever lies between them.
 bool chunks_scan(struct native *native, uint64_t offset, struct error *err);
@@ -142,26 +136,9 @@ uint64_t segments_link(struct native *native);
 // Notes that a chunk's segments are lost, and warns.
 void segments_condemn(struct native *native, const struct chunk *chunk);
 
-// read_events.c
-bool native_read_segment(struct trace *trace, size_t segment, struct trace_decoder *decoder,
-                         const struct trace_sink *sink, struct error *err);
-
-// read_trees.c
-bool native_read_trees(struct trace *trace, size_t part_nodes,
-                       bool (*visit)(void *context, const struct trace_tree *), void *context,
-                       struct error *err);
-
 // read_samples.c
 void sample_batch_list(struct native *native, const struct chunk *chunk, struct cursor *directory);
-bool native_read_samples(struct trace *trace, trace_samples_visitor *visit, void *context,
-                         struct error *err);
 
 // read_waits.c
 void wait_runs_list(struct native *native, const struct chunk *chunk, struct cursor *directory);
 void wait_runs_sort(struct native *native);
-bool native_read_blocking(struct trace *trace, uint32_t thread, uint64_t start, uint64_t end,
-                          bool (*visit)(void *context, const struct trace_blocking *),
-                          void *context, struct error *err);
-bool native_read_waits(struct trace *trace, uint32_t thread, uint64_t start, uint64_t end,
-                       bool (*visit)(void *context, const struct trace_wait *), void *context,
-                       struct error *err);

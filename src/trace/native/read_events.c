@@ -6,7 +6,7 @@
 
 enum { LEAST_FRAME_SIZE = 2, MOST_IN_FLIGHT = 32 };
 
-struct segment_reader {
+struct trace_decoder {
     struct chunk_buffers buffers;
     // The chunk last unpacked. Small segments share one.
     uint64_t serial;
@@ -17,9 +17,17 @@ struct segment_reader {
     struct decoder decoder;
 };
 
-static void reader_release(void *state)
+struct trace_decoder *trace_decoder_new(void)
 {
-    struct segment_reader *reader = state;
+    return xcalloc(1, sizeof(struct trace_decoder));
+}
+
+void trace_decoder_free(struct trace_decoder **decoder)
+{
+    SCOPED(free_pointer) struct trace_decoder *reader = *decoder;
+    *decoder = NULL;
+    if (!reader)
+        return;
     chunk_buffers_free(&reader->buffers);
     bytes_free(&reader->ops);
     bytes_free(&reader->deltas);
@@ -28,7 +36,7 @@ static void reader_release(void *state)
     free(reader->decoder.stack.items);
 }
 
-static bool unpack_columns(struct segment_reader *reader, const struct native *native,
+static bool unpack_columns(struct trace_decoder *reader, const struct native *native,
                            const struct chunk *chunk)
 {
     struct cursor body = cursor_make(reader->buffers.stored.data, reader->buffers.stored.size);
@@ -43,7 +51,7 @@ static bool unpack_columns(struct segment_reader *reader, const struct native *n
            reader->operands.size == (size_t)last->operand_offset + last->operand_size;
 }
 
-static enum read_result load(struct segment_reader *reader, struct native *native, size_t index,
+static enum read_result load(struct trace_decoder *reader, struct native *native, size_t index,
                              struct error *err)
 {
     struct chunk *chunk = &native->chunks.items[native->segments.items[index].chunk];
@@ -62,7 +70,7 @@ static enum read_result load(struct segment_reader *reader, struct native *nativ
     return READ_OK;
 }
 
-static struct decoder *start_decoder(struct segment_reader *reader, const struct native *native,
+static struct decoder *start_decoder(struct trace_decoder *reader, const struct native *native,
                                      size_t index, const struct trace_sink *sink)
 {
     const struct segment *segment = &native->segments.items[index];
@@ -93,7 +101,7 @@ static void resume_at(const struct native *native, const struct segment *run,
 }
 
 // Reads the frames that were open as a segment began.
-static void read_stack(struct segment_reader *reader, const struct segment *segment)
+static void read_stack(struct trace_decoder *reader, const struct segment *segment)
 {
     const struct native *native = reader->decoder.native;
     const struct segment *run = &native->segments.items[segment->run_start];
@@ -158,7 +166,7 @@ static void close_all(struct decoder *decoder, enum trace_event_kind kind, uint8
 }
 
 // Decodes a segment whose chunk is loaded.
-static void decode(struct segment_reader *reader, struct native *native, size_t index,
+static void decode(struct trace_decoder *reader, struct native *native, size_t index,
                    const struct trace_sink *sink)
 {
     const struct segment *segments = native->segments.items, *segment = &segments[index];
@@ -236,7 +244,7 @@ static bool follow_events(void *context, const struct trace_event *events, size_
 }
 
 // A damaged segment has lost its stack too, so that is found by decoding the one before.
-static bool stand_in(struct segment_reader *reader, struct native *native, size_t index,
+static bool stand_in(struct trace_decoder *reader, struct native *native, size_t index,
                      const struct trace_sink *sink, struct error *err)
 {
     size_t previous = native->segments.items[index].previous;
@@ -263,7 +271,7 @@ static bool stand_in(struct segment_reader *reader, struct native *native, size_
 
 // A segment's stack depends on whether those before it are intact, and other threads may have begun
 // on them without finding out yet. Segments before the first that anyone read do not matter.
-static bool check_earlier(struct segment_reader *reader, struct native *native, size_t index,
+static bool check_earlier(struct trace_decoder *reader, struct native *native, size_t index,
                           struct error *err)
 {
     size_t first = atomic_load(&native->first_read);
@@ -281,11 +289,12 @@ static bool check_earlier(struct segment_reader *reader, struct native *native, 
     return true;
 }
 
-bool native_read_segment(struct trace *trace, size_t segment, struct trace_decoder *decoder,
-                         const struct trace_sink *sink, struct error *err)
+bool trace_read_segment(struct trace *trace, size_t segment, struct trace_decoder *reader,
+                        const struct trace_sink *sink, struct error *err)
 {
-    struct native *native = native_of(trace);
-    struct segment_reader *reader = trace_decoder_state(decoder, sizeof *reader, reader_release);
+    struct native *native = trace->native;
+    if (segment >= trace->segment_count)
+        return true;
     enum read_result result = load(reader, native, segment, err);
     if (result == READ_FAILED || !check_earlier(reader, native, segment, err))
         return false;

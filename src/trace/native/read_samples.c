@@ -122,10 +122,10 @@ static bool read_batch(struct batch_reader *reader)
     return !cursor.failed;
 }
 
-bool native_read_samples(struct trace *trace, trace_samples_visitor *visit, void *context,
-                         struct error *err)
+bool trace_read_samples(struct trace *trace, trace_samples_visitor *visit, void *context,
+                        struct error *err)
 {
-    struct native *native = native_of(trace);
+    struct native *native = trace->native;
     SCOPED(reader_free) struct batch_reader reader = {.native = native};
     for (size_t i = 0; i < native->batches.count; i++) {
         struct chunk *chunk = &native->chunks.items[native->batches.items[i].chunk];

@@ -272,7 +272,7 @@ static bool take_demotion(struct native *native, struct cursor *row)
     struct trace_demotion demotion;
     if (!get_demotion(native, row, &demotion))
         return false;
-    trace_add_demotion(native->trace, &demotion);
+    TRACE_APPEND(native->trace, demotions, demotion, demotion);
     return true;
 }
 
@@ -281,7 +281,8 @@ static bool take_mute(struct native *native, struct cursor *row)
     struct trace_demotion mute;
     if (!get_demotion(native, row, &mute))
         return false;
-    trace_add_mute(native->trace, &(struct trace_mute){mute.function, mute.process, mute.time});
+    TRACE_APPEND(native->trace, mutes, mute,
+                 (struct trace_mute){mute.function, mute.process, mute.time});
     return true;
 }
 
@@ -303,7 +304,7 @@ static bool take_count(struct native *native, struct cursor *row)
     if (row->failed || !reserve_functions(native, count.function + 1) ||
         !reserve_threads(native, count.thread + 1))
         return false;
-    trace_add_count(native->trace, &count);
+    TRACE_APPEND(native->trace, counts, count, count);
     return true;
 }
 
@@ -318,7 +319,7 @@ static bool take_trigger(struct native *native, struct cursor *row)
     if (row->failed || !reserve_functions(native, trigger.function + 1) ||
         !reserve_threads(native, trigger.thread + 1))
         return false;
-    trace_add_trigger(native->trace, &trigger);
+    TRACE_APPEND(native->trace, triggers, trigger, trigger);
     return true;
 }
 

@@ -60,14 +60,8 @@ static void deliver(struct tree_reader *reader)
 // A node whose parent was lost becomes a root.
 static uint32_t find_node(const struct tree_reader *reader, uint64_t number)
 {
-    size_t low = 0, high = reader->runs.count;
-    while (high - low > 1) {
-        size_t middle = low + (high - low) / 2;
-        if (reader->runs.items[middle].first <= number)
-            low = middle;
-        else
-            high = middle;
-    }
+    size_t after = COUNT_LEADING(i, reader->runs.count, reader->runs.items[i].first <= number);
+    size_t low = after ? after - 1 : 0;
     const struct node_run *run = &reader->runs.items[low];
     if (number - run->first < run->count)
         return (uint32_t)(run->index + (number - run->first));
@@ -159,11 +153,11 @@ static bool read_pieces(struct tree_reader *reader)
     return !cursor.failed;
 }
 
-bool native_read_trees(struct trace *trace, size_t part_nodes,
-                       bool (*visit)(void *context, const struct trace_tree *), void *context,
-                       struct error *err)
+bool trace_read_trees(struct trace *trace, size_t part_nodes,
+                      bool (*visit)(void *context, const struct trace_tree *), void *context,
+                      struct error *err)
 {
-    struct native *native = native_of(trace);
+    struct native *native = trace->native;
     SCOPED(reader_free)
     struct tree_reader reader = {
         .native = native, .visit = visit, .context = context, .part_nodes = part_nodes};

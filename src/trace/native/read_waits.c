@@ -158,18 +158,19 @@ static bool read_runs(struct native *native, uint64_t owner, const struct wait_q
     return true;
 }
 
-bool native_read_waits(struct trace *trace, uint32_t thread, uint64_t start, uint64_t end,
-                       bool (*visit)(void *context, const struct trace_wait *), void *context,
-                       struct error *err)
+bool trace_read_waits(struct trace *trace, uint32_t thread, uint64_t start, uint64_t end,
+                      bool (*visit)(void *context, const struct trace_wait *), void *context,
+                      struct error *err)
 {
     const struct wait_query query = {start, end, .wait = visit, .context = context};
-    return read_runs(native_of(trace), wait_run_owner(CHUNK_WAITS, thread), &query, err);
+    return thread >= trace->thread_count ||
+           read_runs(trace->native, wait_run_owner(CHUNK_WAITS, thread), &query, err);
 }
 
-bool native_read_blocking(struct trace *trace, uint32_t thread, uint64_t start, uint64_t end,
-                          bool (*visit)(void *context, const struct trace_blocking *),
-                          void *context, struct error *err)
+bool trace_read_blocking(struct trace *trace, uint32_t thread, uint64_t start, uint64_t end,
+                         bool (*visit)(void *context, const struct trace_blocking *), void *context,
+                         struct error *err)
 {
     const struct wait_query query = {start, end, .blocking = visit, .context = context};
-    return read_runs(native_of(trace), wait_run_owner(CHUNK_BLOCKING, thread), &query, err);
+    return read_runs(trace->native, wait_run_owner(CHUNK_BLOCKING, thread), &query, err);
 }

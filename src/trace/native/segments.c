@@ -34,11 +34,11 @@ void segments_list(struct native *native, struct chunk *chunk, struct cursor *di
             break;
         }
         vector_push(&native->segments, segment);
-        trace_add_segment(trace,
-                          &(struct trace_segment){.thread = (uint32_t)thread,
-                                                  .start = ticks_to_ns(native, segment.start),
-                                                  .end = ticks_to_ns(native, segment.end),
-                                                  .events = events});
+        TRACE_APPEND(trace, segments, segment,
+                     (struct trace_segment){.thread = (uint32_t)thread,
+                                            .start = ticks_to_ns(native, segment.start),
+                                            .end = ticks_to_ns(native, segment.end),
+                                            .events = events});
     }
     chunk->segment_count = native->segments.count - chunk->first_segment;
 }

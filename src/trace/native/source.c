@@ -13,9 +13,8 @@ bool native_source_detect(const uint8_t *head, size_t size)
     return memcmp(head, NATIVE_MAGIC, MIN(size, (size_t)NATIVE_MAGIC_SIZE)) == 0;
 }
 
-static void native_close(struct trace_source *source)
+void native_close(struct native *native)
 {
-    struct native *native = (struct native *)source;
     free(native->chunks.items);
     free(native->segments.items);
     free(native->wait_runs.items);
@@ -24,15 +23,6 @@ static void native_close(struct trace_source *source)
     pthread_mutex_destroy(&native->lock);
     free(native);
 }
-
-static const struct trace_source_ops native_ops = {
-    .read_segment = native_read_segment,
-    .read_trees = native_read_trees,
-    .read_waits = native_read_waits,
-    .read_samples = native_read_samples,
-    .read_blocking = native_read_blocking,
-    .close = native_close,
-};
 
 static bool check_version(const struct trace *trace, uint32_t version, struct error *err)
 {
@@ -216,12 +206,11 @@ bool native_source_open(struct trace *trace, struct error *err)
 {
     static _Atomic uint64_t files_opened;
     struct native *native = xcalloc(1, sizeof *native);
-    native->source.ops = &native_ops;
     native->trace = trace;
     native->serial = ++files_opened;
     native->first_read = NO_SEGMENT;
     pthread_mutex_init(&native->lock, NULL);
-    trace->source = &native->source;
+    trace->native = native;
     trace->format = "fluoro";
     timebase_set(native, 0);
 

@@ -12,3 +12,5 @@ bool native_source_holds_chunk(const uint8_t *bytes, size_t size);
 bool native_source_salvageable(const struct trace *trace);
 
 bool native_source_open(struct trace *trace, struct error *err);
+// Also after a failed open.
+void native_close(struct native *native);

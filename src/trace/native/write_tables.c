@@ -1,6 +1,5 @@
 // Encodes the rows of the tables, and the state: what changes as the recording goes on.
 #include <errno.h>
-#include <stdarg.h>
 #include <stdio.h>
 
 #include "base/memory.h"

@@ -1,7 +1,6 @@
 // `fluoro xray fdr-dump`: a line for each record of an FDR log, as it lies in the file. With
 // --verify, the buffers are checked first, and then shown thread by thread.
 #include <inttypes.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "base/text.h"

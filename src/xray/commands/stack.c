@@ -1,7 +1,6 @@
 // `fluoro xray stack`: adds each trace to one forest of call stacks, and prints the top stacks or
 // all.
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/text.h"

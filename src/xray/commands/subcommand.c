@@ -1,8 +1,5 @@
 #include "xray/commands/subcommand.h"
 
-#include <stdarg.h>
-#include <stdlib.h>
-
 #include "base/memory.h"
 #include "base/output.h"
 #include "base/text.h"

@@ -1,6 +1,5 @@
 #include "xray/files/listing.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/index.h"

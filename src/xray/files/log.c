@@ -97,7 +97,7 @@ struct xray_log *xray_log_open(struct trace *trace, struct error *err)
     struct xray_log base = {.trace = trace, .format = detect(head, (size_t)size)};
     if (strcmp(trace->format, "xray-profile") == 0) // which has been converted to a recording
         base.format = XRAY_FORMAT_PROFILE;
-    if (trace->source)
+    if (trace->native)
         return xray_recording_open(&base);
     if (base.format == XRAY_FORMAT_YAML)
         return xray_yaml_open(&base, err);

@@ -1,7 +1,5 @@
 #include "xray/statistics/walk.h"
 
-#include <stdlib.h>
-
 #include "xray/files/recording.h"
 
 struct walker {

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <sched.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -38,7 +37,7 @@ struct pause {
 
 static bool seize_new_threads(struct pause *pause)
 {
-    SCOPED(proc_ids_free) struct proc_ids all = proc_threads(pause->target->pid);
+    SCOPED(vector_free) struct proc_ids all = proc_threads(pause->target->pid);
     for (size_t i = 0; i < all.count; i++) {
         struct held_thread thread = {.tid = all.items[i]};
         if (map_get(&pause->seized, (uint64_t)thread.tid))
@@ -217,7 +216,7 @@ static enum pause_outcome write_once(struct pause *pause, const void *argument)
 
 static bool divert_best(struct pause *pause, uint64_t function, enum borrow_cost most)
 {
-    SCOPED(proc_ids_free) struct proc_ids all = proc_threads(pause->target->pid);
+    SCOPED(vector_free) struct proc_ids all = proc_threads(pause->target->pid);
     struct held_thread best = {0};
     for (size_t i = 0; i < all.count; i++) {
         struct held_thread thread = {.tid = all.items[i]};
