@@ -167,13 +167,14 @@ static const struct option options[] = {
     {"from", 0, OPTION_DURATION, AT(from), "TIME", .help = "start this far into a timeline"},
     {"to", 0, OPTION_DURATION, AT(to), "TIME", .help = "end this far into a timeline"},
     FORMAT_ROW(AT(format)),
+    GROUP_ROW(struct settings, input, input_options),
     {0},
 };
 
 const struct command annotate_command = {
     .name = "annotate",
     .summary = "show a function's source, with the time of each line",
-    .usage = "[OPTIONS] FUNCTION [FILE]",
+    .usage = "[OPTIONS] FUNCTION [FILE...]",
     .description =
         "Shows where the running time of a function went, by the samples in a recording (default: "
         "fluoro.data). The function may be one that was inlined, or one with no sleds.\n\n"

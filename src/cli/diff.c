@@ -93,16 +93,17 @@ static void print_notices(const struct diff *diff, enum output_format format)
     }
 }
 
-static void warn_of_differences(const struct diff *diff)
+static void warn_of_differences(const struct diff *diff, enum trace_mode before_mode,
+                                enum trace_mode after_mode)
 {
     const struct trace *before = diff->before->trace, *after = diff->after->trace;
     if (diff->before->has_times != diff->after->has_times)
         print_warning("%s was recorded in count mode, so only calls are compared",
                       (diff->before->has_times ? after : before)->path);
-    else if (before->mode != after->mode)
+    else if (before_mode != after_mode)
         print_warning("the modes differ, %s before and %s after, and so does what the probes cost; "
                       "record both alike",
-                      mode_name(before->mode), mode_name(after->mode));
+                      mode_name(before_mode), mode_name(after_mode));
     else if (diff->has_times && strcmp(before->options, after->options) != 0)
         print_warning("the options of record differ, '%s' before and '%s' after, which can change "
                       "times; record both alike",
@@ -159,7 +160,7 @@ static int run(void *context, int count, char **operands, struct error *err)
     else
         diff_write_sheet(&diff, settings->format, &settings->layout, failure);
     print_notices(&diff, settings->format);
-    warn_of_differences(&diff);
+    warn_of_differences(&diff, before.input.files.mode, after.input.files.mode);
     if (failure)
         print_message("%s", failure);
     return failure ? STATUS_REGRESSED : STATUS_OK;

@@ -321,7 +321,7 @@ static const struct option options[] = {
 const struct command info_command = {
     .name = "info",
     .summary = "describe a recording: its program, threads, clock and losses",
-    .usage = "[OPTIONS] [FILE]",
+    .usage = "[OPTIONS] [FILE...]",
     .description = "Tells what a recording (default: fluoro.data) is of, how it was made, and what "
                    "is missing from it. It reads the whole file, so it also finds any damage.",
     .examples = "fluoro info\n"

@@ -204,6 +204,7 @@ struct trace *input_files_next(struct input_files *files, struct error *err)
             progress_end();
         if (trace && is_in_span(files, trace) && has_labels(&files->settings->labels, trace)) {
             files->chosen++;
+            files->mode = trace->mode;
             return trace;
         }
         if (!trace && !file->in_folder) {

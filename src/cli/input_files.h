@@ -29,6 +29,7 @@ struct input_files {
     uint64_t since, until;
     VECTOR(struct input_file) all;
     size_t next, chosen;
+    enum trace_mode mode; // of the last that was chosen
     size_t unreadable;
     struct error first_failure; // of those
     const char *name;           // for messages

@@ -305,7 +305,7 @@ static const struct option options[] = {
 const struct command replay_command = {
     .name = "replay",
     .summary = "show the calls in order, with durations, arguments and events",
-    .usage = "[OPTIONS] [FILE]",
+    .usage = "[OPTIONS] [FILE...]",
     .description =
         "Prints each thread's calls in order, indented under their callers, from a recording made "
         "with --mode trace or --mode flight. Times are as measured.\n\n"

@@ -372,7 +372,7 @@ static const struct option options[] = {
 const struct command report_command = {
     .name = "report",
     .summary = "show each function's calls, time and latency",
-    .usage = "[OPTIONS] [FILE]",
+    .usage = "[OPTIONS] [FILE...]",
     .description =
         "Shows a row for each function in a recording (default: fluoro.data).\n\n"
         "Self is the time in the function itself, and Total includes its callees. Where threads "

@@ -125,7 +125,7 @@ static const struct option options[] = {
 const struct command slowest_command = {
     .name = "slowest",
     .summary = "show a function's slowest calls, and where their time went",
-    .usage = "FUNCTION [OPTIONS] [FILE]",
+    .usage = "FUNCTION [OPTIONS] [FILE...]",
     .description =
         "Lists the slowest calls of FUNCTION, a name or a glob, each with its thread, time, "
         "argument and callers. It shows the callees in which the call spent more than a typical "

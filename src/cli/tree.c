@@ -274,7 +274,7 @@ static const struct option options[] = {
 const struct command tree_command = {
     .name = "tree",
     .summary = "show the call tree, top-down or bottom-up",
-    .usage = "[OPTIONS] [FILE]",
+    .usage = "[OPTIONS] [FILE...]",
     .description =
         "Shows who calls whom in a recording (default: fluoro.data), with equal stacks added up "
         "and the costliest first.\n\n"

@@ -175,8 +175,9 @@ static void do_chores(struct recorder *recorder, struct schedule *schedule, uint
     // A process that was attached to does not offer the libraries that it loads.
     if (recorder->control_at && recorder->patcher.wanted)
         detours_install(&recorder->patcher, recorder->request->pid, recorder->control_at);
-    // What has been written stays readable if we are killed.
-    if (collector->config.mode != ARENA_FLIGHT) {
+    // What has been written stays readable if we are killed. That takes another copy of the tables,
+    // which a period, being hidden until it is whole, does without.
+    if (collector->config.mode != ARENA_FLIGHT && !recorder->request->every) {
         EACH_TRACEE (tracee, collector)
             collector_refresh(collector, tracee);
         collector_write_losses(collector);
@@ -350,6 +351,7 @@ static bool conclude(struct recorder *recorder, struct error *err)
         written = error_errno(err, "cannot write %s", recorder->result->output.path);
     recorder->result->written = written || recorder->result->periods;
     recorder->result->pid = request->pid ? request->pid : recorder->launched;
+    recorder->result->sampled = sampler_count(recorder->sampler);
     recorder->result->empty = why_empty(recorder);
     recorder->result->no_sleds = !recorder->collector.catalog.tokens.count &&
                                  !recorder->child_has_runtime && !recorder->account.told &&

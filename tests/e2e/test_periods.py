@@ -297,3 +297,29 @@ def test_top(project, server, ending):
 
 def test_top_needs_a_terminal(project):
     assert "needs a terminal" in project.fluoro("top", "-p", os.getpid(), status=2).stderr
+
+
+def test_the_command_of_the_systemd_unit(project, steps):
+    unit = (ROOT / "examples/fluoro@.service").read_text().replace("\\\n", " ")
+    env = dict(
+        pair.split("=")
+        for line in re.findall("^Environment=(.*)", unit, re.M)
+        for pair in line.split()
+    )
+    command = re.search("^ExecStart=(.*)", unit, re.M)[1].replace("$$", "$").replace("%i", "web")
+    with running(project, steps, "say", "up", "read") as app:
+        expect_line(app.stdout, "up")
+        project.write("bin/systemctl", f"#!/bin/sh\necho {app.pid}\n").chmod(0o700)
+        path = f"{project.folder}/bin:{FLUORO.parent}:{os.environ['PATH']}"
+        env |= {"PATH": path, "STATE_DIRECTORY": "out", "EVERY": "20ms"}
+        with running(project, "sh", "-c", f"exec {command}", env=env) as recorder:
+            wait_for_periods(project, 1)
+            go_on(app)
+            assert recorder.wait() == 0
+    assert project.json("info", "out")["labels"] == {"service": "web", "build": "unknown"}
+
+
+def test_periods_of_a_program_with_no_sleds(project):
+    loop = "i=0; while [ $i -lt 30000 ]; do i=$((i + 1)); done; exec sleep 0.1"
+    assert "empty" not in project.record("--every", "20ms", "-o", "out", "sh", "-c", loop).stderr
+    assert project.json("report", "out")["samples"] > 0

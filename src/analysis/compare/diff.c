@@ -118,7 +118,8 @@ static enum diff_verdict verdict_of(const struct diff *diff, const struct diff_r
             row->amount.significant || !(row->after ? row->after : row->before)->calls_unknown;
         return !is_sure ? DIFF_SAME : row->after ? DIFF_NEW : DIFF_VANISHED;
     }
-    if (row->amount.significant || !diff->has_times || !measure->calls_differ)
+    if (row->amount.significant || !diff->has_times || !measure->calls_differ ||
+        fabs(row->calls[DIFF_AFTER] - row->calls[DIFF_BEFORE]) < 1)
         return direction_of(diff, &row->amount);
     return row->calls[DIFF_AFTER] > row->calls[DIFF_BEFORE] ? DIFF_MORE_CALLS : DIFF_FEWER_CALLS;
 }

@@ -32,4 +32,4 @@ void parquet_repeat(struct parquet *file);
 // Writes the last rows and the footer.
 void parquet_finish(struct parquet *file);
 // Takes the pointer's address, for SCOPED. NULL is fine.
-void parquet_free(struct parquet **file);
+void parquet_free(struct parquet **address);
