@@ -79,15 +79,16 @@ static void end_lease(int number)
 
 static bool prepare_leases(void)
 {
-    if (lease.writer)
-        return true;
-    struct sigevent event = {
-        .sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGRTMAX, ._sigev_un._tid = gettid()};
+    // Every time, since signals_handle() takes the signal back, and would pass it to the program.
     sigset_t signals;
     sigemptyset(&signals);
     sigaddset(&signals, SIGRTMAX);
     sigaction(SIGRTMAX, &(struct sigaction){.sa_handler = end_lease, .sa_flags = SA_RESTART}, NULL);
     pthread_sigmask(SIG_UNBLOCK, &signals, NULL);
+    if (lease.writer)
+        return true;
+    struct sigevent event = {
+        .sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGRTMAX, ._sigev_un._tid = gettid()};
     lease.useless = open("/", O_PATH | O_CLOEXEC);
     int writer = fcntl(lease.useless, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
     if (writer >= 0 && timer_create(CLOCK_MONOTONIC, &event, &lease.timer) == 0)
