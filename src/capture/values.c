@@ -77,7 +77,7 @@ static bool show_all(struct shown *shown, const struct plan_side *side, const ui
         if (words[0] >> (32 + i) & 1) {
             set_text(&shown[i], VALUE_UNREADABLE, "unreadable");
         } else if (!fetch_is_string(fetch)) {
-            show_number(&shown[i], fetch, &side->fields[i], word);
+            show_number(&shown[i], fetch, &side->fields[i], fetch_narrow(fetch, word));
         } else if (word & FETCH_NULL) {
             set_text(&shown[i], VALUE_WORD, "NULL");
         } else if (size <= FETCH_STRING_SIZE) {

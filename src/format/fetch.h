@@ -84,6 +84,14 @@ struct watch {
 enum { MOST_WATCHES = 256, WATCHES_SIZE = 1 << 20 };
 _Static_assert(MOST_WATCHES * sizeof(struct watch) <= WATCHES_SIZE, "they fit their area");
 
+// A number's lowest `bits`, extended. A probe may leave this to the reader.
+static inline uint64_t fetch_narrow(const struct fetch *fetch, uint64_t value)
+{
+    unsigned unused = (64 - fetch->bits) % 64;
+    value <<= unused;
+    return fetch->kind == FETCH_SIGNED ? (uint64_t)((int64_t)value >> unused) : value >> unused;
+}
+
 static inline bool fetch_is_string(const struct fetch *fetch)
 {
     return fetch->kind >= FETCH_C_STRING;

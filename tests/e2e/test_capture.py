@@ -27,7 +27,7 @@ def capturing(*captures):
 
 def captured(project, function):
     """Each call's values, in the order of the calls."""
-    calls = project.json("slowest", function, "--limit", "1000")["calls"]
+    calls = project.json("slowest", function)["calls"]
     return [call["values"] for call in sorted(calls, key=lambda call: call["start_ns"])]
 
 
@@ -210,3 +210,29 @@ def test_values_stay_with_their_calls_across_buffers(project, mode):
     calls = project.json("slowest", "twice")["calls"]
     got = sorted((call["values"]["n"], call["values"]["return"]) for call in calls)
     assert got == [(i, 2 * i) for i in range(9000)]
+
+
+@pytest.mark.parametrize("position", range(6))
+def test_one_register_through_recursion_and_jumps(project, position):
+    """After its first call, such a value is captured by the trampolines alone."""
+    names = ", ".join(f"short p{i}" for i in range(6))
+    source = project.write(
+        "six.c",
+        f"""
+        #include <setjmp.h>
+        static jmp_buf out;
+        static volatile int sink;
+        __attribute__((noipa)) void six({names}, int depth) {{
+            if (depth == 1 && p0 % 7 == 0) longjmp(out, 1);
+            if (depth) six(p0, p1, p2, p3, p4, p5, depth - 1);
+            sink = p0 + p1 + p2 + p3 + p4 + p5;
+        }}
+        int main(void) {{
+            for (volatile short i = -2000; i < 2000; i++)
+                if (!setjmp(out)) six(i, i + 1, i + 2, i + 3, i + 4, i + 5, i == 1 ? 300 : 2);
+        }}
+        """,
+    )
+    project.record("--memory", "4M", "--capture", f"six@p{position}", project.build(source))
+    assert captured(project, "six") == [{f"p{position}": i + position} for i in range(-2000, 2000)]
+    assert project.paths()["main;six;six"] == 4000

@@ -3,6 +3,7 @@
 #include "format/sled.h"
 #include "runtime/engine/thread.h"
 #include "runtime/engine/trie.h"
+#include "runtime/engine/values.h"
 
 #define PIN(type, field, offset) _Static_assert(offsetof(type, field) == (offset), #field)
 PIN(struct thread, guard, THREAD_GUARD);
@@ -47,6 +48,14 @@ PIN(struct trie_node, calls, NODE_CALLS);
 PIN(struct trie_node, total, NODE_TOTAL);
 PIN(struct trie_node, max, NODE_MAX);
 PIN(struct trie_node, start, NODE_START);
+PIN(struct thread, tracers[0].stash, TRACER_STASH);
+PIN(struct stash_shortcut, list, SHORTCUT_LIST);
+PIN(struct stash_shortcut, argument, SHORTCUT_ARGUMENT);
+PIN(struct value_stash, used, STASH_USED);
+PIN(struct value_stash, words, STASH_FIRST);
+PIN(struct stash_label, id, 8);
+PIN(struct stash_label, words, 12);
+PIN(struct stash_label, sequence, 16);
 PIN(struct process_page, shared.gate, 0);
 PIN(struct arena_buffer, filled, 0);
 PIN(struct process_page, pid, PAGE_PID);
@@ -62,6 +71,12 @@ _Static_assert(BOUNDED_WORD == WORD_BOUNDED << WORD_ID_BITS &&
                    JUMPED_OUT == FRAME_JUMPED_OUT && NODE_IS_BOUNDED == NODE_BOUNDED &&
                    NODE_IS_OUT == NODE_JUMPED_OUT && JUMP_PLACE_SHIFT == JUMP_CALLS_BITS,
                "jumps to untraced code");
+_Static_assert(VALUES_WORD ==
+                       ((unsigned)(WORD_RECORD << 4 | RECORD_VALUES) << RECORD_TYPE_SHIFT | 2) &&
+                   VALUES_LABEL == (RECORD_VALUES << 16 | 2) && HAS_VALUES == FRAME_VALUES &&
+                   SHORTCUT_MASK == STASH_SHORTCUTS - 1 && STASH_LAST_ROOM == STASH_WORDS - 5 &&
+                   sizeof(struct stash_label) == 24 && sizeof(struct stash_shortcut) == 8,
+               "captured values");
 _Static_assert(COUNTED_BYTE == SLED_COUNTED >> 24, "counting");
 _Static_assert(KEY_SHIFT == TRIE_KEY_SHIFT && KEY_MULTIPLIER == TRIE_KEY_MULTIPLIER &&
                    SHORT_TICKS == TRIE_SHORT_TICKS,

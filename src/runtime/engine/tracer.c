@@ -7,6 +7,7 @@
 #include "runtime/engine/stack.h"
 #include "runtime/engine/thread.h"
 #include "runtime/engine/trie.h"
+#include "runtime/engine/values.h"
 #include "runtime/os/clock.h"
 #include "runtime/os/text.h"
 
@@ -41,6 +42,7 @@ bool tracer_bind(struct tracer *tracer, struct thread *thread, struct session *s
     tracer->session = NULL;
     tracer->session_serial = 0;
     tracer->thread = thread;
+    values_forget_session(tracer);
     forget_buffers(tracer);
     if (!session || !trie_reset(tracer, session) || (!same && !stack_reset(tracer, session)))
         return false;

@@ -80,7 +80,7 @@ struct trie_entry {
 };
 
 struct tracer {
-    // The trampolines use these, down to `usual_limit`.
+    // The trampolines use these, down to `stash`.
     struct frame *top;
     struct frame *limit;    // the fast path pushes nothing on this frame, or on any if it is NULL
     uintptr_t reach;        // a call this near to the top frame is on the same stack
@@ -100,6 +100,7 @@ struct tracer {
     bool jumps_end_calls;                // XRay's convention
     uintptr_t untraced[1 << UNTRACED_BITS][2]; // functions with no sleds that have been jumped to
     struct frame *usual_limit;
+    struct value_stash *stash; // see values.h; it stays with the thread's record
 
     struct session *session; // valid only while the thread has seen the current gate
     uint64_t session_serial;
@@ -112,7 +113,6 @@ struct tracer {
     struct copies copies;
     const uintptr_t *unbound; // see TAIL_UNBOUND
     uint64_t unbound_time;
-    struct value_stash *stash;         // see values.h; it stays with the thread's record
     const struct registers *returning; // set during an exit probe, for the result
 
     uint32_t current;  // the index of `buffer`

@@ -6,21 +6,8 @@
 #include "runtime/engine/writer.h"
 #include "runtime/os/heap.h"
 
-// Follows each call's words in the stash.
-struct stash_label {
-    uintptr_t sp;
-    uint32_t id;
-    uint16_t words, type; // enum record_type
-    uint64_t sequence;    // of the buffer that the words went to
-};
-
-enum { LABEL_WORDS = sizeof(struct stash_label) / sizeof(uint64_t), STASH_WORDS = 1023 };
+enum { LABEL_WORDS = sizeof(struct stash_label) / sizeof(uint64_t) };
 enum { MOST_WITH_STACK = 96 }; // words; a fifth of the smallest buffer
-
-struct value_stash {
-    uint64_t used;
-    uint64_t words[STASH_WORDS];
-};
 
 static COLD const struct watch *map_watches(struct session *session)
 {
@@ -87,6 +74,26 @@ static uint32_t record(struct tracer *tracer, const struct fetch_list *list,
     return count;
 }
 
+// Lets the trampolines take the function's later calls, if all that it wants is one register.
+static void add_shortcut(struct value_stash *stash, const struct watch *watch, uint32_t id_word)
+{
+    const struct fetch fetch = watch->entry.fetches[0];
+    uint32_t id = id_word & WORD_ID_MASK;
+    if (watch->entry.count == 1 && !watch->exit.count && !watch->entry.condition_count &&
+        watch->trigger_ticks == UINT64_MAX && fetch.base == FETCH_INTEGER_REGISTER &&
+        fetch.number < ARCH_ARGUMENT_REGISTERS && !fetch.loads && !fetch.shift &&
+        !fetch_is_string(&fetch) && id_word == (id | SLED_WATCHED) &&
+        !(objects_flags(id) & FUNCTION_ARGUMENT))
+        stash->shortcuts[id % STASH_SHORTCUTS] =
+            (struct stash_shortcut){id_word, (uint16_t)watch->entry.id, fetch.number};
+}
+
+void values_forget_session(struct tracer *tracer)
+{
+    for (size_t i = 0; tracer->stash && i < STASH_SHORTCUTS; i++)
+        tracer->stash->shortcuts[i].id_word = 0;
+}
+
 bool values_enter(struct tracer *tracer, const struct frame *frame, const struct probe *probe)
 {
     const struct watch *watch = watch_of(tracer, frame);
@@ -96,8 +103,10 @@ bool values_enter(struct tracer *tracer, const struct frame *frame, const struct
     }
     bool fired = false;
     uint32_t count = record(tracer, &watch->entry, probe->registers, false, probe->time, &fired);
-    if (count)
+    if (count) {
         keep(tracer, frame, RECORD_VALUES, count);
+        add_shortcut(tracer->stash, watch, probe->id_word);
+    }
     return fired;
 }
 

@@ -10,6 +10,31 @@
 #include "runtime/engine/probe.h"
 #include "runtime/engine/tracer.h"
 
+enum { STASH_WORDS = 1015, STASH_SHORTCUTS = 8 };
+
+// Follows each call's words in the stash.
+struct stash_label {
+    uintptr_t sp;
+    uint32_t id;
+    uint16_t words, type; // enum record_type
+    uint64_t sequence;    // of the buffer that the words went to
+};
+
+// A function whose one value is an argument register, which the x86-64 trampolines capture by
+// themselves. They give its frame FRAME_VALUES and no other flag.
+struct stash_shortcut {
+    _Alignas(8) uint32_t id_word;
+    uint16_t list, argument;
+};
+
+struct value_stash {
+    struct stash_shortcut shortcuts[STASH_SHORTCUTS]; // by id
+    uint64_t used;
+    uint64_t words[STASH_WORDS];
+};
+
+// As the tracer is bound to another session, or to none.
+void values_forget_session(struct tracer *tracer);
 // The watch of a function with these flags, or NULL.
 const struct watch *values_watch(struct session *session, uint16_t flags);
 // For the top frame, which has just been entered. Returns whether a condition holds.

@@ -368,6 +368,21 @@
     mov %eax, FRAME_SIZE+FRAME_POSITION+4(%rcx)
 .endm
 
+// Checks that the call is plainly inside the top frame, and leaves its return address in %rax.
+.macro CHECK_ENTRY outside
+    mov FRAME_SP(%rcx), %rax
+    sub $9, %rax
+    sub %rsp, %rax
+    cmp TRACER_REACH(%rdi), %rax
+    jae \outside
+    mov 9(%rsp,%rax), %rax
+    cmp FRAME_RETURN(%rcx), %rax
+    jne 8f
+    mov 8(%rsp), %rax
+    cmp TRACER_FIBER_RETURN(%rdi), %rax
+    je 8f
+.endm
+
 // Takes a call that is plainly inside the top frame, or that the top frame has jumped to.
 .macro ENTRY mode, gate, probes=0, with_rdx=1
 FUNCTION \mode\()_entry, 6
@@ -375,18 +390,12 @@ FUNCTION \mode\()_entry, 6
     cmp TRACER_LIMIT(%rdi), %rcx
     jae 8f
     cmp $ID_MASK, %esi
+.if .Lcaptures
+    ja capturing_entry
+.else
     ja 8f
-    mov FRAME_SP(%rcx), %rax
-    sub $9, %rax
-    sub %rsp, %rax
-    cmp TRACER_REACH(%rdi), %rax
-    jae 6f
-    mov 9(%rsp,%rax), %rax
-    cmp FRAME_RETURN(%rcx), %rax
-    jne 8f
-    mov 8(%rsp), %rax
-    cmp TRACER_FIBER_RETURN(%rdi), %rax
-    je 8f
+.endif
+    CHECK_ENTRY 6f
     mov %esi, FRAME_SIZE+FRAME_ID(%rcx)
 5:  mov %rax, FRAME_SIZE+FRAME_RETURN(%rcx)
     lea 8(%rsp), %rax
@@ -443,7 +452,12 @@ END \mode\()_entry
     CHECK_EXIT 6f
     \mode\()_EXIT \kind
     RETURN
-6:  CHECK_LINKED
+6:
+.if .Lcaptures && \kind == EXIT_WORD
+    cmpl $HAS_VALUES, FRAME_FLAGS(%rcx)
+    je capturing_exit
+.endif
+    CHECK_LINKED
     mov %r8, -48(%rsp)
     mov %r9, -56(%rsp)
     \mode\()_CLOCK
@@ -551,6 +565,7 @@ FUNCTION \mode\()_tail, 6
 END \mode\()_tail
 .endm
 
+.set .Lcaptures, 0
 ENTRY count, THREAD_GATE_COUNT, probes=1, with_rdx=0
 EXIT count, THREAD_GATE_COUNT, with_rdx=0
 TAIL count, THREAD_GATE_COUNT
@@ -588,9 +603,114 @@ FUNCTION profile_long_exit, 4, indirect=0
 END profile_long_exit
 
 .set .Lnotes_cpu, 0
+.set .Lcaptures, 1
 ENTRY events, THREAD_GATE_EVENTS
 EXIT events, THREAD_GATE_EVENTS
 TAIL events, THREAD_GATE_EVENTS
+.set .Lcaptures, 0
+
+// The rest of events_entry for a function with a shortcut (engine/values.h). It logs the entry and
+// one argument register, and puts that in the stash: the list's id, the value and a label.
+FUNCTION capturing_entry, 4, indirect=0
+    mov TRACER_STASH(%rdi), %rdx
+    test %rdx, %rdx
+    jz 8f
+    mov %esi, %eax
+    and $SHORTCUT_MASK, %eax
+    cmp (%rdx,%rax,8), %esi
+    jne 8f
+    cmpq $STASH_LAST_ROOM, STASH_USED(%rdx)
+    ja 8f
+    CHECK_ENTRY 8f
+    mov %rax, FRAME_SIZE+FRAME_RETURN(%rcx)
+    mov TRACER_FILLED(%rdi), %eax
+    add $24, %eax
+    cmp TRACER_ROOM(%rdi), %eax
+    jae 8f
+    and $ID_MASK, %esi
+    lea MARKED(%rsi), %eax
+    mov %eax, FRAME_SIZE+FRAME_ID(%rcx)
+    movl $HAS_VALUES, FRAME_SIZE+FRAME_FLAGS(%rcx)
+    mov %r8, -48(%rsp)
+    mov %r9, -56(%rsp)
+    mov STASH_USED(%rdx), %r8
+    lea STASH_FIRST(%rdx,%r8,8), %r8
+    lea 8(%rsp), %rax
+    mov %rax, FRAME_SIZE+FRAME_SP(%rcx)
+    mov %rax, 16(%r8)
+    mov %esi, 24(%r8)
+    movl $VALUES_LABEL, 28(%r8)
+    mov TRACER_SEQUENCE(%rdi), %eax
+    mov %rax, 32(%r8)
+    mov %esi, %eax
+    and $SHORTCUT_MASK, %eax
+    movzwl SHORTCUT_LIST(%rdx,%rax,8), %r9d
+    mov %r9, (%r8)
+    movzwl SHORTCUT_ARGUMENT(%rdx,%rax,8), %eax
+    lea saved_arguments(%rip), %rdx
+    movsbq (%rdx,%rax), %rax
+    mov (%rsp,%rax), %rax
+    mov %rax, 8(%r8)
+    mov TRACER_FILLED(%rdi), %edx
+    add TRACER_BUFFER(%rdi), %rdx
+    mov %r9, 16(%rdx)
+    mov %rax, 24(%rdx)
+    mov %rdx, %r8
+    rdtsc
+    mov %eax, FRAME_SIZE+FRAME_PLACE(%rcx)
+    mov %edx, FRAME_SIZE+FRAME_PLACE+4(%rcx)
+    mov %eax, (%r8)
+    mov %esi, 4(%r8)
+    mov %eax, 8(%r8)
+    movl $VALUES_WORD, 12(%r8)
+    mov -48(%rsp), %r8
+    mov -56(%rsp), %r9
+    cmp TRACER_TIME_HIGH(%rdi), %edx
+    jne 8f
+    mov TRACER_BUFFER(%rdi), %rdx
+    addl $3, BUFFER_RECORD_WORDS(%rdx)
+    mov TRACER_FILLED(%rdi), %eax
+    add $32, %eax
+    mov %eax, TRACER_FILLED(%rdi)
+    mov %eax, (%rdx)
+    PUSH_FRAME
+    mov TRACER_STASH(%rdi), %rdx
+    addq $5, STASH_USED(%rdx)
+    RETURN
+    GIVE_UP slow_entry
+END capturing_entry
+
+// Ends such a call, if its value is the last in the stash and lies in the present buffer.
+FUNCTION capturing_exit, 4, indirect=0
+    and $ID_MASK, %esi
+    lea MARKED(%rsi), %eax
+    cmp FRAME_ID(%rcx), %eax
+    jne 8f
+    mov TRACER_STASH(%rdi), %rdx
+    mov STASH_USED(%rdx), %rax
+    sub $5, %rax
+    jb 8f
+    lea STASH_FIRST(%rdx,%rax,8), %rdx
+    mov FRAME_SP(%rcx), %rax
+    cmp 16(%rdx), %rax
+    jne 8f
+    cmpl $VALUES_LABEL, 28(%rdx)
+    jne 8f
+    mov TRACER_SEQUENCE(%rdi), %eax
+    cmp 32(%rdx), %rax
+    jne 8f
+    events_EXIT EXIT_WORD
+    mov TRACER_STASH(%rdi), %rdx
+    subq $5, STASH_USED(%rdx)
+    RETURN
+    GIVE_UP slow_exit
+END capturing_exit
+
+    .section .rodata
+// Where capturing_entry keeps each argument register, from %rsp.
+saved_arguments:
+    .byte -40, -32, -16, -24, -48, -56
+    .text
 
 .irp step, ENTER, EXIT, CLOCK, CHECK, END, JUMP, RETURNED
 .macro logging_\step kind

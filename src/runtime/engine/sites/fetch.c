@@ -174,10 +174,7 @@ uint32_t fetch_run(const struct fetch_list *list, const struct registers *regist
         uint64_t value = start_of(fetch, registers, at_exit);
         bool good = follow(&reader, fetch, &value);
         if (!fetch_is_string(fetch)) {
-            unsigned unused = (64 - fetch->bits) % 64;
-            value = value >> fetch->shift % 64 << unused;
-            *word = fetch->kind == FETCH_SIGNED ? (uint64_t)((int64_t)value >> unused)
-                                                : value >> unused;
+            *word = fetch_narrow(fetch, value >> fetch->shift % 64);
         } else {
             good &= fetch->kind != FETCH_BYTES || !(unreadable << 1 >> i & 1);
             good = good && take_string(&reader, fetch, value, word[-1], word);
