@@ -7,7 +7,7 @@ from call_cost import lossless
 from lab import Lab, build, with_sleds
 
 CAPTURES = {
-    "an integer": ("number", 5.0, 10.0),
+    "an integer": ("number", 5.0, 3.0),
     "a short string behind a pointer": ("request->key", 1000.0, 0.5),
 }
 
