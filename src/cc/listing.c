@@ -77,7 +77,7 @@ static enum line_kind classify(struct listing *listing, const char *text, uint64
     if (!*start || *start == '#')
         return LINE_OTHER;
     if (start == text && strchr(text, ':')) {
-        if (after_prefix(text, "1:\t"))
+        if ((rest = after_prefix(text, "1:")) && *rest)
             return LINE_INSTRUCTION;
         return name_hash(text) == *announced ? LINE_FUNCTION : LINE_LABEL;
     }

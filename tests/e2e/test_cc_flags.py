@@ -62,13 +62,15 @@ def test_control_flow_protection_stays_marked(project, compiler):
 def test_trampolines_are_valid_targets_of_indirect_jumps(project):
     """Any function whose address the runtime takes may be reached through a pointer."""
     runtime = FLUORO.parent / "lib" / "fluoro" / "runtime.o"
-    code = project.run("objdump", "-d", "--no-show-raw-insn", runtime).stdout
+    # A linked copy, since objdump mixes up the symbols of sections that have one name.
+    code = project.run("objdump", "-d", "--no-show-raw-insn", runtime.with_name("calibrate")).stdout
     openings = dict(re.findall(r"<([\w.]+)>:\n.*:\t(\S+)", code))
     relocations = project.run("readelf", "-rW", runtime).stdout
     # Debug information names functions too, but nothing jumps through it.
     relocations = re.sub(r"(?s)Relocation section '\.rela\.debug.*?(\n\n|$)", "", relocations)
     taken = set(re.findall(r"R_X86_64_(?!PLT32)\w+ +\w+ (\w+) [+-]", relocations))
-    targets = taken & openings.keys() - {"landing_block"}  # which sleds call directly
+    # Sleds call the first directly, and a recorder puts a stopped thread at the others.
+    targets = taken & openings.keys() - {"landing_block", "hook_errands", "hook_transfer"}
     assert len(targets) > 5
     assert [name for name in targets if openings[name] != "endbr64"] == []
 

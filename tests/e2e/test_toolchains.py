@@ -41,7 +41,14 @@ def gcc(request):
 
 @pytest.mark.parametrize(
     "flags",
-    ["", "-O0 -fno-pie -no-pie", "-fPIC -fno-plt -fcf-protection", "-masm=intel", "-flto"],
+    [
+        "",
+        "-O0 -fno-pie -no-pie",
+        "-fPIC -fno-plt -fcf-protection",
+        "-masm=intel",
+        "-masm=intel -fPIC -mcmodel=large",
+        "-flto",
+    ],
 )
 def test_the_newest_gcc(project, flags):
     project.build(SHAPES, *flags.split(), compiler=tools.newest_gcc())
@@ -113,6 +120,11 @@ def test_musl(project, link):
     options = {"XRAY_OPTIONS": "patch_premain=true xray_mode=xray-basic"}
     project.run("./program", env=options)
     assert len(list(project.folder.glob("xray-log.program.*"))) == 1
+
+
+def test_a_program_may_bring_its_own_makecontext(project):
+    project.build(SHAPES, project.write("stub.c", "void makecontext(void) {}"), compiler="musl-gcc")
+    assert_shapes_are_traced(project)
 
 
 @pytest.mark.parametrize("host", ["fluoro", "plain"])

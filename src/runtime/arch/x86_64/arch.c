@@ -58,7 +58,10 @@ void arch_start(void)
     uintptr_t stack[32];
     ucontext_t context = {.uc_stack = {.ss_sp = stack, .ss_size = sizeof stack}};
     makecontext(&context, never_run, 0);
-    fiber_return = *(const uintptr_t *)context.uc_mcontext.gregs[REG_RSP];
+    // A program may bring a makecontext of its own, which need not set up a stack.
+    uintptr_t top = (uintptr_t)context.uc_mcontext.gregs[REG_RSP];
+    if (top - (uintptr_t)stack < sizeof stack)
+        fiber_return = *(const uintptr_t *)top;
 }
 
 uintptr_t arch_fiber_return(void)
