@@ -24,6 +24,7 @@ from programs import DUKTAPE
 
 THREADS = 10000
 FUNCTIONS = 200000
+STACKS = 1 << 21
 MB = 1e6
 
 
@@ -113,11 +114,18 @@ def measure_reading(lab: Lab) -> None:
     lab.row("llvm-xray account", stock_rate / 1e6, "M events/s")
     lab.row("fluoro xray account", seconds["stock"] / seconds["ours"], "x faster", at_least=15)
     lab.row(
-        "fluoro report", rate / stock_rate, "x faster", f"{rate / 1e6:.0f} M events/s", at_least=30
+        "fluoro report", rate / stock_rate, "x faster", f"{rate / 1e6:.0f} M events/s", at_least=40
     )
     lab.row("report, 200 million events", peak_mb(FLUORO, "report", DATA), "MB", at_most=64)
     trace_duktape(duktape, 20e6)
     lab.row("report, 20 million events", peak_mb(FLUORO, "report", DATA), "MB", at_most=64)
+
+    stacks = build("stacks.c", with_sleds("gcc"))
+    for mode in ("profile", "trace"):
+        record("--mode", mode, "--budget", "off", "--memory", "1G", stacks)
+        if ask("info")["stacks"] < STACKS:
+            raise SystemExit("bench: the program with many stacks was not traced whole")
+        lab.row(f"2.1 million stacks, {mode}", peak_mb(FLUORO, "report", DATA), "MB", at_most=300)
 
     lab.heading("Showing 40 million calls of Duktape")
     count, output = trace_duktape(duktape, 80e6) / 2, FOLDER / "output"

@@ -107,6 +107,8 @@ static inline bool trace_has_events(const struct trace *trace)
     return trace->mode == MODE_TRACE || trace->mode == MODE_FLIGHT;
 }
 
+struct trace_run;
+
 // Receives one segment. Each function returns false to stop the reading, which is no error.
 struct trace_sink {
     // Once, first: the frames that are open as the segment begins, outermost first. When a thread's
@@ -117,6 +119,8 @@ struct trace_sink {
     // Then the events, in batches. Every function index is valid.
     bool (*events)(void *context, const struct trace_event *events, size_t count);
     void *context;
+    // Optional, for speed: may take the next plain events itself (trace/native/run.h).
+    void (*run)(void *context, struct trace_run *run);
 };
 
 struct trace_decoder; // scratch memory for one reading thread

@@ -69,3 +69,42 @@ def test_a_forked_child_is_in_its_inherited_calls_from_the_fork(program, mode):
     (main,) = (row for row in rows if row["name"] == "main" and row["tid"] == work["tid"])
     assert main["total_ns"] >= work["total_ns"] + 99 * MS
     assert main["calls"] == 0
+
+
+def test_a_library_with_sleds_may_load_where_one_without_them_was(project):
+    """The runtime remembers the addresses that it found untraced."""
+    back = project.write(
+        "back.c", '__attribute__((section("fixed"))) int answer(void) { return 1; }'
+    )
+    front = project.write("front.c", "int answer(void); int forward(void) { return answer(); }")
+    host = project.write(
+        "host.c",
+        """#include <dlfcn.h>
+        #include <stdio.h>
+        int main(int count, char **paths) {
+            for (int i = 1; i < count; i++) {
+                void *back = dlopen(paths[i], RTLD_NOW | RTLD_GLOBAL);
+                void *front = dlopen("./front.so", RTLD_NOW);
+                int (*forward)(void) = dlsym(front, "forward");
+                for (int turn = 0; turn < 100; turn++)
+                    forward();
+                printf("%p\\n", dlsym(back, "answer"));
+                dlclose(front), dlclose(back);
+            }
+            return 0;
+        }""",
+    )
+    library = ["-shared", "-fPIC"]
+    placed = [*library, "-Wl,-Ttext-segment=0x30000000,--section-start=fixed=0x30040000"]
+    project.run("gcc", "-O2", back, *placed, "-o", "plain.so")
+    project.build(back, *placed, output="traced.so")
+    project.build(front, *library, output="front.so")
+    project.build(host)
+    options = ["-q", "--mode", "trace"]
+    first, second = project.record(
+        *options, "./program", "./plain.so", "./traced.so"
+    ).stdout.split()
+    assert first == second
+    assert project.paths()["main;forward;answer"] == 100
+    calls = project.json("slowest", "forward")["calls"]
+    assert sum(call["ending"] == "bounded" for call in calls) == 100

@@ -111,7 +111,7 @@ static inline void exercise_trace(struct trace *trace)
 
     struct error err;
     struct exercise exercise = {.trace = trace};
-    const struct trace_sink sink = {exercise_begin, exercise_events, &exercise};
+    const struct trace_sink sink = {exercise_begin, exercise_events, .context = &exercise};
     SCOPED(trace_decoder_free) struct trace_decoder *decoder = trace_decoder_new();
     for (size_t i = 0; i < trace->segment_count; i++)
         REQUIRE(trace_read_segment(trace, i, decoder, &sink, &err));

@@ -183,7 +183,7 @@ static inline struct reading read_events(struct trace *trace)
 {
     struct reading reading = {trace, xcalloc(trace->thread_count, sizeof(struct history)), 0, 0, 0};
     SCOPED(trace_decoder_free) struct trace_decoder *decoder = trace_decoder_new();
-    const struct trace_sink sink = {check_begin, check_events, &reading};
+    const struct trace_sink sink = {check_begin, check_events, .context = &reading};
     struct error err;
     for (size_t i = 0; i < trace->segment_count; i++)
         assert_true(trace_read_segment(trace, i, decoder, &sink, &err));

@@ -34,11 +34,6 @@ static uint32_t intern_site(struct search *s, const struct wait_site *site)
     }
 }
 
-static bool has_address(enum wait_kind kind)
-{
-    return wait_kind_is_lock(kind) || kind == WAIT_CONDITION;
-}
-
 // Waits that are not selected still tell when their lock was released.
 static bool take_wait(void *context, const struct trace_blocking *blocking)
 {
@@ -47,7 +42,7 @@ static bool take_wait(void *context, const struct trace_blocking *blocking)
     struct wait wait = {
         .start = MAX(blocking->start, filter->from),
         .end = MIN(blocking->end, filter->to),
-        .address = has_address(blocking->site.kind) ? blocking->address : 0,
+        .address = wait_kind_is_lock(blocking->site.kind) ? blocking->address : 0,
         .site = intern_site(s, &blocking->site),
         .process = s->window.cursor.trace->threads[s->thread].process,
         .thread = s->thread,

@@ -23,7 +23,7 @@ struct contenders {
     VECTOR(struct contender); // by falling total
 };
 
-// A lock or a condition variable. Waits of other kinds are grouped by their site.
+// A lock. Other waits are grouped by their site: a condition variable has two addresses.
 struct contended {
     struct wait_site site; // of its first waiter
     uint32_t process;

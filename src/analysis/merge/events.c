@@ -72,8 +72,8 @@ bool merge_add_events(struct merge_input *input, uint64_t *calls, struct error *
     SCOPED(trace_decoder_free) struct trace_decoder *decoder = trace_decoder_new();
     for (size_t i = 0; i < trace->segment_count; i++) {
         copy.thread = input->threads[trace->segments[i].thread];
-        if (!trace_read_segment(trace, i, decoder, &(struct trace_sink){NULL, copy_events, &copy},
-                                err))
+        if (!trace_read_segment(trace, i, decoder,
+                                &(struct trace_sink){NULL, copy_events, .context = &copy}, err))
             return false;
     }
     for (uint32_t i = 0; i < trace->thread_count; i++) {

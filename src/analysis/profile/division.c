@@ -10,6 +10,11 @@
 #include "analysis/profile/attribution.h"
 #include "analysis/walk/saturate.h"
 
+// Pouring adds nodes, and a large tree has ever so many groups that take only nanoseconds each. So
+// it stops where the result has this many nodes, and has grown by that many. What is left of those
+// groups' time stays with their function.
+enum { LARGE_TREE = 1 << 20, MOST_GROWTH = 1 << 16 };
+
 // Sampled time for which its own group had no room.
 struct surplus {
     uint32_t stack;
@@ -20,6 +25,7 @@ struct division {
     struct attribution *a;
     const struct function_groups *function; // the one at hand
     VECTOR(struct surplus) surpluses;
+    size_t most_nodes;
 };
 
 static void give(struct attribution *a, uint32_t place, uint64_t time, uint64_t samples)
@@ -107,7 +113,8 @@ static void divide(struct division *division, uint32_t number, double scale)
 static void pour_surpluses(struct division *division, uint32_t number)
 {
     struct attribution *a = division->a;
-    while (group_at(a, number)->left && division->surpluses.count) {
+    while (group_at(a, number)->left && division->surpluses.count &&
+           a->result->nodes.count < division->most_nodes) {
         struct surplus *surplus = &division->surpluses.items[division->surpluses.count - 1];
         uint64_t time = MIN(surplus->time, group_at(a, number)->left);
         if (time)
@@ -159,7 +166,8 @@ static void keep_rest(struct attribution *a, uint32_t number)
 
 void groups_divide(struct attribution *a)
 {
-    struct division division = {.a = a};
+    struct division division = {
+        .a = a, .most_nodes = MAX(a->result->nodes.count + MOST_GROWTH, (size_t)LARGE_TREE)};
     for (size_t f = 0; f < a->functions.count; f++) {
         division.function = &a->functions.items[f];
         take_out_probes(&division);

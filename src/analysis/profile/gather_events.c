@@ -15,6 +15,7 @@
 #include "base/index.h"
 #include "base/progress.h"
 #include "format/histogram.h"
+#include "trace/native/run.h"
 
 enum { MAX_WORKERS = 16, EVENTS_PER_WORKER = 1 << 16, CACHE_LINE = 64 };
 
@@ -26,6 +27,14 @@ struct tally {
     uint64_t *buckets; // or NULL
 };
 
+// A cache in front of the tree's hash table.
+struct recent_child {
+    uint64_t key; // of its place and its function; 0 if there is none
+    uint32_t node;
+};
+
+enum { RECENT_BITS = 16 };
+
 struct shared {
     struct gathering *result;
     pthread_mutex_t lock; // of `result`
@@ -35,7 +44,7 @@ struct shared {
 struct worker {
     _Alignas(CACHE_LINE) struct call_cursor cursor;
     struct gathering gathering;
-    struct index children;        // from a place and a function to a node
+    struct recent_child *recent;
     VECTOR(struct tally) tallies; // by node
     struct pointer_map arrays;    // of buckets, by row_key
     const struct gather_job *job;
@@ -60,18 +69,21 @@ static inline void add_duration(struct call_cursor *cursor, const struct call *c
         map_add(&worker->gathering.histograms, histogram_key(row, histogram_bucket(duration)), 1);
 }
 
-static COLD uint32_t add_child(struct worker *worker, uint32_t place, uint32_t function)
+static __attribute__((noinline)) uint32_t find_child(struct worker *worker, uint32_t place,
+                                                     uint32_t function)
 {
     uint32_t node = call_tree_child(&worker->gathering.tree, place, function);
-    index_put(&worker->children, (uint64_t)function << 32 | place, node);
     vector_reserve(&worker->tallies, (size_t)node + 1);
     return node;
 }
 
 static inline uint32_t child_of(struct worker *worker, uint32_t place, uint32_t function)
 {
-    uint32_t node = index_get(&worker->children, (uint64_t)function << 32 | place);
-    return likely(node != NO_INDEX) ? node : add_child(worker, place, function);
+    uint64_t key = (uint64_t)(function + 1) << 32 | place;
+    struct recent_child *recent = &worker->recent[key * 0x9e3779b97f4a7c15U >> (64 - RECENT_BITS)];
+    if (unlikely(recent->key != key))
+        *recent = (struct recent_child){key, find_child(worker, place, function)};
+    return recent->node;
 }
 
 static inline void open_call(struct call_cursor *cursor, struct call *call)
@@ -116,10 +128,9 @@ static __attribute__((noinline)) void add_rare_duration(struct worker *worker, s
     tally->buckets = pointer_get(&worker->arrays, row);
 }
 
-static inline void tally_call(struct worker *worker, uint32_t node, uint32_t function,
-                              uint64_t duration)
+static inline void tally_call(struct worker *worker, const struct call *call, uint64_t duration)
 {
-    struct tally *tally = &worker->tallies.items[node];
+    struct tally *tally = &worker->tallies.items[call->node];
     uint32_t bucket = histogram_bucket(duration);
     tally->calls++;
     tally->total += duration;
@@ -127,39 +138,59 @@ static inline void tally_call(struct worker *worker, uint32_t node, uint32_t fun
     if (likely(tally->buckets))
         tally->buckets[bucket]++;
     else
-        add_rare_duration(worker, tally, function, bucket);
+        add_rare_duration(worker, tally, call->function, bucket);
 }
 
-// The cursor's fast path, for a profile of all calls. It does what cursor_take_plain() would, but
-// leaves the frames on the stack unfinished until the run of plain events is over.
-static size_t take_all_plain(struct call_cursor *cursor, const struct trace_event *events,
-                             size_t count)
+// A run's calls lie on the cursor's stack, but only their node, function and start are set until
+// the run is over.
+struct run_state {
+    struct worker *worker;
+    struct call *top, *older; // the innermost call, and the innermost that began before the run
+    uint64_t began;
+};
+
+static inline void enter_in_run(void *context, uint32_t function, uint64_t time)
 {
-    struct worker *worker = (struct worker *)cursor;
-    struct call *top = &cursor->stack.items[cursor->stack.count - 1], *finished = top;
-    const struct trace_event *event = events, *end = events + count;
-    for (uint64_t until = cursor->careful_from; event < end && event->time < until; event++) {
-        if (event->kind == EVENT_ENTER) {
-            top[1].node = child_of(worker, top->node, event->function);
-            top++;
-            top->start = event->time;
-            top->function = event->function;
-            continue;
-        }
-        if (unlikely(event->kind != EVENT_EXIT || event->flags))
-            break;
-        if (unlikely(top == finished)) {
-            if (!cursor_is_plain(cursor, top, event))
-                break;
-            finished--;
-        }
-        tally_call(worker, top->node, event->function, event->time - top->start);
-        top--;
+    struct run_state *state = context;
+    uint32_t node = child_of(state->worker, state->top->node, function);
+    state->top++;
+    state->top->node = node;
+    state->top->function = function;
+    state->top->start = time;
+}
+
+static inline bool may_leave_in_run(void *context)
+{
+    const struct run_state *state = context;
+    return likely(state->top != state->older) ||
+           cursor_is_plain(&state->worker->cursor, state->top, state->began);
+}
+
+static inline void leave_in_run(void *context, uint64_t time)
+{
+    struct run_state *state = context;
+    tally_call(state->worker, state->top, time - state->top->start);
+    if (unlikely(state->top == state->older))
+        state->older--;
+    state->top--;
+}
+
+// For a profile of all calls.
+static void take_run(void *context, struct trace_run *run)
+{
+    struct call_cursor *cursor = context;
+    vector_reserve(&cursor->stack, cursor->stack.count + run->count - run->at);
+    struct call *before = &cursor->stack.items[cursor->stack.count - 1];
+    struct run_state state = {context, before, before, ticks_scale(run->ticks, run->multiplier)};
+    if (run->depth != cursor->stack.count - 1) // as after damage
+        return;
+    run_read(run, cursor->careful_from, &state, enter_in_run, may_leave_in_run, leave_in_run);
+    run->depth -= (size_t)(before - state.older);
+    for (struct call *call = state.older + 1; call <= state.top; call++) {
+        cursor_fill_call(cursor, call, call->function, call->start, 0);
+        run->stack[run->depth++] = call->function;
     }
-    while (finished++ < top)
-        cursor_fill_call(cursor, finished, finished->function, finished->start, 0);
-    cursor->stack.count = (size_t)(top - cursor->stack.items) + 1;
-    return (size_t)(event - events);
+    cursor->stack.count = (size_t)(state.top - cursor->stack.items) + 1;
 }
 
 static void add_wait(struct call_cursor *cursor, struct call *call, const struct trace_wait *wait)
@@ -168,7 +199,7 @@ static void add_wait(struct call_cursor *cursor, struct call *call, const struct
         node_add_wait(node_of(cursor, call), wait);
 }
 
-CURSOR_FAST_PATH(take_selected_plain, open_call, close_call)
+CURSOR_FAST_PATH(fast_path, open_call, close_call)
 
 static void hand_in(struct worker *worker)
 {
@@ -187,7 +218,8 @@ static void hand_in(struct worker *worker)
                 map_add(&gathering->histograms, histogram_key(entry->key, bucket), buckets[bucket]);
     }
     pointer_map_free(&worker->arrays);
-    index_free(&worker->children);
+    free(worker->recent);
+    worker->recent = NULL;
     free(worker->tallies.items);
     memset(&worker->tallies, 0, sizeof worker->tallies);
     pthread_mutex_lock(&worker->shared->lock);
@@ -207,6 +239,8 @@ static void *work(void *context)
         if (by_thread && step && steps->items[step - 1].thread == thread)
             continue;
         worker->thread = worker->job->per_thread ? thread : TRACE_NONE;
+        if (!worker->recent)
+            worker->recent = xcalloc(1 << RECENT_BITS, sizeof *worker->recent);
         worker->cursor.root_node = place_top(worker->thread);
         size_t end = by_thread ? steps_thread_end(steps, step) : step + 1;
         worker->failed = !cursor_read(&worker->cursor, step, end, &worker->err);
@@ -235,9 +269,8 @@ static size_t workers_wanted(const struct trace *trace, const struct segment_ste
 
 bool gather_events(struct gathering *gathering, const struct gather_job *job, struct error *err)
 {
-    const struct cursor_hooks hooks = {open_call, close_call, add_wait,
-                                       .fast_path = job->selects_paths ? take_selected_plain
-                                                                       : take_all_plain};
+    const struct cursor_hooks hooks = {open_call, close_call, add_wait, .fast_path = fast_path,
+                                       .run = job->selects_paths ? NULL : take_run};
     SCOPED(steps_free) struct segment_steps steps = filter_segments(job->filter, job->trace);
     struct shared shared = {gathering, PTHREAD_MUTEX_INITIALIZER, 0};
     struct worker workers[MAX_WORKERS];

@@ -2,6 +2,7 @@
 // tree down to the selection, so that a path shows the same times whatever is hidden below it.
 #include "analysis/profile/profile.h"
 
+#include <malloc.h>
 #include <stdlib.h>
 
 #include "analysis/profile/attribution.h"
@@ -10,6 +11,8 @@
 #include "analysis/profile/notices.h"
 #include "analysis/profile/overhead.h"
 #include "analysis/walk/saturate.h"
+
+enum { LARGE_BLOCK = 2 << 20 };
 
 // Derives self times from totals. In a snapshot or after damage, children can have more time than
 // their parent, which then gets at least theirs.
@@ -161,6 +164,8 @@ struct profile *profile_build(struct trace *trace, const struct profile_options 
                               struct error *err)
 {
     static const struct profile_options defaults;
+    // Left to itself, malloc learns to keep large blocks, and each step's scratch arrays add up.
+    mallopt(M_MMAP_THRESHOLD, LARGE_BLOCK);
     options = options ? options : &defaults;
     const struct selection *selection = &options->selection;
     bool events = trace_has_events(trace);

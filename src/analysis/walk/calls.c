@@ -175,7 +175,7 @@ bool calls_walk(struct trace *trace, const struct selection *selection,
                 const struct call_visitor *visitor, struct error *err)
 {
     static const struct cursor_hooks hooks = {open_call, close_call, add_wait, add_instant,
-                                              fast_path};
+                                              .fast_path = fast_path};
     if (!trace_has_events(trace))
         return error_set(err, ERR_DATA,
                          "%s was recorded in %s mode, which keeps no single calls; record with "

@@ -203,7 +203,7 @@ static bool read_step(struct call_cursor *cursor, size_t number, struct error *e
         !trace_read_waits(cursor->trace, cursor->thread, cursor->waits_told,
                           MIN(segment->end, cursor->filter->to), take_wait, cursor, err))
         return false;
-    const struct trace_sink sink = {take_stack, take_events, cursor};
+    const struct trace_sink sink = {take_stack, take_events, cursor, cursor->hooks->run};
     if (!trace_read_segment(cursor->trace, step->segment, cursor->decoder, &sink, err))
         return false;
     // A segment can end with an event that the reader skips.

@@ -68,6 +68,8 @@ struct cursor_hooks {
     void (*instant)(struct call_cursor *cursor, const struct trace_event *event);
     // Optional, for speed: a function defined by CURSOR_FAST_PATH.
     size_t (*fast_path)(struct call_cursor *cursor, const struct trace_event *events, size_t count);
+    // Faster still, for hooks that need no `position`: see trace_sink. It keeps the stack itself.
+    void (*run)(void *cursor, struct trace_run *run);
 };
 
 // Set the first five fields, and leave the rest zero.
@@ -149,11 +151,11 @@ static inline void cursor_fill_call(const struct call_cursor *cursor, struct cal
     call->position = (struct call_position){cursor->position.step, event};
 }
 
-// Whether an exit with no flags ends a call that began with an entry and saw no stall.
+// Whether an exit at `time` ends a call that began with an entry and saw no stall.
 static inline bool cursor_is_plain(const struct call_cursor *cursor, const struct call *call,
-                                   const struct trace_event *exit)
+                                   uint64_t time)
 {
-    return !call->unusual && call->stalled == cursor->stalled && exit->time >= call->start;
+    return !call->unusual && call->stalled == cursor->stalled && time >= call->start;
 }
 
 // Takes entries and plain exits. Returns how many events that was.
@@ -173,7 +175,7 @@ cursor_take_plain(struct call_cursor *cursor, const struct trace_event *events, 
             continue;
         }
         if (unlikely(event->kind != EVENT_EXIT || event->flags ||
-                     !cursor_is_plain(cursor, top, event)))
+                     !cursor_is_plain(cursor, top, event->time)))
             break;
         top->end = event->time;
         top->duration = event->time - top->start;

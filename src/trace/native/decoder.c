@@ -1,5 +1,7 @@
 #include "trace/native/decoder.h"
 
+#include "trace/native/run.h"
+
 void decoder_flush(struct decoder *decoder)
 {
     if (decoder->batched && !decoder->stopped)
@@ -42,9 +44,10 @@ _Static_assert(offsetof(struct trace_event, flags) - offsetof(struct trace_event
                "union event_tail mirrors struct trace_event");
 _Static_assert(EVENT_ENTER == 0, "an entry's tail is its function alone");
 
-// Decodes plain entries and exits into the batch until it is full or another event comes. Programs
-// repeat themselves enough that branching on the kind beats branch-free code.
-static void decode_run(struct decoder *decoder)
+// Decodes plain entries and exits into the batch until it is full, and returns whether another
+// event came first. Programs repeat themselves enough that branching on the kind beats branch-free
+// code.
+static bool decode_run(struct decoder *decoder, size_t most)
 {
     static const union event_tail exits[OP_SUSPEND + 1] = {
 #define EXIT(how) {.kind = EVENT_EXIT, .flags = (how)}
@@ -59,7 +62,8 @@ static void decode_run(struct decoder *decoder)
 #undef EXIT
         {.kind = EVENT_SUSPEND},
     };
-    const size_t count = MIN(decoder->count - decoder->at, BATCH_EVENTS - decoder->batched);
+    most = MIN(most, BATCH_EVENTS - decoder->batched);
+    const size_t count = MIN(decoder->count - decoder->at, most);
     vector_reserve(&decoder->stack, decoder->stack.count + BATCH_EVENTS);
     const uint8_t *ops = decoder->ops + decoder->at * OP_SIZE;
     const uint8_t *deltas = decoder->deltas + decoder->at;
@@ -97,6 +101,34 @@ static void decode_run(struct decoder *decoder)
     decoder->batched += i;
     decoder->stack.count = depth;
     decoder->time = time;
+    return i < count;
+}
+
+static void offer_run(struct decoder *decoder)
+{
+    decoder_flush(decoder);
+    for (size_t end = decoder->at; decoder->at == end && end < decoder->count &&
+                                   !decoder->stopped && decoder->stack.count <= MAX_DEPTH;) {
+        end = MIN(decoder->count, end + BATCH_EVENTS);
+        vector_reserve(&decoder->stack, decoder->stack.count + BATCH_EVENTS);
+        struct trace_run run = {
+            .ops = decoder->ops,
+            .deltas = decoder->deltas,
+            .at = decoder->at,
+            .count = end,
+            .operands = &decoder->operands,
+            .ticks = decoder->time,
+            .end = decoder->end,
+            .multiplier = decoder->native->timebase.multiplier,
+            .op_limit = (uint32_t)(OP_ENTER + decoder->native->trace->function_count),
+            .stack = decoder->stack.items,
+            .depth = decoder->stack.count,
+        };
+        decoder->sink->run(decoder->sink->context, &run);
+        decoder->at = run.at;
+        decoder->time = run.ticks;
+        decoder->stack.count = run.depth;
+    }
 }
 
 static uint32_t get_function(struct decoder *decoder)
@@ -185,11 +217,12 @@ static void decode_other(struct decoder *decoder)
 bool decoder_run(struct decoder *decoder)
 {
     while (decoder->at < decoder->count && !decoder->stopped) {
-        decode_run(decoder);
-        if (decoder->batched == BATCH_EVENTS)
-            decoder_flush(decoder);
-        else if (decoder->at < decoder->count)
+        if (decoder->sink->run)
+            offer_run(decoder);
+        if (decode_run(decoder, decoder->sink->run ? 1 : BATCH_EVENTS))
             decode_other(decoder);
+        else if (decoder->batched == BATCH_EVENTS)
+            decoder_flush(decoder);
         if (decoder->operands.failed || decoder->stack.count > MAX_DEPTH)
             return false;
     }

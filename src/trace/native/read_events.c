@@ -255,7 +255,7 @@ static bool stand_in(struct trace_decoder *reader, struct native *native, size_t
     struct follower follower = {0};
     if (result == READ_OK)
         decode(reader, native, previous,
-               &(struct trace_sink){follow_begin, follow_events, &follower});
+               &(struct trace_sink){follow_begin, follow_events, .context = &follower});
     for (size_t i = 0; i < follower.frames.count; i++)
         follower.frames.items[i].stalled = follower.stalled - follower.frames.items[i].stalled;
 
