@@ -150,7 +150,9 @@ def test_attaching_finds_the_calls_that_are_open(project, built, program):
         project.record("-p", child.pid, "--for", "600ms")
     found = stacks(project)
     assert found["main;forever"]["calls"] is None
-    assert rows_of(project)["forever"]["share"] > 0.8
+    row = rows_of(project)["forever"]
+    assert row["share"] > 0.8
+    assert row["total_ns"] > 400e6  # with the time for which it was preempted
 
 
 def test_the_sample_rate(project, built):

@@ -183,7 +183,13 @@ void groups_divide(struct attribution *a)
     // Outside the timed calls nothing was measured, so a sample stands for its period.
     for (uint32_t i = 0; a->divides && i < a->samples.tree.nodes.count; i++) {
         const struct profile_node *node = &a->samples.tree.nodes.items[i];
-        if (a->matches[i].group == NO_INDEX && node->self)
-            give(a, stack_place(a, i), node->self, node->samples);
+        uint32_t place =
+            a->matches[i].group == NO_INDEX && node->self ? stack_place(a, i) : PLACE_TOP;
+        if (place & PLACE_TOP)
+            continue;
+        give(a, place, saturating_add(node->self, node->preempted), node->samples);
+        accumulate(&a->result->nodes.items[place].waiting, node->preempted);
+        accumulate(&a->result->nodes.items[place].preempted, node->preempted);
+        a->outside_waiting = saturating_sub(a->outside_waiting, node->preempted);
     }
 }

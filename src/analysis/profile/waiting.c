@@ -142,6 +142,7 @@ static void locate_in(struct attribution *a, struct scope *scope)
     struct shares shares = {0};
     spread_over_functions(a, sums, count + 1, &scope->time, &shares);
     accumulate(&a->outside_waiting, outside->waiting);
+    scope->outside.preempted = outside->preempted;
     for (size_t i = 0; i < count; i++)
         if (sums[i].waiting)
             spread_over_groups(a, &a->functions.items[scope->functions.items[i]], sums[i], &shares);
@@ -170,6 +171,14 @@ void waits_locate(struct attribution *a)
     for (size_t i = 0; i < scopes.all.count; i++) {
         locate_in(a, &scopes.all.items[i]);
         free(scopes.all.items[i].functions.items);
+    }
+    // Outside the timed calls, it is the sampled stacks that were preempted.
+    for (size_t i = 0; i < a->samples.tree.nodes.count; i++) {
+        struct profile_node *node = &a->samples.tree.nodes.items[i];
+        if (a->matches[i].group != NO_INDEX || !node->self)
+            continue;
+        const struct group_times *outside = &scope_of(&scopes, node->thread)->outside;
+        node->preempted = share_of(outside->preempted, node->self, outside->sampled);
     }
     free(scopes.all.items);
     index_free(&scopes.by_thread);
