@@ -44,6 +44,34 @@ char *trimmed(const char *text, size_t size)
     return xasprintf("%.*s", (int)size, text);
 }
 
+char *shell_word(const char *text)
+{
+    static const char plain[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789%+,-./:=@_";
+    if (*text && !text[strspn(text, plain)])
+        return xstrdup(text);
+    char *word = xcalloc(strlen(text) + 1, strlen("'\\''")), *end = stpcpy(word, "'");
+    for (; *text; text++)
+        end = *text == '\'' ? stpcpy(end, "'\\''") : mempcpy(end, text, 1);
+    *end = '\'';
+    return word;
+}
+
+void string_append(char **text, const char *format, ...)
+{
+    SCOPED(free_pointer) char *before = *text;
+    SCOPED(free_pointer) char *more = FORMATTED(format);
+    *text = xasprintf("%s%s", before ? before : "", more);
+}
+
+FILE *string_stream(char **text, size_t *size)
+{
+    FILE *stream = open_memstream(text, size);
+    if (!stream)
+        out_of_memory();
+    return stream;
+}
+
 unsigned edit_distance(const char *a, size_t a_size, const char *b, size_t b_size, unsigned most)
 {
     if (a_size > b_size + most || b_size > a_size + most)

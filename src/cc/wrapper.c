@@ -166,11 +166,8 @@ static void export_sources(const struct words *inputs)
     SCOPED(free_pointer) char *list = xstrdup("");
     for (size_t i = 0; i < inputs->count; i++) {
         const char *suffix = strrchr(inputs->items[i], '.');
-        if (suffix && listed(suffix, ".o .a .so .lo"))
-            continue;
-        char *longer = xasprintf("%s%s\n", list, inputs->items[i]);
-        free(list);
-        list = longer;
+        if (!suffix || !listed(suffix, ".o .a .so .lo"))
+            string_append(&list, "%s\n", inputs->items[i]);
     }
     setenv(SHIM_SOURCES, list, true);
 }

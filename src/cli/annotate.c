@@ -148,7 +148,7 @@ static int run(void *context, int count, char **operands, struct error *err)
     bool *wanted = match_functions(trace, (const char *const *)operands, 1, err);
     SCOPED(profile_free)
     struct profile *profile = wanted ? profile_build(trace, &options, err) : NULL;
-    SCOPED(annotation_free) struct annotation annotation = {0};
+    SCOPED(vector_free) struct annotation annotation = {0};
     if (!profile || !annotation_build(&annotation, profile, &options.selection, wanted, err))
         return STATUS_FAILED;
     if (settings->format == FORMAT_TEXT)

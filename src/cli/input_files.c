@@ -12,6 +12,7 @@
 #include "base/output.h"
 #include "base/progress.h"
 #include "base/scratch.h"
+#include "base/strings.h"
 #include "cli/usage/terminal.h"
 #include "collect/dump.h"
 #include "xray/convert/convert.h"
@@ -173,18 +174,13 @@ static void refuse_none(const struct input_files *files, struct error *err)
         *err = files->first_failure;
         return;
     }
-    SCOPED(free_pointer) char *text = NULL;
-    size_t size;
-    FILE *out = open_memstream(&text, &size);
-    if (!out)
-        out_of_memory();
+    SCOPED(free_pointer) char *text = xstrdup("");
     if (settings->since)
-        fprintf(out, " since %s", format_date(files->since).text);
+        string_append(&text, " since %s", format_date(files->since).text);
     if (settings->until)
-        fprintf(out, " until %s", format_date(files->until).text);
+        string_append(&text, " until %s", format_date(files->until).text);
     for (size_t i = 0; i < settings->labels.count; i++)
-        fprintf(out, "%s %s", i ? "," : " with", settings->labels.items[i]);
-    fclose(out);
+        string_append(&text, "%s %s", i ? "," : " with", settings->labels.items[i]);
     error_set(err, ERR_DATA,
               "%s has no recording%s; `fluoro info` shows a recording's time and labels",
               files->name, text);

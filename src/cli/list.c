@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/paths.h"
+#include "base/strings.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/input.h"
@@ -169,19 +170,12 @@ static bool choose(struct inventory *inventory, const struct settings *settings)
 static char *other_names(const struct entry *entry)
 {
     char *names = NULL;
-    size_t size;
-    FILE *out = NULL;
     const char *symbol;
     for (size_t i = 0; (symbol = binary_function_alias(entry->binary, entry->id, i)); i++) {
         SCOPED(free_pointer) char *name = name_demangle(symbol);
-        if (strcmp(name, entry->name) == 0)
-            continue;
-        const char *separator = out ? "; " : "";
-        if (out || (out = open_memstream(&names, &size)))
-            fprintf(out, "%s%s", separator, name);
+        if (strcmp(name, entry->name) != 0)
+            string_append(&names, "%s%s", names ? "; " : "", name);
     }
-    if (out)
-        fclose(out);
     return names;
 }
 

@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/strings.h"
 #include "base/units.h"
 #include "cli/input.h"
 #include "cli/record_runs.h"
@@ -208,7 +209,7 @@ static bool parse_budget(const struct settings *settings, enum trace_mode mode, 
     bool usual = !text && !filtered && (mode == MODE_PROFILE || mode == MODE_FLIGHT);
     *percent = usual ? USUAL_BUDGET_PERCENT : 0;
     return !text || strcmp(text, "off") == 0 ||
-           (parse_percent(text, percent, &(struct error){0}) && *percent > 0) ||
+           (parse_percent(text, percent, IGNORE_ERROR) && *percent > 0) ||
            error_set(err, ERR_USAGE,
                      "--budget takes a percentage above zero, such as 5%%, or off; not '%s'", text);
 }
@@ -232,9 +233,7 @@ static char *describe(const struct settings *settings)
 {
     char *text = NULL;
     size_t size = 0;
-    FILE *out = open_memstream(&text, &size);
-    if (!out)
-        return xstrdup("");
+    FILE *out = string_stream(&text, &size);
     for (size_t kind = 0; kind < COUNT_OF(settings->rules); kind++)
         for (size_t i = 0; i < settings->rules[kind].count; i++)
             fprintf(out, " --%s '%s'", rule_option(kind), settings->rules[kind].items[i]);
@@ -278,11 +277,11 @@ static void sum_up(const struct record_request *request, const struct record_res
                    bool quiet)
 {
     struct stat file;
-    struct error ignored;
     const struct destination *output = &result->output;
     bool readable = fstat(output->fd, &file) == 0 && S_ISREG(file.st_mode);
     SCOPED(trace_close)
-    struct trace *trace = readable ? trace_open_fd(dup(output->fd), output->path, &ignored) : NULL;
+    struct trace *trace =
+        readable ? trace_open_fd(dup(output->fd), output->path, IGNORE_ERROR) : NULL;
     if (output->news && !quiet)
         print_message("%s", output->news);
     summary_ends(trace, result->pid, result->wait_status, quiet);

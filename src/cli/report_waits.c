@@ -6,6 +6,7 @@
 #include "analysis/calls/contention.h"
 #include "analysis/walk/labels.h"
 #include "analysis/walk/lookup.h"
+#include "base/strings.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/input.h"
@@ -171,11 +172,9 @@ static void write_csv_row(struct sheet *sheet, const struct view *view,
 {
     SCOPED(free_pointer) char *stack = NULL;
     size_t size;
-    FILE *text = open_memstream(&stack, &size);
-    if (text) {
-        write_stack(text, view, who->node, SIZE_MAX);
-        fclose(text);
-    }
+    FILE *text = string_stream(&stack, &size);
+    write_stack(text, view, who->node, SIZE_MAX);
+    fclose(text);
     write_object(sheet, view, object);
     sheet_text(sheet, "role", role);
     write_contender(sheet, view, who);

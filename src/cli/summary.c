@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/strings.h"
 #include "base/units.h"
 #include "cli/input.h"
 #include "cli/text/profile_text.h"
@@ -61,17 +62,8 @@ static bool was_mostly_overhead(const struct profile *profile)
 // A text as it would be typed after a command, with its leading space. The caller frees it.
 static char *as_word(const char *text)
 {
-    static const char plain[] =
-        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+./,:@%=";
-    const char *dashes = *text == '-' ? " --" : "";
-    if (!text[strspn(text, plain)])
-        return xasprintf("%s %s", dashes, text);
-    char *word = xcalloc(strlen(text) + 2, strlen("'\\''"));
-    char *end = stpcpy(stpcpy(word, dashes), " '");
-    for (; *text; text++)
-        end = *text == '\'' ? stpcpy(end, "'\\''") : mempcpy(end, text, 1);
-    *end = '\'';
-    return word;
+    SCOPED(free_pointer) char *word = shell_word(text);
+    return xasprintf("%s %s", *text == '-' ? " --" : "", word);
 }
 
 static char *as_operand(const char *path)

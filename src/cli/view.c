@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/output.h"
+#include "base/strings.h"
 #include "base/units.h"
 #include "cli/input.h"
 #include "cli/page/page.h"
@@ -50,15 +51,9 @@ static const struct option options[] = {
 // Adds a word to a command line, quoted for a shell where it needs to be.
 static void add_word(char **line, const char *word)
 {
-    static const char plain[] =
-        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789%+,-./:=@_";
-    bool quoted = !*word || word[strspn(word, plain)];
-    size_t used = strlen(*line);
-    *line = xrealloc(*line, used + strlen(word) * strlen("'\\''") + sizeof " ''", 1);
-    char *end = stpcpy(stpcpy(*line + used, used ? " " : ""), quoted ? "'" : "");
-    for (; *word; word++)
-        end = *word == '\'' ? stpcpy(end, "'\\''") : mempcpy(end, word, 1);
-    stpcpy(end, quoted ? "'" : "");
+    SCOPED(free_pointer) char *before = *line;
+    SCOPED(free_pointer) char *quoted = shell_word(word);
+    *line = xasprintf("%s%s%s", before, *before ? " " : "", quoted);
 }
 
 static void add_text(char **line, const char *option, const char *value)

@@ -12,6 +12,7 @@
 
 #include "analysis/walk/instants.h"
 #include "analysis/walk/lookup.h"
+#include "base/strings.h"
 #include "base/units.h"
 #include "export/export.h"
 
@@ -99,9 +100,7 @@ static void begin_line(struct otlp *otlp)
     const struct trace *trace = otlp->job->trace;
     uint32_t process = trace->threads[otlp->thread].process;
     struct json *json = &otlp->line;
-    *json = (struct json){.out = open_memstream(&otlp->text, &otlp->size), .compact = true};
-    if (!json->out)
-        out_of_memory();
+    *json = (struct json){.out = string_stream(&otlp->text, &otlp->size), .compact = true};
     json_begin_object(json, NULL);
     json_begin_array(json, "resourceSpans");
     json_begin_object(json, NULL);

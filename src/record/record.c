@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/epoll.h>
 #include <sys/resource.h>
 #include <sys/utsname.h>
@@ -12,6 +11,7 @@
 #include <unistd.h>
 
 #include "base/moment.h"
+#include "base/strings.h"
 #include "record/channel.h"
 #include "record/control/attach.h"
 #include "record/control/launch.h"
@@ -380,9 +380,8 @@ static bool record_running(struct recorder *recorder, struct error *err)
     request->pid = leader ? leader : request->pid;
     if (!attach_locate(&recorder->patcher, request->pid, &recorder->control_at, err))
         return false;
-    struct error ignored;
     // The name is ours alone, so it also keeps two recorders from attaching at once.
-    if (channel_ask(request->pid, -1, &ignored) == ANSWER_DONE ||
+    if (channel_ask(request->pid, -1, IGNORE_ERROR) == ANSWER_DONE ||
         (recorder->listeners[1] = channel_listen(request->pid)) < 0)
         return error_set(err, ERR_DATA,
                          "process %d is being recorded already; `fluoro snapshot %d` gives what "
@@ -424,8 +423,7 @@ static char *join_words(char *const *words)
 {
     char *text = xstrdup(*words);
     while (*++words) {
-        SCOPED(free_pointer) char *before = text;
-        text = xasprintf("%s %s", before, *words);
+        string_append(&text, " %s", *words);
     }
     return text;
 }

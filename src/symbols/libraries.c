@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "base/index.h"
+#include "base/strings.h"
 #include "symbols/binary.h"
 
 enum { MAX_LIBRARIES = 1024 };
@@ -138,7 +139,7 @@ static size_t resolve(struct search *search, size_t user, const char *name)
 // The folders that the loader's cache is made from.
 static const char *system_folders(struct pool *strings)
 {
-    const char *list = "";
+    SCOPED(free_pointer) char *list = NULL;
     glob_t files = {0};
     glob("/etc/ld.so.conf", 0, NULL, &files);
     glob("/etc/ld.so.conf.d/*.conf", GLOB_APPEND, NULL, &files);
@@ -146,18 +147,14 @@ static const char *system_folders(struct pool *strings)
         FILE *file = fopen(files.gl_pathv[i], "re");
         if (!file)
             continue;
-        for (char line[1024]; fgets(line, sizeof line, file);) {
-            if (line[0] != '/')
-                continue;
-            SCOPED(free_pointer)
-            char *longer = xasprintf("%s%.*s:", list, (int)strcspn(line, "#\n"), line);
-            list = pool_string(strings, longer);
-        }
+        for (char line[1024]; fgets(line, sizeof line, file);)
+            if (line[0] == '/')
+                string_append(&list, "%.*s:", (int)strcspn(line, "#\n"), line);
         fclose(file);
     }
     globfree(&files);
-    SCOPED(free_pointer) char *all = xasprintf("%s/lib64:/usr/lib64:/lib:/usr/lib", list);
-    return pool_string(strings, all);
+    string_append(&list, "/lib64:/usr/lib64:/lib:/usr/lib");
+    return pool_string(strings, list);
 }
 
 // As deep as MAX_LIBRARIES at most.

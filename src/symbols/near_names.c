@@ -1,8 +1,9 @@
 // Suggests names for a pattern that matched nothing.
 #include <ctype.h>
 #include <limits.h>
+#include <string.h>
 
-#include "base/bytes.h"
+#include "base/memory.h"
 #include "base/strings.h"
 #include "symbols/name_parts.h"
 #include "symbols/names.h"
@@ -76,22 +77,15 @@ void near_names_offer(struct near_names *near, const char *name)
     near->distances[at] = distance;
 }
 
-static void append(struct bytes *out, const char *text)
-{
-    bytes_append(out, text, strlen(text));
-}
-
 char *near_names_hint(const struct near_names *near)
 {
-    struct bytes hint = {0};
+    char *hint = NULL;
     for (size_t i = 0; i < near->count; i++) {
         SCOPED(free_pointer) char *bare = name_bare(near->names[i]);
         SCOPED(free_pointer) char *shown = name_shorten(bare, HINT_WIDTH);
         const char *separator = i + 1 == near->count ? " or " : ", ";
-        append(&hint, i ? separator : "; did you mean ");
-        append(&hint, shown);
+        string_append(&hint, "%s%s", i ? separator : "; did you mean ", shown);
     }
-    append(&hint, near->count ? "?" : "");
-    bytes_append(&hint, "", 1);
-    return (char *)hint.data;
+    string_append(&hint, "%s", near->count ? "?" : "");
+    return hint;
 }

@@ -4,6 +4,7 @@
 
 #include "base/cursor.h"
 #include "base/memory.h"
+#include "base/strings.h"
 #include "base/text.h"
 
 void values_append(struct bytes *packed, const struct value *value)
@@ -87,9 +88,7 @@ char *value_text(const struct value *value)
 {
     char *text = NULL;
     size_t size = 0;
-    FILE *out = open_memstream(&text, &size);
-    if (!out)
-        out_of_memory();
+    FILE *out = string_stream(&text, &size);
     write_value(out, value);
     fclose(out);
     return text;

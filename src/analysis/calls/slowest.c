@@ -11,6 +11,7 @@
 #include "analysis/calls/breakdown.h"
 #include "analysis/calls/causes.h"
 #include "base/progress.h"
+#include "base/strings.h"
 #include "format/histogram.h"
 
 enum {
@@ -82,8 +83,7 @@ static void group_call(struct search *s, const struct slow_call *call)
         s->other_names = xstrdup(call->has_argument ? ", arg1" : "");
         struct value value;
         for (struct values rest = call->values; values_next(&rest, &value);) {
-            SCOPED(free_pointer) char *before = s->other_names;
-            s->other_names = xasprintf("%s, %s", before, value.name);
+            string_append(&s->other_names, ", %s", value.name);
         }
     }
     groups_add(&s->result->groups, &key, call->duration, 0);

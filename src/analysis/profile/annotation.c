@@ -148,8 +148,3 @@ bool annotation_build(struct annotation *annotation, const struct profile *profi
     free(builder.roles.items);
     return ok;
 }
-
-void annotation_free(struct annotation *annotation)
-{
-    free(annotation->lines.items);
-}

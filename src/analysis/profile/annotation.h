@@ -27,4 +27,3 @@ struct annotation {
 // selection, with no rows for inlined functions.
 bool annotation_build(struct annotation *annotation, const struct profile *profile,
                       const struct selection *selection, const bool *wanted, struct error *err);
-void annotation_free(struct annotation *annotation);

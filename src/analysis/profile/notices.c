@@ -4,6 +4,7 @@
 
 #include "analysis/walk/lookup.h"
 #include "base/map.h"
+#include "base/strings.h"
 #include "base/units.h"
 #include "symbols/names.h"
 
@@ -31,9 +32,8 @@ static void add_mutes(struct notices *notices, const struct trace *trace)
             continue;
         SCOPED(free_pointer)
         char *name = name_shorten(trace->functions[mute->function].name, MUTED_NAME_WIDTH);
-        SCOPED(free_pointer) char *before = list;
-        list = xasprintf("%s%s%s at %s", before, *before ? ", " : "", name,
-                         format_duration(mute->time).text);
+        string_append(&list, "%s%s at %s", *list ? ", " : "", name,
+                      format_duration(mute->time).text);
     }
     SCOPED(free_pointer)
     char *fate = xasprintf("muted by --budget: %s%s. Later calls are not counted, and their time "

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "base/strings.h"
 #include "base/text.h"
 
 // What may tell a function from its namesakes, in the order in which they are tried.
@@ -45,8 +46,7 @@ static void add_suffixes(const struct trace *trace, char **labels, const uint32_
     }
     for (size_t i = 0; i < count && differ; i++) {
         SCOPED(free_pointer) char *suffix = make_suffix(kind, trace, group[i], i);
-        SCOPED(free_pointer) char *before = labels[group[i]];
-        labels[group[i]] = xasprintf("%s%s", before, suffix ? suffix : "");
+        string_append(&labels[group[i]], "%s", suffix ? suffix : "");
     }
 }
 

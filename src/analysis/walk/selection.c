@@ -7,6 +7,7 @@
 
 #include "analysis/walk/lookup.h"
 #include "base/memory.h"
+#include "base/strings.h"
 #include "symbols/names.h"
 
 enum { THREADS_OFFERED = 8 };
@@ -55,9 +56,8 @@ static bool refuse_thread(const struct trace *trace, const char *pattern, struct
     SCOPED(free_pointer) char *list = xstrdup(trace->thread_count ? "" : "none");
     for (size_t i = 0; i < MIN(trace->thread_count, (size_t)THREADS_OFFERED); i++) {
         const struct trace_thread *thread = &trace->threads[i];
-        SCOPED(free_pointer) char *before = list;
-        list = xasprintf("%s%s%u%s%.32s", before, i ? ", " : "", thread->tid,
-                         *thread->name ? " " : "", thread->name);
+        string_append(&list, "%s%u%s%.32s", i ? ", " : "", thread->tid, *thread->name ? " " : "",
+                      thread->name);
     }
     return error_set(err, ERR_DATA, "no thread in %s matches '%s'; it has %s%s", trace->path,
                      pattern, list,

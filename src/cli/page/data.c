@@ -5,6 +5,7 @@
 #include <zlib.h>
 
 #include "base/base64.h"
+#include "base/strings.h"
 #include "base/text.h"
 
 enum { DEFLATE_LEVEL = 3 }; // higher levels take several times as long to save a few percent
@@ -32,9 +33,7 @@ void page_columns_write(FILE *out, struct page_column *columns, size_t count)
 struct json *page_json_open(struct page_json *part)
 {
     *part = (struct page_json){.json.compact = true};
-    part->json.out = open_memstream(&part->text, &part->size);
-    if (!part->json.out)
-        out_of_memory();
+    part->json.out = string_stream(&part->text, &part->size);
     return &part->json;
 }
 

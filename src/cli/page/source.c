@@ -63,7 +63,7 @@ bool page_sources_write(FILE *out, const struct page_options *options,
     SCOPED(profile_free) struct profile *own = NULL;
     if (wanted && options->built_by->inlined && !(own = profile_build(trace, &plain, err)))
         return false;
-    SCOPED(annotation_free) struct annotation annotation = {0};
+    SCOPED(vector_free) struct annotation annotation = {0};
     if (wanted &&
         !annotation_build(&annotation, own ?: options->profile, &plain.selection, wanted, err))
         return false;

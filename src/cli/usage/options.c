@@ -50,8 +50,7 @@ char *options_choices(const struct option *option)
 {
     char *text = xstrdup(option->choices[0]);
     for (const char *const *choice = option->choices + 1; *choice; choice++) {
-        SCOPED(free_pointer) char *before = text;
-        text = xasprintf("%s%s%s", before, choice[1] ? ", " : " or ", *choice);
+        string_append(&text, "%s%s", choice[1] ? ", " : " or ", *choice);
     }
     return text;
 }

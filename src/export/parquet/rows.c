@@ -9,6 +9,7 @@
 #include "analysis/walk/calls.h"
 #include "analysis/walk/instants.h"
 #include "analysis/walk/lookup.h"
+#include "base/strings.h"
 #include "format/histogram.h"
 
 // Spelling out every stack takes room in the square of its depth.
@@ -233,9 +234,7 @@ static void put_values(struct parquet *file, struct values values)
     SCOPED(free_pointer) char *text = NULL;
     size_t size = 0;
     if (values.size) {
-        struct json json = {.out = open_memstream(&text, &size), .compact = true};
-        if (!json.out)
-            out_of_memory();
+        struct json json = {.out = string_stream(&text, &size), .compact = true};
         values_json(&json, NULL, values);
         fclose(json.out);
         text[strcspn(text, "\n")] = '\0';

@@ -1,6 +1,5 @@
 #include "record/control/choice.h"
 
-#include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>

@@ -17,6 +17,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/strings.h"
 #include "collect/proc.h"
 #include "format/arena.h"
 #include "format/system_calls.h"
@@ -215,8 +216,7 @@ static char *list_calls(const bool *chosen)
     for (size_t i = 0; i < (chosen ? CALL_COUNT : USUAL_COUNT); i++) {
         if ((chosen && !chosen[i]) || strcmp(calls[i].name, last) == 0)
             continue;
-        SCOPED(free_pointer) char *before = list;
-        list = xasprintf("%s%s%s", before, *before ? ", " : "", last = calls[i].name);
+        string_append(&list, "%s%s", *list ? ", " : "", last = calls[i].name);
     }
     return list;
 }

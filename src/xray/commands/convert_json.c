@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/json.h"
+#include "base/strings.h"
 #include "xray/commands/convert.h"
 #include "xray/files/listing.h"
 #include "xray/statistics/forest.h"
@@ -25,9 +26,7 @@ static const char *quoted_name(struct json_output *output, int32_t function)
     if (text)
         return text;
     size_t size;
-    struct json json = {.out = open_memstream(&text, &size), .compact = true};
-    if (!json.out)
-        out_of_memory();
+    struct json json = {.out = string_stream(&text, &size), .compact = true};
     json_string(&json, NULL, xray_conversion_name(output->conversion, function));
     fclose(json.out);
     text[strcspn(text, "\n")] = '\0';
