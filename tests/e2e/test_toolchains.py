@@ -232,3 +232,16 @@ def test_a_bolt_build_without_sleds_can_be_patched(project):
     project.run("/usr/lib/llvm-22/bin/llvm-bolt", "before", "-o", "program")
     assert project.record("--patch", "split", "./program").stdout == sleds.SHAPES_OUTPUT
     assert project.functions()["split"]["calls"] == 10
+
+
+def test_extract_omits_version_0_as_llvm_xray_does(project):
+    """The first compilers wrote that version, with absolute addresses."""
+    project.write(
+        "old.s",
+        ".globl _start\n_start: ret\n"
+        '.section xray_instr_map,"aw",@progbits\n.quad _start, _start\n.byte 1\n.zero 15\n',
+    )
+    project.run("gcc", "-nostdlib", "-static", "old.s", "-o", "old")
+    stock = project.run("llvm-xray-22", "extract", "old").stdout
+    assert "version" not in stock
+    assert project.fluoro("xray", "extract", "old").stdout.split() == stock.split()
