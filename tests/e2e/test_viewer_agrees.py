@@ -5,7 +5,7 @@ import re
 import pytest
 from browser import VIEW
 from harness import ROOT, Project
-from pages import DETAILS, entries, flame_row, hover, rows_of, selected, table, view
+from pages import DETAILS, entries, flame_row, hover, in_view, rows_of, selected, table, view
 
 pytestmark = pytest.mark.xdist_group("viewer")  # one browser serves them all
 
@@ -274,5 +274,7 @@ def test_a_crash_among_many_threads(project, browser):
     assert selected(browser) == "broken"
     assert browser.facts(DETAILS)["Duration"].startswith("at least ")
     assert browser.evaluate("document.querySelector('.surface').scrollTop") == 0
+    last_calls = in_view(browser)
     browser.press("ArrowLeft")
     assert selected(browser) == "step"
+    assert re.match(r"[\d.]+ [nµ]s from", last_calls)

@@ -300,7 +300,7 @@ export class TimelineView {
     const { start, end } = boundsOf(this.timeline, item);
     const half = (surface.to - surface.from) / 2;
     const margin = (end - start) / 10;
-    const tiny = item.kind === "span" && (end - start) * surface.scale < REACH;
+    const tiny = item.kind === "span" && surface.width > 0 && (end - start) * surface.scale < REACH;
     if ((zoom && end > start) || tiny) surface.show(start - margin, end + margin);
     else if (end < surface.from || start > surface.to) surface.show(start - half, start + half);
     this.select(item); // first, since its details take some of the height

@@ -47,11 +47,18 @@ char *wait_site_name(const struct wait_site *site)
                      source_short_path(site->file), site->line);
 }
 
+static char *with_function(const char *words, const struct trace *trace, uint32_t function)
+{
+    enum { NAME_WIDTH = 72 };
+    SCOPED(free_pointer) char *name = name_shorten(trace->functions[function].name, NAME_WIDTH);
+    return xasprintf("%s %s", words, name);
+}
+
 static char *name_wait(const struct trace *trace, const struct explained_wait *wait)
 {
     const struct activity *cause = wait_root_cause(wait);
     if (cause && cause->path.count)
-        return xasprintf("waiting for %s", trace->functions[cause->path.items[0].function].name);
+        return with_function("waiting for", trace, cause->path.items[0].function);
     SCOPED(free_pointer) char *site = wait_site_name(&wait->site);
     return xasprintf("blocked in %s", site);
 }
@@ -80,7 +87,7 @@ char *cause_name(const struct trace *trace, const struct slow_call *call)
     if (cause->unseen)
         return xstrdup(cause->state == STATE_BLOCKED ? "blocked, where events are missing"
                                                      : "where events are missing");
-    return xasprintf("%s %s", states[cause->state],
-                     cause->function == TRACE_NONE ? "many callees"
-                                                   : trace->functions[cause->function].name);
+    return cause->function == TRACE_NONE
+               ? xasprintf("%s many callees", states[cause->state])
+               : with_function(states[cause->state], trace, cause->function);
 }

@@ -7,7 +7,7 @@
 bool causes_explain_waits(struct slowest *result, struct trace *trace, size_t count,
                           struct error *err);
 // A few words that calls with the same cause share, such as "waiting for compact" or "preempted".
-// They hold names as the recording has them. The caller frees the text.
+// Names in them are shortened. The caller frees the text.
 char *cause_name(const struct trace *trace, const struct slow_call *call);
 // "pthread_mutex_lock at table.cc:41", or without the place if that is unknown. The caller frees
 // it.

@@ -75,7 +75,8 @@ static void write_names(FILE *out, const struct page_functions *functions)
         json_begin_array(json, NULL);
         json_string(json, NULL, brief);
         page_text(json, NULL, strcmp(brief, function->name) == 0 ? NULL : function->name);
-        page_text(json, NULL, function->file ?: function->unit ?: object_path(row->trace, function));
+        const char *unit = function_is_inlined(function) ? NULL : function->unit;
+        page_text(json, NULL, function->file ?: unit ?: object_path(row->trace, function));
         json_uint(json, NULL, function->file ? function->line : 0);
         json_end_array(json);
     }
