@@ -17,6 +17,7 @@ void collector_free(struct collector *collector)
     free(collector->tracees.items);
     catalog_free(&collector->catalog);
     pointer_map_free(&collector->threads_by_tid);
+    map_free(&collector->thread_exits);
     index_free(&collector->named_functions);
 }
 
@@ -270,6 +271,24 @@ void collector_find_threads(struct collector *collector)
     }
 }
 
+void collector_note_exit(struct collector *collector, uint32_t tid, uint64_t time)
+{
+    // An exit matters for moments only, and most are of threads that ended by themselves.
+    enum { MOST_EXITS = 1 << 17 };
+    if (collector->thread_exits.count >= MOST_EXITS)
+        map_free(&collector->thread_exits);
+    map_put(&collector->thread_exits, tid, time);
+}
+
+// `now`, or when the thread was killed. An earlier exit is that of another thread with the same id.
+static uint64_t last_moment(const struct collector *collector, const struct tracee_thread *thread,
+                            uint64_t now)
+{
+    uint64_t exit =
+        thread->known_to_kernel ? map_get(&collector->thread_exits, thread->facts.tid) : 0;
+    return exit > thread->facts.start ? MIN(exit, now) : now;
+}
+
 static void write_thread(struct collector *collector, struct tracee_thread *thread, uint64_t now)
 {
     thread->facts.end = MAX(thread->ended ? thread->ended : now, thread->facts.start);
@@ -278,6 +297,7 @@ static void write_thread(struct collector *collector, struct tracee_thread *thre
 
 static void end_thread(struct collector *collector, struct tracee_thread *thread, uint64_t now)
 {
+    now = last_moment(collector, thread, now);
     // A thread that runs on is copied some time after `now`.
     if (thread->stream)
         now = MAX(now, trace_stream_time(thread->stream));
@@ -332,7 +352,7 @@ static struct tracee_thread *read_buffer(struct collector *collector, struct tra
     if (!buffer->rescued)
         collector->losses.filtered_calls += buffer->header->filtered_calls;
     if (collector->config.mode <= ARENA_COUNT)
-        trie_read(collector, tracee, thread, buffer, now);
+        trie_read(collector, tracee, thread, buffer, last_moment(collector, thread, now));
     else
         events_read(collector, tracee, thread, buffer, UINT64_MAX);
     return thread;

@@ -107,6 +107,7 @@ struct collector {
     VECTOR(struct tracee *) tracees; // by row
     size_t live_tracees, total_tracees;
     struct pointer_map threads_by_tid;  // those that the kernel knows by the same id
+    struct map thread_exits;            // see collector_note_exit()
     struct trace_losses losses;         // but for what live tracees' rows count
     struct trace_losses earlier_losses; // those that earlier epochs have reported
     struct index named_functions;       // by the hash of a name
@@ -171,6 +172,10 @@ uint32_t collector_named_function(struct collector *collector, const char *name,
 uint32_t tracee_tid(const struct tracee *tracee, uint32_t tid);
 struct tracee_thread *tracee_thread(struct collector *collector, struct tracee *tracee,
                                     const struct buffer *buffer);
+
+// The kernel saw thread `tid` end. A thread that is killed cannot say so itself, and its open calls
+// would otherwise last until its process is found gone.
+void collector_note_exit(struct collector *collector, uint32_t tid, uint64_t time);
 
 // Makes the threads that have handed nothing in yet, and are known only by the buffers they hold.
 void collector_find_threads(struct collector *collector);

@@ -77,7 +77,7 @@ void recorder_admit(struct recorder *recorder);
 void recorder_notice_ends(struct recorder *recorder);
 // Goes through all the tracees, for the ends that no pidfd tells of.
 void recorder_look_for_ends(struct recorder *recorder);
-// A consumer of the rings, which learns the ids of new threads in containers.
+// A consumer of the rings, which learns when threads end, and the ids of new ones in containers.
 void recorder_take_thread(void *context, const struct kernel_record *record);
 // Answers the processes that could not open the arena.
 void recorder_serve_latecomers(struct recorder *recorder);

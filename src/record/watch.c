@@ -202,6 +202,9 @@ void recorder_notice_ends(struct recorder *recorder)
 void recorder_take_thread(void *context, const struct kernel_record *record)
 {
     struct recorder *recorder = context;
+    if (record->kind == KERNEL_EXIT)
+        collector_note_exit(&recorder->collector, record->tid,
+                            timebase_tick_at(&recorder->timebase, record->time));
     if (record->kind != KERNEL_FORK || record->pid == record->tid)
         return;
     const struct life *life = pointer_get(&recorder->account.lives.latest, record->pid);

@@ -1,5 +1,7 @@
 """How long calls last whose end, or whose start, no probe sees."""
 
+import os
+
 import pytest
 
 MS = 10**6
@@ -69,6 +71,17 @@ def test_a_forked_child_is_in_its_inherited_calls_from_the_fork(program, mode):
     (main,) = (row for row in rows if row["name"] == "main" and row["tid"] == work["tid"])
     assert main["total_ns"] >= work["total_ns"] + 99 * MS
     assert main["calls"] == 0
+
+
+@pytest.mark.parametrize("mode", ["profile", "trace", "flight"])
+def test_a_killed_threads_calls_end_when_it_does(project, mode):
+    project.build("durations.c")
+    project.record("-q", "--mode", mode, "./program", "dies", status=None)
+    idle = project.functions()["idle"]
+    info = project.json("info")
+    assert idle["unfinished"] == 200
+    assert idle["running_ns"] <= info["duration_ns"] * os.cpu_count()
+    assert len({thread["end_ns"] for thread in info["threads"]}) > 100
 
 
 def test_a_library_with_sleds_may_load_where_one_without_them_was(project):

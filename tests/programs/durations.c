@@ -1,6 +1,9 @@
-// Calls that end in a jump to libc, and forked children. The first argument names the scene.
+// Calls that end in a jump to libc, forked children, and threads that are killed. The first
+// argument names the scene.
 #define _GNU_SOURCE
 #include <poll.h>
+#include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -52,6 +55,27 @@ NOINLINE void compute(int rounds, int turns)
     }
 }
 
+static pthread_barrier_t ready;
+
+NOINLINE void *idle(void *unused)
+{
+    pthread_barrier_wait(&ready);
+    for (;;)
+        pause();
+    return unused;
+}
+
+NOINLINE void die(void)
+{
+    enum { THREADS = 200 };
+    pthread_t thread;
+    pthread_barrier_init(&ready, NULL, THREADS + 1);
+    for (int i = 0; i < THREADS; i++)
+        pthread_create(&thread, NULL, idle, NULL);
+    pthread_barrier_wait(&ready);
+    raise(SIGKILL);
+}
+
 int main(int count, char **words)
 {
     const char *scene = words[count - 1];
@@ -66,6 +90,8 @@ int main(int count, char **words)
         _exit(0);
     } else if (strcmp(scene, "computes") == 0) {
         compute(2000, 50000);
+    } else if (strcmp(scene, "dies") == 0) {
+        die();
     } else if (fork() == 0) {
         usleep(100000);
         work();
