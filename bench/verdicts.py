@@ -1,29 +1,37 @@
 """How often `diff` finds a planted slowdown, and is quiet on a build against itself."""
 
 import json
-from pathlib import Path
+from typing import Any
 
 from lab import FLUORO, FOLDER, Lab, build_program, run, with_sleds
 from programs import DUKTAPE
 
 RUNS = 5
-ROUNDS = 10  # of the workload; one more is the planted 10%
+ROUNDS = 200  # of the workload: two seconds or more
 
 
 def measure(lab: Lab) -> None:
-    trials = 1 if lab.rounds == 1 else 20
+    trials, rounds = (1, ROUNDS // 20) if lab.rounds == 1 else (4 * lab.rounds, ROUNDS)
     lab.heading(f"diff with --runs {RUNS}, in {trials} trials of Duktape")
     program = build_program(DUKTAPE, with_sleds("gcc"))
+
+    def record(name: str, work: int) -> None:
+        output = FOLDER / f"{name}.data"
+        run(FLUORO, "record", "-q", "--runs", RUNS, "-o", output, program, *DUKTAPE.arguments(work))
+
+    def diff(*names: str) -> dict[str, Any]:
+        files = [f"{name}.data" for name in names]
+        answer: dict[str, Any] = json.loads(run(FLUORO, "diff", "--format=json", *files).output)
+        return answer
+
     found = quiet = 0
-    for _ in range(trials):
-        for name, rounds in [("again", ROUNDS), ("before", ROUNDS), ("slower", ROUNDS + 1)]:
-            options: list[str | Path] = ["-q", "--runs", str(RUNS), "-o", FOLDER / f"{name}.data"]
-            run(FLUORO, "record", *options, program, *DUKTAPE.arguments(rounds))
-        again, slower = (
-            json.loads(run(FLUORO, "diff", "--format=json", "before.data", f"{name}.data").output)
-            for name in ("again", "slower")
-        )
-        found += slower["verdict"] == "slower"
+    record("usual-0", rounds)
+    for trial in range(trials):
+        before, after = f"usual-{trial % 2}", f"usual-{1 - trial % 2}"
+        record("slower", rounds * 11 // 10)
+        record(after, rounds)
+        found += diff(before, "slower")["verdict"] == "slower"
+        again = diff(before, after)
         quiet += again["verdict"] == "same" and not any(
             r["significant"] for r in again["functions"]
         )

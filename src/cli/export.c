@@ -143,8 +143,10 @@ static int run(void *context, int count, char **operands, struct error *err)
     if (is_tables(format))
         return write_tables(settings, &wanted, count, operands, err) ? STATUS_OK : STATUS_FAILED;
     SCOPED(trace_close)
-    struct trace *trace = (format->write_timeline ? input_open_timeline : input_open)(
-        &settings->input, count, operands, err);
+    struct trace *trace =
+        format->write_timeline
+            ? input_open_timeline(&settings->input, count, operands, err)
+            : input_open_for(&settings->input, &wanted.selection, count, operands, err);
     SCOPED(export_free) struct export_job job = {.trace = trace, .options = wanted};
     SCOPED(output_discard) struct output out = {0};
     if (!trace || !export_prepare(&job, format, err) ||

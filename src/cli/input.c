@@ -65,6 +65,14 @@ void input_side_free(struct input_side *side)
     input_files_free(&side->files);
 }
 
+struct trace *input_open_for(const struct input_settings *settings,
+                             const struct selection *selection, int count, char **operands,
+                             struct error *err)
+{
+    bool needs_calls = selection->from || selection->to || selection->min_time;
+    return (needs_calls ? input_open_timeline : input_open)(settings, count, operands, err);
+}
+
 bool selection_from_settings(const struct selection_settings *settings, struct selection *selection,
                              struct error *err)
 {

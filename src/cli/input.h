@@ -40,6 +40,11 @@ struct selection_settings {
     struct text_list threads, functions;
     uint64_t from, to, depth, min_time;
 };
+// As input_open, but timelines are joined if the selection needs single calls.
+struct trace *input_open_for(const struct input_settings *settings,
+                             const struct selection *selection, int count, char **operands,
+                             struct error *err);
+
 // --thread, --function, --from, --to, --depth, --min-time
 extern const struct option selection_options[];
 

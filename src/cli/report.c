@@ -326,7 +326,9 @@ static int run(void *context, int count, char **operands, struct error *err)
         return error_set(err, ERR_USAGE,
                          "--waits has no table of functions for --sort, --only, --skip, --depth or "
                          "--per-thread to act on; choose its waits with --function and --thread");
-    SCOPED(trace_close) struct trace *trace = input_open(&settings->input, count, operands, err);
+    SCOPED(trace_close)
+    struct trace *trace =
+        input_open_for(&settings->input, &options.selection, count, operands, err);
     if (trace && settings->waits)
         return report_waits(trace, &options.selection, settings->format,
                             limit_of(settings, TERMINAL_WAITS), err)

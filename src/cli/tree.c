@@ -226,7 +226,9 @@ static int run(void *context, int count, char **operands, struct error *err)
     uint32_t levels = options.selection.max_depth;
     if (settings->bottom_up)
         options.selection.max_depth = 0;
-    SCOPED(trace_close) struct trace *trace = input_open(&settings->input, count, operands, err);
+    SCOPED(trace_close)
+    struct trace *trace =
+        input_open_for(&settings->input, &options.selection, count, operands, err);
     SCOPED(profile_free)
     struct profile *profile = trace ? profile_build(trace, &options, err) : NULL;
     if (!profile)

@@ -61,6 +61,9 @@ def test_periods_add_up_to_one_recording(project, churn, mode):
         slowest = project.json("slowest", "work", "out")["calls"]
         assert len(slowest) == 90
         assert min(call["duration_ns"] for call in slowest) >= 3 * 10**6
+        replayed = project.fluoro("replay", "--depth", 2, "--thread", "program", "out").stdout
+        assert "suspended" not in replayed
+        assert counts(project, "--from", "1ns", "out")["leaf"] == 30 * 3 * 3000 * 2
 
 
 def test_counted_calls_add_up_too(project, steps):

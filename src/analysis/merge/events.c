@@ -1,4 +1,7 @@
 // Copies a recording's events, waits and triggers to their place on the merge's timeline.
+//
+// A period suspends the calls that are open at its end, and the next resumes them. Each such pair
+// is left out, so that the joined periods read as one recording would.
 #include "analysis/merge/state.h"
 #include "analysis/walk/saturate.h"
 
@@ -13,6 +16,32 @@ static uint64_t shifted(const struct copy *copy, uint64_t time)
     return saturating_add(time, copy->input->offset);
 }
 
+static void write_held(struct merged_thread *thread)
+{
+    for (size_t i = 0; i < thread->held.count; i++)
+        trace_stream_add(thread->stream, &thread->held.items[i]);
+    thread->held.count = 0;
+}
+
+// Takes the events that may cancel out at the start or the end of a period.
+static bool hold_back(const struct merge_input *input, struct merged_thread *thread,
+                      const struct trace_event *event)
+{
+    bool at_start = event->time == input->offset;
+    if (event->kind == EVENT_SUSPEND && !at_start) {
+        vector_push(&thread->held, *event);
+        return true;
+    }
+    if (!at_start || !thread->held.count)
+        return false;
+    const struct trace_event *outermost = &thread->held.items[thread->held.count - 1];
+    bool cancels = event->kind == EVENT_RESUME && event->function == outermost->function &&
+                   event->time <= saturating_add(outermost->time, CLOCK_SLACK_NS);
+    thread->held.count -= cancels;
+    // A resumed call repeats what was captured at its entry.
+    return cancels || event->kind == EVENT_ARGUMENT || event->kind == EVENT_VALUES;
+}
+
 static bool copy_events(void *context, const struct trace_event *events, size_t count)
 {
     struct copy *copy = context;
@@ -23,9 +52,12 @@ static bool copy_events(void *context, const struct trace_event *events, size_t 
     for (size_t i = 0; i < count; i++) {
         struct trace_event event = events[i];
         event.time = shifted(copy, event.time);
-        if (event.kind == EVENT_ENTER || event.kind == EVENT_RESUME)
+        if (event.kind == EVENT_ENTER || event.kind == EVENT_RESUME || event.kind == EVENT_SUSPEND)
             event.function = copy->input->functions[event.function];
         copy->calls += event.kind == EVENT_ENTER;
+        if (copy->input->trace->period && hold_back(copy->input, thread, &event))
+            continue;
+        write_held(thread);
         trace_stream_add(thread->stream, &event);
     }
     return true;
@@ -51,16 +83,23 @@ static bool copy_blocking(void *context, const struct trace_blocking *old)
     return true;
 }
 
+void merge_close_stream(struct merged_thread *thread)
+{
+    if (!thread->stream)
+        return;
+    write_held(thread);
+    trace_stream_close(thread->stream, thread->row.end);
+    thread->stream = NULL;
+}
+
 // An open stream holds buffers, so only those stay open that the next period may go on with.
 static void close_streams(const struct merge_input *input)
 {
     const struct trace *trace = input->trace;
     for (size_t i = 0; i < trace->thread_count; i++) {
         struct merged_thread *thread = &input->merge->threads.items[input->threads[i]];
-        if (thread->stream && (!trace->period || trace->threads[i].end < trace->duration)) {
-            trace_stream_close(thread->stream, thread->row.end);
-            thread->stream = NULL;
-        }
+        if (!trace->period || trace->threads[i].end < trace->duration)
+            merge_close_stream(thread);
     }
 }
 

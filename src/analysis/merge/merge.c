@@ -35,6 +35,8 @@ void merge_free(struct merge **address)
     free(merge->objects.items);
     free(merge->functions.items);
     free(merge->processes.items);
+    for (size_t i = 0; i < merge->threads.count; i++)
+        free(merge->threads.items[i].held.items);
     free(merge->threads.items);
     index_free(&merge->object_at);
     index_free(&merge->process_at);
@@ -219,6 +221,8 @@ bool merge_finish(struct merge *merge, struct error *err)
     struct trace_writer *writer = merge->writer;
     assert(writer);
     trace_writer_set_header(writer, &merge->header);
+    for (size_t i = 0; i < merge->threads.count; i++)
+        merge_close_stream(&merge->threads.items[i]);
     merge_write_rows(merge);
     write_notes(merge);
     if (merge->kind != MERGE_TIMELINE) {

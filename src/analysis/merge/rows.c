@@ -10,8 +10,6 @@ enum {
     MOST_THREADS_APART = 1024,
     MOST_STACKS_APART = 100000,
     MOST_POOLS = 1024,
-    // By the wall clock, a period may seem to begin this long before the last one ended.
-    CLOCK_SLACK_NS = 5000000,
 };
 
 static uint64_t hash_number(uint64_t seed, uint64_t number)
@@ -101,7 +99,8 @@ static bool goes_on(const struct merge_input *input, uint32_t number)
             thread->row.end <= saturating_add(input->offset, CLOCK_SLACK_NS));
 }
 
-static uint32_t number_thread(const struct merge_input *input, uint32_t index)
+static uint32_t number_thread(const struct merge_input *input, uint32_t index,
+                              const bool *has_events)
 {
     struct merge *merge = input->merge;
     struct trace_thread row = input->trace->threads[index];
@@ -110,7 +109,12 @@ static uint32_t number_thread(const struct merge_input *input, uint32_t index)
     row.end = saturating_add(row.end, input->offset);
     uint64_t key = hash_number(row.process, row.tid);
     uint32_t number = index_get(&merge->thread_at, key);
+    // A thread that has ended may linger in later periods, with nothing in them.
+    if (number != NO_INDEX && input->trace->period && row.end <= row.start && !has_events[index])
+        return number;
     number = goes_on(input, number) ? number : NO_INDEX;
+    if (number != NO_INDEX && merge->kind != MERGE_TIMELINE)
+        row.end = saturating_add(merge->threads.items[number].row.end, row.end - row.start);
     if (number == NO_INDEX && merge->pooling) {
         row.tid = 0;
         row.name = pool_name(merge, &merge->thread_at, row.process, row.name);
@@ -179,8 +183,11 @@ void merge_number_rows(struct merge_input *input)
     input->threads = xcalloc(trace->thread_count, sizeof *input->threads);
     for (uint32_t i = 0; i < trace->process_count; i++)
         input->processes[i] = number_process(input, i);
+    SCOPED(free_pointer) bool *has_events = xcalloc(trace->thread_count, sizeof *has_events);
+    for (size_t i = 0; i < trace->segment_count; i++)
+        has_events[trace->segments[i].thread] = true;
     for (uint32_t i = 0; i < trace->thread_count; i++)
-        input->threads[i] = number_thread(input, i);
+        input->threads[i] = number_thread(input, i, has_events);
     add_tiers(input);
 }
 

@@ -8,6 +8,8 @@
 #include "trace/writer.h"
 
 enum { MOST_NOTES = 24 };
+// By the wall clock, a period may seem to begin this far from where the last one ended.
+enum { CLOCK_SLACK_NS = 5000000 };
 
 struct merged_process {
     struct trace_process row;
@@ -18,6 +20,8 @@ struct merged_thread {
     struct trace_thread row;
     uint64_t input;              // the last recording that had it, counted from 1
     struct trace_stream *stream; // in a timeline, while it may go on
+    // The SUSPEND events that it has yet to write, innermost first. See events.c.
+    VECTOR(struct trace_event) held;
 };
 
 // The samples that were taken in one way.
@@ -97,6 +101,7 @@ void merge_write_samples(const struct merge *merge);
 
 // events.c
 bool merge_add_events(struct merge_input *input, uint64_t *calls, struct error *err);
+void merge_close_stream(struct merged_thread *thread);
 
 // Waiting is stored by path only if every recording that has any knows its path.
 static inline bool merge_has_path_waits(const struct merge *merge)

@@ -9,6 +9,8 @@
 #include "symbols/names.h"
 
 enum { NUMBERS_WIDTH = 100, NAME_IN_SENTENCE = 60 };
+// Unless told, text shows every clear change, and fills up with others to this many rows.
+enum { USUAL_ROWS = 15 };
 
 static int64_t to_signed(double value)
 {
@@ -267,7 +269,8 @@ void diff_print_text(const struct diff *diff, const struct diff_layout *layout)
     for (const struct diff_row *row = diff->rows; row < diff->rows + diff->row_count; row++) {
         if (row->verdict == DIFF_SAME && !layout->all) {
             same++;
-        } else if (!layout->limit || shown < layout->limit) {
+        } else if (layout->limit ? shown < layout->limit
+                                 : layout->all || row->amount.significant || shown < USUAL_ROWS) {
             add_row(&table, diff, row, width);
             moved |= row->with_callees || row->compared_in;
             shown++;
@@ -279,7 +282,7 @@ void diff_print_text(const struct diff *diff, const struct diff_layout *layout)
         puts(diff->has_times ? "No change beyond noise in any one function."
                              : "No change in calls.");
     if (shown + same < diff->row_count)
-        printf("... and %s more over the limit\n",
+        printf("... and %s more; --all with no --limit shows them\n",
                format_count(diff->row_count - shown - same).text);
     if (shown && same)
         printf("... and %s unchanged; --all shows them\n", format_count(same).text);
