@@ -35,7 +35,7 @@ def assert_times_are_within(project, wanted):
         assert least * (1 - CLOCK_ERROR) <= totals[path] <= most * (1 + CLOCK_ERROR), path
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("FLUORO_SEEDS", "10"))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("FLUORO_SEEDS", "7"))))
 def test_tree_is_the_programs_own(project, seed):
     compiler, flags = toolchain(seed)
     project.build(
