@@ -96,7 +96,9 @@ static bool has_no_effect(const char *option)
 
 const char *policy_list_path(const char *option)
 {
-    return after_prefix(option, "-fxray-attr-list=") ?: after_prefix(option, "-fxray-always-instrument=") ?: after_prefix(option, "-fxray-never-instrument=");
+    const char *path = after_prefix(option, "-fxray-attr-list=");
+    path = path ?: after_prefix(option, "-fxray-always-instrument=");
+    return path ?: after_prefix(option, "-fxray-never-instrument=");
 }
 
 bool policy_add_option(struct policy *policy, const char *option, struct error *err)

@@ -216,7 +216,9 @@ static void add_object(struct search *s, const struct wait *waits, size_t count)
 static int by_rank(const void *left, const void *right)
 {
     const struct contended *a = left, *b = right;
-    return COMPARE(wait_kind_is_lock(b->site.kind), wait_kind_is_lock(a->site.kind)) ?: COMPARE(b->total, a->total) ?: COMPARE(a->address, b->address);
+    int order = COMPARE(wait_kind_is_lock(b->site.kind), wait_kind_is_lock(a->site.kind));
+    order = order ?: COMPARE(b->total, a->total);
+    return order ?: COMPARE(a->address, b->address);
 }
 
 static bool search(struct search *s, struct trace *trace, struct error *err)

@@ -199,7 +199,9 @@ static bool scan(struct xray_log *log, struct contents *contents, struct error *
 static int compare_buffers(const void *left, const void *right)
 {
     const struct buffer *a = left, *b = right;
-    return COMPARE(a->owner.place, b->owner.place) ?: COMPARE(a->first_time, b->first_time) ?: COMPARE(a->wall_us, b->wall_us) ?: COMPARE(a->first_chunk, b->first_chunk);
+    int order = COMPARE(a->owner.place, b->owner.place) ?: COMPARE(a->first_time, b->first_time);
+    order = order ?: COMPARE(a->wall_us, b->wall_us);
+    return order ?: COMPARE(a->first_chunk, b->first_chunk);
 }
 
 // XRay's flush writes a buffer twice when threads have returned theirs out of order.
