@@ -79,6 +79,8 @@ def check_report_against_tree(report, nodes):
     for row in report["functions"]:
         check_states(row)
         assert row["self_ns"] <= row["total_ns"] <= report["total_ns"], row
+        if row["tier"] == "timed" or not row["uncertain"]:
+            assert (row["max_ns"] or 0) <= row["total_ns"], row
         if row["median_ns"] is not None:
             assert row["median_ns"] <= row["p99_ns"] <= row["max_ns"], row
 

@@ -10,7 +10,7 @@ CASES = [
     "exception-rethrow.cc",
     "fibers-change-threads.c",
     "fibers-on-own-stack.c",
-    "fork-threaded.c",
+    "fork-handlers.c",
     "longjmp-then-callback.c",
     "sigaltstack.c",
     "tail-call-calls-back.c",

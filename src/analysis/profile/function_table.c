@@ -176,6 +176,9 @@ void function_table_build(struct profile *profile, const struct function_table_o
         row->uncertain = profile->has_times && (row->raw_self || row->tier == TIER_COUNTED) &&
                          is_uncertain(is_timed, row->samples,
                                       saturating_sub(row->raw_self, row->self), SELF_RUNNING(row));
+        // A counted function's longest timed call may hold far more probes than its average one.
+        if (row->tier == TIER_COUNTED && row->samples >= FEW_SAMPLES)
+            row->max = MIN(row->max, row->total);
     }
     profile->functions = rows.list.items;
     profile->function_count = rows.list.count;
