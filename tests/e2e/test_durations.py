@@ -1,6 +1,7 @@
 """How long calls last whose end, or whose start, no probe sees."""
 
 import os
+import subprocess
 
 import pytest
 
@@ -82,6 +83,20 @@ def test_a_killed_threads_calls_end_when_it_does(project, mode):
     assert idle["unfinished"] == 200
     assert idle["running_ns"] <= info["duration_ns"] * os.cpu_count()
     assert len({thread["end_ns"] for thread in info["threads"]}) > 100
+
+
+def test_leaving_a_process_invents_no_long_call(project):
+    """The program runs on while its ring is copied."""
+    with subprocess.Popen([project.build("durations.c"), "serves"], stderr=subprocess.PIPE) as busy:
+        try:
+            busy.stderr.readline()
+            options = ["--mode", "flight", "--budget", "off", "--memory", "8M", "--for", "200ms"]
+            project.record("-q", "-p", busy.pid, *options)
+        finally:
+            busy.kill()
+    calls = project.json("slowest", "request")["calls"]
+    assert len(calls) > 10
+    assert all((c["running_ns"] or 0) < MS for c in calls if c["ending"] == "unfinished")
 
 
 def test_a_library_with_sleds_may_load_where_one_without_them_was(project):

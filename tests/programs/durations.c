@@ -23,15 +23,15 @@ static inline __attribute__((always_inline)) void spin(long ms)
             sink++;
 }
 
-NOINLINE int flush_log(int request)
+NOINLINE int flush_log(int number)
 {
-    return usleep(request == 5 ? 50000 : 1);
+    return usleep(number == 5 ? 50000 : 1);
 }
 
-NOINLINE int commit(int request)
+NOINLINE int commit(int number)
 {
     sink++;
-    return flush_log(request);
+    return flush_log(number);
 }
 
 NOINLINE void release(void)
@@ -53,6 +53,13 @@ NOINLINE void compute(int rounds, int turns)
         for (int turn = 0; turn < turns; turn++)
             sink++;
     }
+}
+
+NOINLINE void request(void)
+{
+    for (int i = 0; i < 100; i++)
+        release();
+    sink++;
 }
 
 static pthread_barrier_t ready;
@@ -80,16 +87,20 @@ int main(int count, char **words)
 {
     const char *scene = words[count - 1];
     if (strcmp(scene, "sleeps") == 0) {
-        for (int request = 0; request < 10; request++)
-            sink += commit(request);
+        for (int i = 0; i < 10; i++)
+            sink += commit(i);
     } else if (strcmp(scene, "idles") == 0) {
-        for (int request = 0; request < 2; request++) {
+        for (int i = 0; i < 2; i++) {
             release();
             poll(NULL, 0, 400);
         }
         _exit(0);
     } else if (strcmp(scene, "computes") == 0) {
         compute(2000, 50000);
+    } else if (strcmp(scene, "serves") == 0) {
+        fputs("ready\n", stderr);
+        for (;;)
+            request();
     } else if (strcmp(scene, "dies") == 0) {
         die();
     } else if (fork() == 0) {
