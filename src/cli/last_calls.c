@@ -194,8 +194,9 @@ static void print_end(struct trace *trace, uint32_t process, bool is_news, bool 
     int status = trace->processes[process].wait_status;
     if (status_is_crash(status) && WTERMSIG(status) == SIGSYS) {
         SCOPED(free_pointer) char *calls = sandbox_needs();
-        print_warning(
-            "a seccomp filter that a program installs while it is recorded has to allow %s", calls);
+        print_warning("a seccomp filter that a recorded program inherits, or installs without "
+                      "libc's prctl or syscall, has to allow %s",
+                      calls);
     }
     if (!quiet && !was_interrupted(status))
         print_last_calls(trace, process);

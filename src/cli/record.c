@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "analysis/profile/notices.h"
 #include "base/strings.h"
 #include "base/units.h"
 #include "cli/input.h"
@@ -298,8 +299,8 @@ static void sum_up(const struct record_request *request, const struct record_res
     for (size_t i = 0; trace && i < trace->warning_count; i++)
         print_warning("%s", trace->warnings[i]);
     if (trace && trace->losses.lost_events)
-        print_warning("%s events were lost; a larger --memory may keep them",
-                      format_count(trace->losses.lost_events).text);
+        print_warning("%s events were lost%s", format_count(trace->losses.lost_events).text,
+                      losses_are_from_sandbox(trace) ? "" : "; a larger --memory may keep them");
     if (result->empty && !sampled)
         print_warning("the recording is empty: %s", result->empty);
     else if (!quiet && request->every)

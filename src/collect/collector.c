@@ -9,6 +9,7 @@
 #include "collect/read_notes.h"
 #include "collect/read_trie.h"
 #include "format/counter.h"
+#include "format/system_calls.h"
 
 void collector_free(struct collector *collector)
 {
@@ -139,11 +140,22 @@ const struct trace_omission *collector_write_faults(const struct collector *coll
          {"captured values that lie in memory",
           "the program installed a seccomp filter, which might kill it for calling "
           "process_vm_readv; attach with -p, which tries the filter first"}},
+        {FAULT_SANDBOXED, false, {"calls", SANDBOX_CAUSE}},
+        {FAULT_NO_COUNTER,
+         false,
+         {"exact times",
+          "the program forbade itself the processor's counter (PR_SET_TSC, or seccomp's strict "
+          "mode); later times include slower probes, and stand still where clock_gettime is "
+          "forbidden too"}},
         {FAULT_SLEDS,
          false,
          {"the calls of some functions",
           "their sleds were not as the compiler leaves them, and stayed off"}},
     };
+    if (faults & FAULT_SANDBOXED) {
+        bool lost = faults & FAULT_MEMORY || all_losses(collector).lost_events;
+        faults &= ~(uint32_t)(lost ? FAULT_MEMORY : FAULT_SANDBOXED);
+    }
     const struct trace_omission *failure = NULL;
     for (size_t i = 0; i < COUNT_OF(kinds); i++) {
         if (!(faults & kinds[i].fault))

@@ -104,11 +104,13 @@ struct arena {
 };
 
 enum arena_fault {
-    FAULT_MEMORY = 1,    // the system would not back a page
-    FAULT_PROCESSES = 2, // a process found no free row
-    FAULT_PATCHING = 4,  // code could not be made writable, or no landing block was in reach
-    FAULT_SLEDS = 8,     // some sleds did not hold the expected bytes
-    FAULT_FILTERED = 16, // a value was not read, as a seccomp filter might have killed for it
+    FAULT_MEMORY = 1,      // the system would not back a page
+    FAULT_PROCESSES = 2,   // a process found no free row
+    FAULT_PATCHING = 4,    // code could not be made writable, or no landing block was in reach
+    FAULT_SLEDS = 8,       // some sleds did not hold the expected bytes
+    FAULT_FILTERED = 16,   // a value was not read, as a seccomp filter might have killed for it
+    FAULT_SANDBOXED = 32,  // no loss in itself: a filter has limited a process to the memory it had
+    FAULT_NO_COUNTER = 64, // a process forbade itself the counter while its calls were timed
 };
 
 // A call that outlasted its trigger.

@@ -7,6 +7,12 @@
 // the runtime and docs/guarantees.md to this list.
 #pragma once
 
+// Why calls are missing from a process that installed a filter against some of these. Readers know
+// the cause of lost events by it.
+#define SANDBOX_CAUSE                                                                          \
+    "the program installed a seccomp filter that forbids system calls which recording needs; " \
+    "allow mmap, mprotect, mremap, munmap, rt_sigprocmask and tgkill"
+
 #define RUNTIME_SYSTEM_CALLS(NEEDED, OPTIONAL)                                                  \
     NEEDED(clock_gettime, CLOCK_MONOTONIC)                                                      \
     NEEDED(close, -1)                                                                           \

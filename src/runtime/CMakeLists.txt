@@ -26,7 +26,7 @@ target_compile_options(fluoro_runtime_flags INTERFACE
   $<$<C_COMPILER_ID:GNU>:-fno-tree-loop-distribute-patterns>)
 
 file(GLOB sources CONFIGURE_DEPENDS os/*.c engine/*.c engine/*/*.c api/*.c xray/*.c link/start.c
-  arch/*.c arch/${arch}/*.c arch/${arch}/*.S)
+  link/wrappers.c arch/*.c arch/${arch}/*.c arch/${arch}/*.S)
 foreach(part engine static shared object)
   if(NOT part STREQUAL engine)
     set(sources link/${part}.c)

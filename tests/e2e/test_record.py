@@ -242,6 +242,7 @@ def test_the_runtime_asks_little_of_libc(project):
     allowed = {
         "_GLOBAL_OFFSET_TABLE_",
         "__cxa_atexit",
+        "__ehdr_start",
         "__environ",
         "__errno_location",
         "__rseq_offset",
@@ -251,10 +252,12 @@ def test_the_runtime_asks_little_of_libc(project):
         "__xray_default_options",
         "dl_iterate_phdr",
         "dladdr",
+        "dlsym",
         "getauxval",
         "gnu_get_libc_version",
         "makecontext",
         "pthread_atfork",
+        "pthread_getcpuclockid",
         "pthread_key_create",
         "pthread_self",
         "pthread_setspecific",
@@ -263,4 +266,4 @@ def test_the_runtime_asks_little_of_libc(project):
     assert set(project.run("nm", "-uj", archive).stdout.split()) - allowed == set()
     exported = project.run("nm", "-gj", "--defined-only", archive).stdout.split()
     prefixes = ("fluoro_", "__fluoro_", "__xray_", "_ZN6__xray")
-    assert [name for name in exported if not name.startswith(prefixes)] == []
+    assert [name for name in exported if not name.startswith(prefixes)] == ["prctl", "syscall"]

@@ -1,5 +1,6 @@
 """A process under seccomp is recorded if its filter allows that, and is otherwise left alone."""
 
+import os
 import platform
 import re
 
@@ -102,9 +103,109 @@ def test_a_program_that_starts_under_a_filter_against_writable_code(
     assert project.json("report")["incomplete"] == []
 
 
-def test_a_death_by_a_later_filter_says_what_to_allow(project, confined, numbers):
-    done = project.record("--quiet", confined, *allowing(numbers, []), input="\n", status=159)
+MODES = ["profile", "count", "trace", "flight"]
+
+
+@pytest.fixture(scope="module")
+def jailed(tmp_path_factory):
+    return Project(tmp_path_factory.mktemp("jailed")).build("record/jailed.c", "-pthread")
+
+
+def causes(project):
+    return [each["why"] for each in project.json("report")["incomplete"]]
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("how", ["kill", "trap", "fail", "twice", "all", "worker"])
+def test_a_filter_that_the_program_installs_costs_no_call(project, jailed, how, mode):
+    assert project.record("--mode", mode, jailed, how).stdout == "done\n"
+    rows = project.functions()
+    assert (rows["work"]["calls"], rows["descend"]["calls"]) == (20000, 3001)
+    assert causes(project) == []
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_strict_mode(project, jailed, mode):
+    done = project.run(jailed, "strict", status=None)
+    said = project.record("--mode", mode, jailed, "strict", status=done.returncode)
+    assert said.stdout == done.stdout
+    if done.stdout:  # in a container, a filter rules strict mode out
+        assert project.functions()["work"]["calls"] == 20000
+        assert all("strict mode" in why for why in causes(project))
+
+
+@pytest.mark.parametrize("how", ["kill", "all", "probe"])
+@pytest.mark.parametrize("flags", [[], ["-static"]])
+def test_the_wrappers_change_nothing(project, how, flags):
+    program = project.build("record/jailed.c", "-pthread", *flags)
+    assert project.run(program, how).stdout == project.record(program, how).stdout == "done\n"
+
+
+def test_a_filter_under_the_preloaded_runtime(project):
+    project.run("gcc", "-O2", "-pthread", ROOT / "tests/programs/record/jailed.c", "-o", "plain")
+    for how in ["kill", "all", "probe"]:
+        assert project.record("--patch", "work", "./plain", how).stdout == "done\n"
+        assert project.functions()["work"]["calls"] == 20000
+
+
+def test_another_wrapper_is_still_called(project, jailed):
+    source = """#include <unistd.h>
+        int prctl(int option, ...) { write(1, "mine\\n", 5); _exit(0); }"""
+    project.run("gcc", "-shared", "-fPIC", project.write("mine.c", source), "-o", "mine.so")
+    assert project.run(jailed, "kill", env={"LD_PRELOAD": "./mine.so"}).stdout == "mine\n"
+
+
+def test_a_filter_that_is_installed_after_attaching(project, jailed):
+    with unharmed(project, jailed, "later") as program:
+        with recording(project, "-p", program.pid) as recorder:
+            expect_line(recorder.stderr, "attached")
+            until(lambda: has_calls(project, recorder.pid, "idle"))
+            go_on(program)
+            assert recorder.wait(60) == 0
+        program.wait(60)
+    assert project.functions()["descend"]["calls"] == 3001
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_what_a_filter_costs_is_counted_with_its_cause(project, confined, numbers, mode):
+    done = project.record("--mode", mode, confined, *allowing(numbers, []), input="\n")
+    assert done.stdout == "up\ndone\n"
+    # The threads are recorded. The child cannot map a buffer.
+    assert project.functions()["work_once"]["calls"] == 3
+    assert project.json("report")["lost_events"] > 0
+    assert {"seccomp filter" in why for why in causes(project)} == {True}
+    assert "--memory" not in done.stderr
+
+
+def test_a_death_by_a_filter_that_went_unseen_says_what_to_allow(project, jailed):
+    done = project.record("--quiet", jailed, "raw", status=159)
     assert ", ".join(documented()) in done.stderr
+
+
+@pytest.mark.parametrize("inherited", [False, True])
+def test_a_library_under_a_filter_against_writable_code(project, confined, inherited):
+    source = project.write("part.c", '__attribute__((noipa)) void in_library(void) { asm(""); }')
+    project.build(source, "-shared", "-fPIC", output="part0.so")
+    command = [confined, "nowx", *(["exec", confined] * inherited), "load", "./part%ld.so", 1]
+    assert project.run(*command, input="\n").stdout == "up\ndone\n"
+    project.record(*command, input="\n")
+    rows = project.functions()
+    assert rows["in_library"]["calls"] == rows["work"]["calls"]
+    assert causes(project) == []
+    if os.geteuid() == 0:
+        with unharmed(project, *command) as program:
+            attach(project, program.pid, function="in_library")
+        assert causes(project) == []
+
+
+@x86_64_only
+@pytest.mark.parametrize("mode", ["profile", "trace", "flight"])
+def test_a_program_that_forbids_itself_the_counter_is_still_timed(project, jailed, mode):
+    project.record("--mode", mode, jailed, "tsc")
+    rows = project.functions()
+    assert rows["work"]["calls"] == 20000
+    assert 19e6 < rows["nap"]["total_ns"] < 60e9
+    assert ["PR_SET_TSC" in why for why in causes(project)] == [True]
 
 
 @x86_64_only

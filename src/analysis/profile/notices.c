@@ -6,6 +6,7 @@
 #include "base/map.h"
 #include "base/strings.h"
 #include "base/units.h"
+#include "format/system_calls.h"
 #include "symbols/names.h"
 
 // Less than one part in so many goes without a sentence. JSON has every figure.
@@ -97,12 +98,22 @@ static void add_stalls(struct notices *notices, const struct trace_losses *losse
                               format_duration(losses->longest_stall_ns).text));
 }
 
+bool losses_are_from_sandbox(const struct trace *trace)
+{
+    for (size_t i = 0; i < trace->warning_count; i++)
+        if (trace->omissions[i].what && strcmp(trace->omissions[i].why, SANDBOX_CAUSE) == 0)
+            return true;
+    return false;
+}
+
 struct notices notices_collect(const struct trace *trace, const struct profile *profile)
 {
     struct notices notices = {0};
     const struct trace_losses *losses = &trace->losses;
     add_loss(&notices, losses->lost_events, "event",
-             trace->mode == MODE_TRACE && !trace->from_image &&
+             losses_are_from_sandbox(trace)
+                 ? "lost under the program's seccomp filter, so counts are too low."
+             : trace->mode == MODE_TRACE && !trace->from_image &&
                      !strstr(trace->options, "--lossless")
                  ? "lost, so counts are too low. A larger --memory keeps more, and with -p, "
                    "--lossless makes the program wait instead."
@@ -158,7 +169,10 @@ static void incomplete_json(struct json *json, const struct trace *trace)
     if (lost) {
         SCOPED(free_pointer)
         char *what = xasprintf("%s event%s", format_count(lost).text, plural(lost));
-        omission_json(json, what, "no buffer was free; a larger --memory keeps more");
+        omission_json(json, what,
+                      losses_are_from_sandbox(trace)
+                          ? SANDBOX_CAUSE
+                          : "no buffer was free; a larger --memory keeps more");
     }
     for (size_t i = 0; i < trace->warning_count; i++)
         if (trace->omissions[i].what)

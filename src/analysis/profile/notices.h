@@ -14,6 +14,9 @@ struct notices {
 
 struct notices notices_collect(const struct trace *trace, const struct profile *profile);
 
+// Whether events were lost to a seccomp filter, so that more memory would not have kept them.
+bool losses_are_from_sandbox(const struct trace *trace);
+
 // Whether the `incomplete` account is empty: no event was lost, and no warning tells of anything
 // missing. What an option left out does not count.
 bool trace_is_complete(const struct trace *trace);

@@ -166,7 +166,7 @@ static void stop_at_exit(void *unused)
 void api_process_ends(void)
 {
     // A child that has recorded nothing has no file, and that of a vfork child is its parent's.
-    if (!current_run || page.pid != sys(SYS_getpid))
+    if (!current_run || !page.pid || process_is_another())
         return;
 #ifdef __GLIBC__
     // glibc runs a function that is registered now after the destructors that are still to come.

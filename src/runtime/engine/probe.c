@@ -28,6 +28,8 @@ static enum fast_path choose_fast_path(void)
         return FAST_DIRECT;
     if (!session || process.sessions[1] || session->traits->wants & process.observed)
         return FAST_NONE;
+    if (counter_avoided && session->config.mode != ARENA_COUNT)
+        return FAST_NONE;
     // A recorder calibrates a minimum time as the slow path.
     if (session->config.min_ticks)
         return ARCH_CAN_ERASE && session->traits->xray_conventions &&
@@ -187,12 +189,19 @@ static inline void deliver(struct tracer *tracer, struct probe *probe)
     tracer->returning = NULL;
 }
 
+static COLD void count_lost(void)
+{
+    for (size_t i = 0; i < MAX_SESSIONS; i++) {
+        const struct session *session = process.sessions[i];
+        if (session)
+            atomic_fetch_add(&session->row->lost_events, 1);
+    }
+}
+
 static COLD void count_threadless(void)
 {
     HOLD_LOCK();
-    for (size_t i = 0; i < MAX_SESSIONS; i++)
-        if (process.sessions[i])
-            atomic_fetch_add(&process.sessions[i]->row->lost_events, 1);
+    count_lost();
 }
 
 // Most of a new thread's cost is system calls, so it blocks signals once for all that it needs.
@@ -219,6 +228,10 @@ static COLD struct thread *start_thread(struct probe *probe)
 void probe_submit(struct probe *probe)
 {
     struct thread *thread = current_thread;
+    if (unlikely(signals_exposed()) && !(thread && thread->guard)) {
+        count_lost();
+        return;
+    }
     if (unlikely(process.left_at))
         recording_check_left();
     bool first = !thread;

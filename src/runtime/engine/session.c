@@ -87,9 +87,12 @@ static void fill_row(struct session *session, uint32_t index)
     struct stat namespace = {0};
     sys(SYS_newfstatat, AT_FDCWD, "/proc/self/ns/pid", &namespace, 0);
     row->runtime_version = CONTROL_VERSION;
+    long parent = sys(SYS_getppid);
+    row->parent_pid = parent > 0 ? (uint32_t)parent : session->pid;
     row->pid = session->pid = page.pid;
-    row->parent_pid = (uint32_t)sys(SYS_getppid);
-    row->pid_namespace = namespace.st_ino;
+    // A sandbox may forbid asking, and most children share their parent's.
+    row->pid_namespace = namespace.st_ino ?: session->pid_namespace;
+    session->pid_namespace = row->pid_namespace;
     row->control = (uintptr_t)&control;
     row->started = clock_read(session->config.clock);
     sys(SYS_prctl, PR_GET_NAME, row->name);
@@ -327,7 +330,9 @@ void sessions_notice_fork(void)
 {
     if (page.pid)
         return;
-    page.pid = (uint32_t)sys(SYS_getpid);
+    // A child's first thread has the id of the process.
+    long pid = sys(SYS_getpid);
+    page.pid = pid > 0 ? (uint32_t)pid : thread_own_id();
     for (size_t i = 0; i < MAX_SESSIONS; i++) {
         struct session *session = process.sessions[i];
         if (session && !separate_from_parent(session))

@@ -47,11 +47,12 @@ struct session {
     const struct session_traits *traits;
     struct arena_process *row;
     uint32_t row_index;
-    uint32_t recorder;     // what arena.recorder holds while it lives; 0 if there is none
-    uint64_t serial;       // unique in the process
-    uint32_t pid;          // of the process that claimed `row`
-    uint32_t tracer_quota; // buffers that one thread may take in all; 0 is no limit
-    bool filter_tried;     // it joined under seccomp filters that allow process_vm_readv
+    uint32_t recorder;      // what arena.recorder holds while it lives; 0 if there is none
+    uint64_t serial;        // unique in the process
+    uint32_t pid;           // of the process that claimed `row`
+    uint64_t pid_namespace; // likewise
+    uint32_t tracer_quota;  // buffers that one thread may take in all; 0 is no limit
+    bool filter_tried;      // it joined under seccomp filters that allow process_vm_readv
 
     // The rest is guarded by the lock.
     _Atomic bool stopped;

@@ -61,10 +61,26 @@ static void introduce(void *argument)
     thread->stack_high = initial ? process.main_stack_high : self;
 }
 
+// libc builds a thread's clock id from the id that it has noted, with no system call.
+static void ask_libc_for_id(void *id)
+{
+    clockid_t clock = 0;
+    pthread_getcpuclockid(pthread_self(), &clock);
+    *(long *)id = ~clock >> 3;
+}
+
+uint32_t thread_own_id(void)
+{
+    long id = sys(SYS_gettid);
+    if (id < 0)
+        arch_call_preserving(ask_libc_for_id, &id);
+    return (uint32_t)id;
+}
+
 static void enlist(struct thread *thread)
 {
     thread->pid = page.pid;
-    thread->tid = (uint32_t)sys(SYS_gettid);
+    thread->tid = thread_own_id();
     thread->dying = false;
     thread->name_checks = THREAD_NAME_CHECKS;
     struct thread *first = page.threads;
@@ -158,7 +174,7 @@ static struct thread *take_thread(void)
     HOLD_LOCK_ALONE();
     sessions_notice_fork();
     // A vfork child runs on its parent's thread, and must not give that thread its own id.
-    if (sys(SYS_getpid) != page.pid)
+    if (process_is_another())
         return NULL;
     reap_some();
     struct thread *thread = page.spare_threads;

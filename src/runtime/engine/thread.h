@@ -66,3 +66,6 @@ static inline void thread_close_gates(struct thread *thread)
     for (size_t i = 0; i < FAST_PATHS; i++)
         atomic_store_explicit(&thread->gates[i], GATE_CLOSED, memory_order_relaxed);
 }
+
+// The calling thread's id, also where a sandbox forbids asking the kernel.
+uint32_t thread_own_id(void);

@@ -19,6 +19,12 @@ static int (*kernel_clock)(clockid_t, struct timespec *);
 static _Atomic bool avoids_vdso;
 static _Atomic uint64_t shift;
 
+_Atomic bool counter_avoided;
+static struct counter_reading last_counter; // when it was last read; zero if no session did
+static _Atomic uint64_t counter_rate;
+// The time stands still at this for a thread that may not ask the kernel either.
+static _Atomic uint64_t latest_ns;
+
 void clock_start(const void *image)
 {
     const char *base = image;
@@ -42,9 +48,29 @@ void clock_start(const void *image)
 uint64_t clock_monotonic(void)
 {
     struct timespec now = {0};
-    if (!kernel_clock || avoids_vdso || kernel_clock(CLOCK_MONOTONIC, &now) != 0)
-        sys(SYS_clock_gettime, CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec - shift;
+    bool asks_kernel =
+        !kernel_clock || avoids_vdso || counter_avoided || kernel_clock(CLOCK_MONOTONIC, &now) != 0;
+    if (asks_kernel && sys(SYS_clock_gettime, CLOCK_MONOTONIC, &now) < 0)
+        return latest_ns;
+    uint64_t ns = (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec - shift;
+    if (asks_kernel)
+        latest_ns = ns;
+    return ns;
+}
+
+void clock_avoid_counter(bool running)
+{
+    if (running && !counter_avoided) {
+        last_counter = counter_compare(clock_monotonic);
+        latest_ns = last_counter.ns;
+    }
+    counter_avoided = true;
+}
+
+uint64_t clock_derived_counter(void)
+{
+    uint64_t now = MAX(clock_monotonic(), last_counter.ns);
+    return last_counter.ticks + scale(now - last_counter.ns, counter_rate, NS_PER_SECOND);
 }
 
 static uint64_t namespace_at(const char *path)
@@ -72,6 +98,10 @@ bool clock_prepare(const struct arena_config *config)
     avoids_vdso = config->mode == ARENA_COUNT;
     if (!avoids_vdso)
         sys(SYS_prctl, PR_GET_TSC, &access);
+    if (config->clock == ARENA_CLOCK_COUNTER && counter_avoided && !last_counter.ticks)
+        return false;
+    if (config->clock == ARENA_CLOCK_COUNTER && config->ticks_per_second)
+        counter_rate = config->ticks_per_second;
     if (config->clock == ARENA_CLOCK_MONOTONIC)
         clock_notice_namespace();
     return access == PR_TSC_ENABLE;
@@ -81,7 +111,7 @@ static bool counter_usable(void)
 {
     const char *wish = process_variable(CLOCK_VARIABLE);
     char sources[256];
-    return !(wish && text_equal(wish, "monotonic")) &&
+    return !counter_avoided && !(wish && text_equal(wish, "monotonic")) &&
            sys_read_file(CLOCK_SOURCES, sources, sizeof sources) > 0 && counter_listed(sources);
 }
 
@@ -98,6 +128,7 @@ void clock_choose(struct arena_config *config)
             to = counter_compare(clock_monotonic);
         while (to.ns - from.ns < MEASURING_NS);
         atomic_store(&frequency, counter_frequency(from, to));
+        counter_rate = frequency;
     }
     config->ticks_per_second =
         config->clock == ARENA_CLOCK_COUNTER ? atomic_load(&frequency) : NS_PER_SECOND;

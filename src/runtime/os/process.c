@@ -2,11 +2,19 @@
 
 #include <linux/futex.h>
 #include <signal.h>
+#include <time.h>
 
+#include "runtime/os/filters.h"
 #include "runtime/os/text.h"
 
 enum { UNLOCKED, LOCKED, CONTENDED };
 enum { POLLS_PER_LEASE = 4 };
+enum { LOCK_POLL_NS = 20000000 }; // a seccomp filter may keep the holder from waking anyone
+
+// No real mask has every bit, since SIGKILL cannot be blocked.
+#define NOT_BLOCKED UINT64_MAX
+
+__thread volatile uint32_t exposures;
 
 struct process process;
 struct process_page page;
@@ -23,14 +31,28 @@ uint64_t signals_block(void)
     // Blocking a fault's signal would turn the program's handler for it into death.
     uint64_t blocked =
         ~(signal_bit(SIGSEGV) | signal_bit(SIGBUS) | signal_bit(SIGTRAP) | signal_bit(SIGSYS));
-    uint64_t mask = 0;
-    sys(SYS_rt_sigprocmask, SIG_BLOCK, &blocked, &mask, sizeof mask);
+    uint64_t mask = NOT_BLOCKED;
+    atomic_fetch_add(&page.in_kernel, 1);
+    if (FILTERS_ALLOW(0, SYS_rt_sigprocmask, SIG_SETMASK, (long)&mask, 0, sizeof mask))
+        sys(SYS_rt_sigprocmask, SIG_BLOCK, &blocked, &mask, sizeof mask);
+    if (mask == NOT_BLOCKED) {
+        atomic_fetch_sub(&page.in_kernel, 1);
+        exposures++;
+    }
     return mask;
 }
 
 void signals_restore(const uint64_t *mask)
 {
-    sys(SYS_rt_sigprocmask, SIG_SETMASK, mask, 0, sizeof *mask);
+    if (*mask == NOT_BLOCKED) {
+        exposures--;
+        return;
+    }
+    // This was checked with its partner, and a new filter for all threads waits for it.
+    if (!page.filter_overdue ||
+        FILTERS_ALLOW(0, SYS_rt_sigprocmask, SIG_SETMASK, (long)mask, 0, sizeof *mask))
+        arch_syscall(SYS_rt_sigprocmask, SIG_SETMASK, (long)mask, 0, sizeof *mask, 0, 0);
+    atomic_fetch_sub(&page.in_kernel, 1);
 }
 
 int process_lock_alone(void)
@@ -38,7 +60,8 @@ int process_lock_alone(void)
     uint32_t seen = UNLOCKED;
     if (!atomic_compare_exchange_strong(&page.lock, &seen, LOCKED))
         while (atomic_exchange(&page.lock, CONTENDED) != UNLOCKED)
-            sys(SYS_futex, &page.lock, FUTEX_WAIT_PRIVATE, CONTENDED);
+            sys(SYS_futex, &page.lock, FUTEX_WAIT_PRIVATE, CONTENDED,
+                &(struct timespec){.tv_nsec = LOCK_POLL_NS});
     return 0;
 }
 
@@ -88,9 +111,15 @@ void gate_advance(void)
         continue;
 }
 
+bool process_is_another(void)
+{
+    long pid = page.pid ? sys(SYS_getpid) : 0;
+    return pid > 0 && pid != page.pid;
+}
+
 void process_wipe_if_forked(void)
 {
-    if (page.pid && page.pid != sys(SYS_getpid))
+    if (process_is_another())
         memset(&page, 0, sizeof page);
 }
 

@@ -20,6 +20,9 @@ struct process_page {
     uint64_t forked_at;   // by process.clock, if fork() made this process; otherwise 0
 
     _Alignas(64) _Atomic uint32_t lock;
+    // Threads that count on the seccomp filters as they are: in a call, or with signals to unblock.
+    _Atomic int32_t in_kernel;
+    _Atomic bool filter_overdue; // a filter was installed before they had all finished
     void *heap_free[HEAP_CLASSES];
     char *heap_next, *heap_end;
     intptr_t *cells; // see counters.c
@@ -58,6 +61,15 @@ extern struct process_page page;
 // Each returns the signal mask that its partner restores.
 uint64_t signals_block(void);
 void signals_restore(const uint64_t *mask);
+// Whether the thread is between those two, and a seccomp filter has kept it from blocking anything.
+// A probe that finds it so is in a signal handler, and must not ask for the lock.
+extern __thread
+    __attribute__((tls_model("initial-exec"), visibility("hidden"))) volatile uint32_t exposures;
+static inline bool signals_exposed(void)
+{
+    return exposures;
+}
+
 uint64_t process_lock(void);
 void process_unlock(const uint64_t *mask);
 #define HOLD_SIGNALS() \
@@ -80,6 +92,8 @@ void patching_unlock(const int *unused);
 // Lock held. Sends every thread's next event down the slow path.
 void gate_advance(void);
 
+// Whether the caller is a child that has not been noticed. False if it may not ask.
+bool process_is_another(void);
 // For kernels and emulators without MADV_WIPEONFORK. Not for a child that shares its parent's
 // memory.
 void process_wipe_if_forked(void);

@@ -7,9 +7,12 @@
 
 uint32_t sandbox_filters(void)
 {
+    return sys(SYS_prctl, PR_GET_SECCOMP) == 0 ? 0 : sandbox_listed_filters();
+}
+
+uint32_t sandbox_listed_filters(void)
+{
     static char status[4096]; // too large for a small stack
-    if (sys(SYS_prctl, PR_GET_SECCOMP) == 0)
-        return 0;
     sys_read_file("/proc/thread-self/status", status, sizeof status);
     for (const char *at = status; *at; at++) {
         const char *value = text_after(at, "\nSeccomp_filters:\t");

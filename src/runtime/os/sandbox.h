@@ -1,6 +1,6 @@
 // What the runtime can learn of seccomp from inside. A filter may answer a system call by killing
-// the process, and it cannot be read. But filters are only ever added, so a call that was allowed
-// once is allowed for as long as their number stays the same.
+// the process, and one that filters.h has not seen cannot be read. But filters are only ever added,
+// so a call that was allowed once is allowed for as long as their number stays the same.
 #pragma once
 
 #include <stdint.h>
@@ -9,3 +9,5 @@
 
 // Lock held. The number of the calling thread's filters, or SANDBOX_UNKNOWN.
 uint32_t sandbox_filters(void);
+// The same, more slowly, by no other system calls than those that load a library.
+uint32_t sandbox_listed_filters(void);

@@ -9,13 +9,53 @@
 #include <time.h>
 
 #include "format/counter.h"
+#include "runtime/os/filters.h"
 #include "runtime/os/process.h"
+
+enum { POLL_NS = 200000, MOST_POLLS = 500 };
+
+static char *_Atomic reserve;
+static size_t reserve_size;
+static _Atomic size_t reserve_used;
+
+long sys_call(long number, long a, long b, long c, long d, long e, long f)
+{
+    atomic_fetch_add(&page.in_kernel, 1);
+    long result = FILTERS_ALLOW(0, number, a, b, c, d, e, f)
+                      ? arch_syscall(number, a, b, c, d, e, f)
+                      : -EPERM;
+    atomic_fetch_sub(&page.in_kernel, 1);
+    return result;
+}
+
+void sys_await_others(void)
+{
+    _Atomic uint32_t never = 0;
+    for (int i = 0; i < MOST_POLLS; i++) {
+        if (page.in_kernel <= 0)
+            return;
+        sys_wait(&never, 0, POLL_NS);
+    }
+    page.filter_overdue = true;
+}
+
+void sys_reserve(size_t size)
+{
+    if (reserve)
+        return;
+    reserve_size = size;
+    reserve = sys_map(size);
+}
 
 void *sys_map(size_t size)
 {
     long address = sys(SYS_mmap, 0, size, PROT_READ | PROT_WRITE,
                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    return address < 0 ? NULL : (void *)address;
+    if (address != -EPERM || !reserve)
+        return address < 0 ? NULL : (void *)address;
+    size = (size + sys_page_size() - 1) & -sys_page_size();
+    size_t start = atomic_fetch_add(&reserve_used, size);
+    return start + size <= reserve_size ? reserve + start : NULL;
 }
 
 size_t sys_page_size(void)
@@ -41,7 +81,11 @@ void sys_wait(_Atomic uint32_t *word, uint32_t value, uint64_t timeout_ns)
 {
     struct timespec timeout = {(time_t)(timeout_ns / NS_PER_SECOND),
                                (long)(timeout_ns % NS_PER_SECOND)};
-    sys(SYS_futex, word, FUTEX_WAIT, value, &timeout);
+    if (sys(SYS_futex, word, FUTEX_WAIT, value, &timeout) != -EPERM)
+        return;
+    // A sandbox forbids sleeping, and perhaps the clock. A turn takes about a nanosecond or more.
+    for (uint64_t turns = timeout_ns; turns && *word == value;)
+        turns--;
 }
 
 void sys_wake(_Atomic uint32_t *word)

@@ -1,6 +1,7 @@
 // The system, as a guest may use it. Calls go straight to the kernel, so they leave errno and the
 // vector registers alone, are no cancellation points, and cannot be interposed by the program.
-// They return -errno on failure.
+// They return -errno on failure, and -EPERM in place of a call that the program's seccomp filters
+// forbid.
 #pragma once
 
 #include <stdatomic.h>
@@ -24,13 +25,16 @@
 #endif
 
 long arch_syscall(long number, long a, long b, long c, long d, long e, long f);
+long sys_call(long number, long a, long b, long c, long d, long e, long f);
 
 #define SYS_PADDED(number, a, b, c, d, e, f, ...) \
-    arch_syscall(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
+    sys_call(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
 #define sys(...) SYS_PADDED(__VA_ARGS__, 0, 0, 0, 0, 0, 0)
 
 // Private, zeroed memory that is committed as it is touched; NULL on failure.
 void *sys_map(size_t size);
+// Sets memory aside, once, for when sys_map() may no longer ask the kernel.
+void sys_reserve(size_t size);
 // Backs a range with pages now, so that touching it cannot raise SIGBUS.
 bool sys_commit(void *address, size_t size);
 size_t sys_page_size(void);
@@ -40,6 +44,9 @@ uint64_t sys_limit(int resource);
 uint64_t sys_wall_time(void);
 // Makes the processors of the other threads discard the instructions that they have fetched.
 void sys_sync_cores(void);
+
+// Waits, briefly, for other threads to finish the calls that they checked against the filters.
+void sys_await_others(void);
 
 // These work across processes.
 void sys_wait(_Atomic uint32_t *word, uint32_t value, uint64_t timeout_ns);

@@ -157,7 +157,7 @@ static struct encoder begin_encoding(const struct arena_config *config)
 {
     struct encoder encoder = {.image = fdr_mode.image,
                               .ticks_per_second = config->ticks_per_second,
-                              .now = counter_compare(clock_monotonic)};
+                              .now = clock_compare(ARENA_CLOCK_COUNTER)};
     if (config->clock != ARENA_CLOCK_COUNTER)
         encoder.now.ticks = encoder.now.ns;
     return encoder;

@@ -69,7 +69,7 @@ void xray_process_ends(void)
 {
     if (!basic_mode.status && !fdr_mode.status && !profiling_mode.status)
         return;
-    if (page.pid && page.pid != sys(SYS_getpid))
+    if (process_is_another())
         return; // a vfork child: the logs are its parent's
     bool later = end_logs_later();
     HOLD_LOCK();

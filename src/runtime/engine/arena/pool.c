@@ -103,7 +103,9 @@ static bool claim_segment(struct session *session)
         return false;
     if (!mapping_add_segment(&session->mapping, view, number)) {
         arena_unclaim(view->header->segments_claimed, number);
-        atomic_fetch_or(&view->header->faults, FAULT_MEMORY);
+        // A sandboxed process makes do with what it has, and counts what does not fit.
+        if (!(view->header->faults & FAULT_SANDBOXED))
+            atomic_fetch_or(&view->header->faults, FAULT_MEMORY);
         return false;
     }
     session->pool.fresh = number * view->layout.segment_buffers;
@@ -126,6 +128,18 @@ static bool commit(struct session *session, uint32_t index, uint32_t size)
     }
     entry->committed = MAX(entry->committed, size);
     return true;
+}
+
+void pool_reserve(struct session *session, size_t size)
+{
+    struct pool *pool = &session->pool;
+    size_t spare = 0, wanted = size / session->view.layout.buffer_size;
+    for (uint32_t index = pool->spare; index != NO_BUFFER; index = pool_entry(session, index)->next)
+        spare++;
+    for (; spare < wanted && (pool->fresh < pool->fresh_end || claim_segment(session)); spare++) {
+        add_spare(session, pool->fresh++);
+        arena_raise(&session->view.header->buffers_used, pool->fresh);
+    }
 }
 
 uint32_t pool_take(struct session *session, uint32_t size)

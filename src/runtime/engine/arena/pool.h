@@ -16,6 +16,8 @@
 
 // A buffer that is not charged, with `size` bytes to fill; or NO_BUFFER.
 uint32_t pool_take(struct session *session, uint32_t size);
+// Maps segments until about `size` bytes of buffers are spare, while the process still may.
+void pool_reserve(struct session *session, size_t size);
 // How large a thread's next buffer of calls should be, when it has had `sequence` of them.
 uint32_t pool_size_for(const struct session *session, uint32_t sequence);
 // A buffer for calls, or NO_BUFFER.

@@ -1,5 +1,6 @@
 #include "runtime/engine/sites/fetch.h"
 
+#include <errno.h>
 #include <sys/prctl.h>
 #include <sys/uio.h>
 
@@ -42,6 +43,8 @@ static const char *peek(struct reader *reader, uintptr_t address, size_t *size)
         long got = may_read(reader) ? sys(SYS_process_vm_readv, reader->tracer->thread->tid, &local,
                                           1, &remote, 1, 0)
                                     : 0;
+        if (got == -EPERM)
+            atomic_fetch_or(&reader->tracer->session->view.header->faults, FAULT_FILTERED);
         reader->start = address;
         reader->size = got > 0 ? (size_t)got : 0;
     }

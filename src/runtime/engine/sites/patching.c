@@ -88,6 +88,10 @@ void patching_trust(uint32_t filters)
 
 bool patching_is_safe(void)
 {
-    uint32_t filters = sandbox_filters();
+    return patching_is_safe_under(sandbox_filters());
+}
+
+bool patching_is_safe_under(uint32_t filters)
+{
     return filters != SANDBOX_UNKNOWN && filters <= filters_when_patched;
 }

@@ -10,5 +10,6 @@ uint32_t object_patch(struct object *object, const bool *only);
 // Whether object_patch() is known not to get the process killed by a seccomp filter. Ask before
 // patching at a time that the program has not chosen.
 bool patching_is_safe(void);
+bool patching_is_safe_under(uint32_t filters);
 // The recorder has tried the first so many of our filters.
 void patching_trust(uint32_t filters);
