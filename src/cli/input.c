@@ -1,5 +1,6 @@
 #include "cli/input.h"
 
+#include "analysis/profile/ending.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -90,6 +91,15 @@ bool selection_from_settings(const struct selection_settings *settings, struct s
         .min_time = settings->min_time,
     };
     return true;
+}
+
+void crash_print(const struct trace *trace)
+{
+    uint32_t process = ending_process(trace);
+    if (process == TRACE_NONE || !ending_is_abnormal(&trace->processes[process]))
+        return;
+    SCOPED(free_pointer) char *sentence = ending_describe(trace, process);
+    print_warning("%s", sentence);
 }
 
 void notices_print(FILE *out, const struct trace *trace, const struct profile *profile)

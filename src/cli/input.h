@@ -56,6 +56,8 @@ bool selection_from_settings(const struct selection_settings *settings, struct s
 extern const char *const formats_text_json[];
 extern const char *const formats_text_json_csv[];
 
+// Warns on stderr of the first process that ended abnormally, if any did.
+void crash_print(const struct trace *trace);
 // Call it last. Prints the recording's warnings on stderr, and the notices on `out`, unless that is
 // NULL. `profile` may be NULL.
 void notices_print(FILE *out, const struct trace *trace, const struct profile *profile);

@@ -345,6 +345,7 @@ static int run(void *context, int count, char **operands, struct error *err)
     else
         write_sheet(&report);
     notices_print(notices_stream(settings->format), trace, profile);
+    crash_print(trace);
     return STATUS_OK;
 }
 

@@ -249,6 +249,7 @@ static int run(void *context, int count, char **operands, struct error *err)
     else
         write_sheet(&view);
     notices_print(notices_stream(settings->format), trace, profile);
+    crash_print(trace);
     if (view.cut_at)
         print_warning("the stacks are so deep that the chains of callers stop after %u levels; "
                       "--depth N asks for more",

@@ -88,3 +88,11 @@ def test_the_death_of_a_process_that_was_attached_to(project, steps):
 def has_process(project, recorder):
     project.fluoro("snapshot", recorder.pid)
     return project.json("info", "fluoro-snapshot.data")["processes"]
+
+
+@pytest.mark.parametrize("command", ["report", "tree"])
+def test_readers_mention_a_crash(project, crashes, steps, command):
+    project.record(crashes, "alone", "abort", status=128 + signal.SIGABRT)
+    assert "was killed by signal 6 (SIGABRT)" in project.fluoro(command).stderr
+    project.record(steps, "calls", 1)
+    assert "process" not in project.fluoro(command).stderr

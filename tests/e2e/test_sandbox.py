@@ -124,6 +124,13 @@ def test_a_filter_that_the_program_installs_costs_no_call(project, jailed, how, 
     assert causes(project) == []
 
 
+@pytest.mark.parametrize("mode", ["profile", "count", "trace"])
+def test_signals_that_a_filter_forbids_blocking(project, jailed, mode):
+    ticks = int(project.record("--mode", mode, jailed, "signals").stdout.split()[0])
+    lost = project.json("report")["lost_events"]
+    assert ticks - lost <= project.functions()["idle"]["calls"] <= ticks
+
+
 @pytest.mark.parametrize("mode", MODES)
 def test_strict_mode(project, jailed, mode):
     done = project.run(jailed, "strict", status=None)

@@ -41,8 +41,10 @@ static struct probe *log_of(struct thread *thread)
 {
     if (!thread->deferred) {
         HOLD_SIGNALS();
-        if (!thread->deferred)
-            thread->deferred = sys_map(CAPACITY * sizeof(struct probe));
+        struct probe *log = thread->deferred ? NULL : sys_map(CAPACITY * sizeof *log);
+        // Under a seccomp filter, another handler may have got in first.
+        if (log && !__sync_bool_compare_and_swap(&thread->deferred, NULL, log))
+            sys(SYS_munmap, log, CAPACITY * sizeof *log);
     }
     return thread->deferred;
 }
@@ -70,11 +72,11 @@ COLD bool deferred_add(struct thread *thread, struct probe *probe)
     return true;
 }
 
-static void replay_into(struct tracer *tracer, const struct probe *log, uint32_t count)
+static void replay_into(struct tracer *tracer, const struct probe *log, uint32_t from, uint32_t to)
 {
-    uint32_t kept = log ? MIN(count, (uint32_t)CAPACITY) : 0;
-    tracer_lose(tracer, count - kept);
-    stack_replay(tracer, log, kept);
+    uint32_t kept = log && from < CAPACITY ? MIN(to, (uint32_t)CAPACITY) - from : 0;
+    tracer_lose(tracer, to - from - kept);
+    stack_replay(tracer, kept ? log + from : log, kept);
     atomic_fetch_sub(&tracer->session->row->deferred, atomic_exchange(&tracer->deferred, 0));
 }
 
@@ -82,8 +84,12 @@ COLD void deferred_replay(struct thread *thread)
 {
     // Blocked, so that handlers faster than the replay cannot keep it from ending.
     HOLD_SIGNALS();
-    for (size_t i = 0; i < MAX_SESSIONS; i++)
-        if (thread->tracers[i].session)
-            replay_into(&thread->tracers[i], thread->deferred, thread->deferred_count);
-    thread->deferred_count = 0;
+    // Where a seccomp filter forbids that, they add to the log meanwhile.
+    uint32_t done = 0, count = thread->deferred_count;
+    do {
+        for (size_t i = 0; i < MAX_SESSIONS; i++)
+            if (thread->tracers[i].session)
+                replay_into(&thread->tracers[i], thread->deferred, done, count);
+        done = count;
+    } while (!atomic_compare_exchange_strong(&thread->deferred_count, &count, 0));
 }

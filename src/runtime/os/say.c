@@ -132,6 +132,7 @@ const char *say_error(long result)
         {EISDIR, "it is a directory"},
         {EMFILE, "too many open files"},
         {ENAMETOOLONG, "file name too long"},
+        {EPERM, "operation not permitted"},
         {ENOENT, "no such file or folder"},
         {ENOMEM, "out of memory"},
         {ENOSPC, "no space left on device"},

@@ -5,6 +5,7 @@
 //   twice              a mild filter first
 //   all                for all threads at once, while another one is busy
 //   worker             only in a thread, which makes the calls
+//   signals            a timer's handler calls idle(); prints how often, before "done"
 //   later              once a line comes on stdin
 //   raw                by a system-call instruction of its own
 //   strict             seccomp's strict mode
@@ -16,12 +17,15 @@
 #include <linux/seccomp.h>
 #include <poll.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stddef.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
+#include <sys/time.h>
 #include <unistd.h>
 
 #define CHECK(condition) ((condition) ? (void)0 : _exit(__LINE__))
@@ -89,6 +93,8 @@ static void install(unsigned others)
         ALLOW(write),
         ALLOW(exit),
         ALLOW(exit_group),
+        ALLOW(rt_sigreturn),
+        ALLOW(setitimer),
         BPF_STMT(BPF_RET | BPF_K, others)};
     struct sock_fprog program = {sizeof code / sizeof *code, code};
     if (IS("all"))
@@ -118,6 +124,25 @@ static void probe(void)
     CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == -1 && errno == EINVAL);
 }
 
+static atomic_int ticks;
+
+static void tick(int number)
+{
+    (void)number;
+    idle();
+    ticks++;
+}
+
+static void work_under_signals(void)
+{
+    setitimer(ITIMER_REAL, &(struct itimerval){{0, 50}, {0, 50}}, NULL);
+    while (ticks < 5000)
+        work();
+    setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
+    char text[16];
+    CHECK(write(STDOUT_FILENO, text, (size_t)snprintf(text, sizeof text, "%d\n", ticks)) > 0);
+}
+
 static void *run(void *unused)
 {
     if (IS("strict"))
@@ -130,6 +155,8 @@ static void *run(void *unused)
         install(IS("trap")   ? SECCOMP_RET_TRAP
                 : IS("fail") ? SECCOMP_RET_ERRNO | ENOSYS
                              : SECCOMP_RET_KILL_PROCESS);
+    if (IS("signals"))
+        work_under_signals();
     descend(3000);
     for (int i = 0; i < 20000; i++)
         work();
@@ -157,6 +184,7 @@ int main(int count, char **words)
     pthread_t thread;
     how = words[count - 1];
     CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
+    signal(SIGALRM, tick);
     if (IS("twice"))
         install(SECCOMP_RET_ALLOW);
     if (IS("later")) {
