@@ -41,9 +41,10 @@ static struct probe *log_of(struct thread *thread)
 {
     if (!thread->deferred) {
         HOLD_SIGNALS();
+        struct probe *none = NULL;
         struct probe *log = thread->deferred ? NULL : sys_map(CAPACITY * sizeof *log);
         // Under a seccomp filter, another handler may have got in first.
-        if (log && !__sync_bool_compare_and_swap(&thread->deferred, NULL, log))
+        if (log && !atomic_compare_exchange_strong(&thread->deferred, &none, log))
             sys(SYS_munmap, log, CAPACITY * sizeof *log);
     }
     return thread->deferred;
