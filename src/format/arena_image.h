@@ -1,4 +1,5 @@
-// An arena image: the file that a process writes when it records itself. docs/api.md specifies it.
+// An arena image: the file that a process writes when it records itself. docs/file-format.md
+// specifies it.
 //
 //   struct image_header | chunk | chunk | ...
 //

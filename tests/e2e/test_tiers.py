@@ -157,3 +157,40 @@ def test_each_recorder_that_attaches_starts_from_timed(project, tiers):
             assert row["median_ns"] is not None
         go_on(program)
         assert program.wait() == 0
+
+
+def test_longjmp_out_of_counted_functions_is_not_taken_for_coroutines(project):
+    source = project.write(
+        "jumps.c",
+        """
+        #include <pthread.h>
+        #include <setjmp.h>
+        #include <time.h>
+        static jmp_buf out;
+        static volatile long sink;
+        __attribute__((noipa)) void rare(void) { longjmp(out, 1); }
+        __attribute__((noipa)) void hot(int turn) {
+            if (turn == 1) longjmp(out, 1);
+            if (turn > 1) rare();
+            sink++;
+        }
+        static void *heat(void *unused) {
+            for (long i = 0; i % 65536 || clock() < CLOCKS_PER_SEC / 2; i++) hot(0);
+            return unused;
+        }
+        __attribute__((noipa)) void until_counted(void) {
+            pthread_t thread;
+            pthread_create(&thread, 0, heat, 0);
+            pthread_join(thread, 0);
+        }
+        int main(void) {
+            for (volatile int turn = 1; turn < 5; turn++)
+                if (!setjmp(out)) hot(turn);
+                else if (turn == 1) until_counted();
+        }
+        """,
+    )
+    project.record("--mode", "trace", "--budget", "5%", project.build(source, "-pthread"))
+    assert project.functions()["hot"]["tier"] == "counted"
+    events = project.json("replay", "--function", "rare")["events"]
+    assert {event["type"] for event in events if event["name"] == "rare"} == {"enter", "exit"}

@@ -30,7 +30,7 @@ bool page_blocking_init(struct page_blocking *blocking, struct trace *trace, uin
 static bool add_call(void *context, const struct trace_blocking *call)
 {
     struct page_blocking *blocking = context;
-    // A lane holds no two at once, so one inside another, as from a signal handler, gives way.
+    // A row holds no two at once, so one inside another, as from a signal handler, gives way.
     if (call->end - call->start < blocking->least || call->start < blocking->last_end) {
         blocking->left_out++;
         return true;

@@ -68,6 +68,7 @@ struct copies {
     struct stack *first, *last;
     uint32_t count;
     uint32_t patience; // events to check before giving up on a proof
+    uint32_t tries;    // copies that were looked at since one last fitted
     bool proven;
 };
 

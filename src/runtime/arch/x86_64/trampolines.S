@@ -35,7 +35,7 @@ landing_block:
     .zero MARGIN
 END landing_area
 
-// A counting stub's increment came out negative: see engine/counters.h. The thread's cell is in
+// A counting stub's increment came out negative: see sites/counters.h. The thread's cell is in
 // %r11. Takes the increment back, with the recorder's alert if it was a real counter's.
 FUNCTION counter_missed
     mov %rax, -16(%rsp)

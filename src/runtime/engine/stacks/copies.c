@@ -2,6 +2,7 @@
 
 #include "runtime/engine/fibers.h"
 #include "runtime/engine/frames.h"
+#include "runtime/engine/objects.h"
 #include "runtime/engine/stack.h"
 #include "runtime/os/heap.h"
 #include "runtime/os/text.h"
@@ -11,6 +12,8 @@ enum {
     // The oldest copies go beyond these numbers, since most will never be resumed.
     MOST_UNPROVEN = 256,
     MOST_PROVEN = 1 << 17,
+    // A proof is given up once this many copies have been tried, with none put back.
+    MOST_TRIES = 32 * MOST_PROVEN,
 };
 
 // The copies are a queue, linked by `right`, since coroutines mostly resume in turn.
@@ -73,15 +76,32 @@ static bool fits(const struct tracer *tracer, const struct stack *copy, const st
     return frame == copy->frames;
 }
 
+// A function that has been counted can be running with no frame. If it was reached along the same
+// path before a longjmp, the return addresses of that time are on the stack again.
+static bool may_lack_frame(uint32_t function)
+{
+    const struct object *object = objects_find(function);
+    return !object || object_state(object, function)->counter;
+}
+
 static struct stack *take_fitting(struct tracer *tracer, const struct probe *probe,
                                   uint32_t function)
 {
-    for (struct stack *copy = tracer->copies.first, *before = NULL; copy;
+    struct copies *copies = &tracer->copies;
+    if (!copies->first || (!copies->proven && may_lack_frame(function)))
+        return NULL;
+    for (struct stack *copy = copies->first, *before = NULL; copy;
          before = copy, copy = copy->right) {
         if (fits(tracer, copy, probe, function)) {
             HOLD_LOCK();
-            return unlink_copy(&tracer->copies, before);
+            copies->tries = 0;
+            return unlink_copy(copies, before);
         }
+    }
+    copies->tries += copies->count;
+    if (copies->tries > MOST_TRIES) {
+        HOLD_LOCK();
+        copies_reset(copies);
     }
     return NULL;
 }
