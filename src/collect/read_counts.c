@@ -16,11 +16,12 @@ static void read_buffer(struct collector *collector, struct tracee *tracee,
         thread->ended = buffer->header->ended;
     size_t count;
     const struct arena_counter *counters = buffer_counters(buffer, &count);
-    for (size_t i = 0; i < count && thread->number != TRACE_NONE; i++) {
+    for (size_t i = 0; i < count; i++) {
         uint64_t place = (uint64_t)buffer->index << 32 | i;
         uint64_t calls = counter_calls(&counters[i]),
                  before = map_get(&tracee->written_counts, place);
-        if (calls > before)
+        // One that ended in an earlier epoch has no number, but its buffer will be used again.
+        if (calls > before && thread->number != TRACE_NONE)
             trace_writer_count(
                 collector->writer,
                 &(struct trace_count){tracee_function(collector, tracee, counters[i].id),

@@ -66,6 +66,13 @@ def test_periods_add_up_to_one_recording(project, churn, mode):
         assert counts(project, "--from", "1ns", "out")["leaf"] == 30 * 3 * 3000 * 2
 
 
+@pytest.mark.parametrize("mode", ["profile", "flight"])
+def test_counted_calls_add_up_under_churn(project, churn, mode):
+    project.record("--mode", mode, "--every", "15ms", "-o", "out", churn, 150, "exit")
+    leaf = project.functions("out")["leaf"]
+    assert (leaf["tier"], leaf["calls"]) == ("counted", 150 * 3 * 3000 * 2)
+
+
 def test_counted_calls_add_up_too(project, steps):
     project.record("--every", "20ms", "-o", "out", steps, "calls", 20_000_000, "nap", 50)
     inner = project.functions("out")["inner"]

@@ -1,6 +1,7 @@
 #include "cli/live/screen.h"
 
 #include <curses.h>
+#include <limits.h>
 #include <locale.h>
 #include <stdlib.h>
 #include <string.h>
@@ -18,6 +19,7 @@
 int setupterm(const char *name, int fd, int *failure);
 
 enum { HEAD_LINES = 3, FOOT_LINES = 1, NUMBERS_WIDTH = 58, LEAST_NAME_WIDTH = 12 };
+enum { UTF8_MASK = 0xc0, UTF8_CONTINUATION = 0x80 };
 enum { ESCAPE = 27, DELETE = 127, ESCAPE_DELAY_MS = 25 };
 
 static const char sort_keys[] = "rtcmpn";
@@ -45,7 +47,11 @@ static uint32_t subject_of(const struct live_screen *screen)
 static void put_line(int line, attr_t style, const char *text)
 {
     SCOPED(free_pointer) char *shown = text_escape(text);
-    text_elide(shown, (size_t)MAX(COLS - 1, LEAST_NAME_WIDTH));
+    // Cut at the end, so that the columns stay in place.
+    size_t size = MIN(strlen(shown), (size_t)COLS * MB_LEN_MAX);
+    for (shown[size] = '\0'; size && text_width(shown) >= (size_t)COLS; shown[size] = '\0')
+        while (--size && (shown[size] & UTF8_MASK) == UTF8_CONTINUATION)
+            continue;
     mvaddstr(line, 0, shown);
     mvchgat(line, 0, -1, style, 0, NULL);
 }
