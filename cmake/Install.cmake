@@ -27,7 +27,7 @@ endif()
 install(TARGETS fluoro DESTINATION bin)
 install(PROGRAMS cmake/fluoro-cc DESTINATION bin)
 install(DIRECTORY docs DESTINATION share/doc/fluoro)
-install(FILES README.md DESTINATION share/doc/fluoro)
+install(FILES README.md CHANGELOG.md CONTRIBUTING.md LICENSE DESTINATION share/doc/fluoro)
 install(FILES examples/fluoro@.service DESTINATION share/doc/fluoro/examples)
 
 # The command writes its own manual pages and completions, from the tables behind --help.

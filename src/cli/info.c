@@ -3,6 +3,7 @@
 #include <sys/wait.h>
 #include <time.h>
 
+#include "analysis/profile/overhead.h"
 #include "analysis/walk/lookup.h"
 #include "analysis/walk/saturate.h"
 #include "base/units.h"
@@ -172,12 +173,11 @@ static void print_probes(const struct trace *trace)
     }
     print_list("Triggers", &table);
 
-    table_columns(&table, "A call that measures", "Inside it", "In its caller");
-    for (uint32_t i = 0; i < trace->calibration.count; i++) {
-        const struct trace_cost *cost = &trace->calibration.points[i];
-        table_format(&table, "%.1f ns", cost->measured_ns);
-        table_format(&table, "%.1f ns", cost->inside_ns);
-        table_format(&table, "%.1f ns", cost->outside_ns);
+    struct trace_cost cost = probe_cost(trace);
+    table_columns(&table, "Inside a call", "In its caller");
+    if (cost.inside_ns || cost.outside_ns) {
+        table_format(&table, "%.1f ns", cost.inside_ns);
+        table_format(&table, "%.1f ns", cost.outside_ns);
     }
     print_list("Probe cost", &table);
 }
