@@ -280,6 +280,9 @@ static const char *why_empty(const struct recorder *recorder)
     if (!collector->catalog.tokens.count && recorder->child_has_runtime)
         return "the program has Fluoro's runtime, but nothing that ran has sleds. Compile its "
                "objects through `fluoro cc` too; `fluoro doctor PROGRAM` checks one";
+    if (!collector->catalog.tokens.count && recorder->request->pid)
+        return "the process has no sleds. Build its program with `fluoro cc`, or start it under "
+               "`fluoro record --patch '*'`";
     if (!collector->catalog.tokens.count)
         return "nothing that ran has sleds. Build the program with `fluoro cc`, as in `fluoro cc "
                "gcc -O2 -g app.c -o app`, or trace it as it is with --patch '*'";
@@ -351,7 +354,6 @@ static bool conclude(struct recorder *recorder, struct error *err)
         written = error_errno(err, "cannot write %s", recorder->result->output.path);
     recorder->result->written = written || recorder->result->periods;
     recorder->result->pid = request->pid ? request->pid : recorder->launched;
-    recorder->result->sampled = sampler_count(recorder->sampler);
     recorder->result->empty = why_empty(recorder);
     recorder->result->no_sleds = !recorder->collector.catalog.tokens.count &&
                                  !recorder->child_has_runtime && !recorder->account.told &&

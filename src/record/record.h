@@ -56,7 +56,6 @@ struct record_result {
     int wait_status;                // of the program that was started; 0 after attaching
     int exec_error;                 // the errno, if it could not be run
     pid_t pid;                      // of the program
-    bool sampled;                   // a sample was taken
     bool no_sleds;                  // nothing that ran could have been traced
     uint64_t periods, lost_periods; // with `every`; `output` is then the last that was written
     // Why the recording has no calls and what to do about it, or NULL.

@@ -74,6 +74,8 @@ def test_git(project):
 
 def test_python(project):
     tests = ["/usr/bin/python3", "-m", "unittest", "test.test_generators", "test.test_bisect"]
+    # One of them raises SIGINT, which a shell's background job would ignore.
+    tests = ["env", "--default-signal=INT", *tests]
     done = project.record("-q", "--patch", "*", *tests)
     assert re.findall(r"Ran \d+|OK.*", done.stderr) == re.findall(
         r"Ran \d+|OK.*", project.run(*tests).stderr

@@ -185,7 +185,8 @@ def test_a_killed_attacher_leaves_the_sleds_dormant(project, server):
 
 def test_attaching_explains_a_refusal(project):
     with running(project, "sleep", 60) as plain:
-        assert "fluoro cc" in project.record("-p", plain.pid, status=125).stderr
+        done = project.record("--sample-rate", "off", "-p", plain.pid, status=125)
+        assert "fluoro cc" in done.stderr
     assert "there is no process" in project.record("-p", plain.pid, status=125).stderr
 
 

@@ -8,6 +8,8 @@ import tools
 from harness import cxx
 from random_programs import expected_paths, expected_times, generate
 
+pytestmark = pytest.mark.unsanitized
+
 # No two of these lengths have a common factor, so enough seeds reach every combination.
 COMPILERS = ["gcc", "clang-22", "newest gcc", "clang-14", "clang-19"]
 LEVELS = ["-O2", "-O3", "-Os", "-O0", "-O1", "-O2", "-Og"]

@@ -29,7 +29,8 @@ def recorded_counts(project, compiler, program, *link):
 
 
 def assert_times_add_up(project):
-    functions = project.json("report")["functions"]
+    # Samples of the loader, before `main`, are roots of their own.
+    functions = project.json("report", "--function", "main")["functions"]
     main = next(row for row in functions if row["name"] == "main")
     assert sum(row["self_ns"] for row in functions) == pytest.approx(main["total_ns"], rel=0.001)
     assert max(row["total_ns"] for row in functions) == main["total_ns"]

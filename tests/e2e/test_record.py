@@ -160,7 +160,7 @@ def test_a_full_trie_counts_what_it_drops(project, steps):
     assert rows["left"]["calls"] + rows["right"]["calls"] + report["lost_events"] / 2 == 2**15 - 1
     assert rows["nap"]["calls"] == 2
     assert rows["nap"]["total_ns"] > 39_900_000
-    report = project.json("report", "--function", "main")
+    report = project.json("report", "--raw", "--function", "main")
     assert sum(row["self_ns"] for row in report["functions"]) == rows["main"]["total_ns"]
 
 

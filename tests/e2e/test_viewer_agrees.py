@@ -7,7 +7,8 @@ from browser import VIEW
 from harness import ROOT, Project
 from pages import DETAILS, entries, flame_row, hover, in_view, rows_of, selected, table, view
 
-pytestmark = pytest.mark.xdist_group("viewer")  # one browser serves them all
+# One browser serves them all.
+pytestmark = [pytest.mark.unsanitized, pytest.mark.xdist_group("viewer")]
 
 UNITS = {"ns": 1, "µs": 1e3, "ms": 1e6, "s": 1e9}
 QUIET = ["-n", "400", "-w", "1", "-e", "200", "-s", "30"]

@@ -27,7 +27,8 @@ from pages import (
     write,
 )
 
-pytestmark = pytest.mark.xdist_group("viewer")  # one browser serves them all
+# One browser serves them all.
+pytestmark = [pytest.mark.unsanitized, pytest.mark.xdist_group("viewer")]
 
 
 def tab(browser):

@@ -34,7 +34,9 @@ def waits_in(project, function):
 )
 def test_each_wait_has_its_function_line_and_waker(project, compiler, level, mode):
     source = PROGRAMS / "patch/waits.cc"
-    project.run(cxx(compiler), "-std=c++17", level, "-g", "-pthread", source, "-o", "program")
+    # Padding gives the last `ret` of a function room for its patch, whatever its length.
+    flags = ["-std=c++17", level, "-g", "-pthread", "-falign-functions=64"]
+    project.run(cxx(compiler), *flags, source, "-o", "program")
     cases = told(project.record("--mode", mode, *PATCH, "./program").stdout)
     assert "unwound" in cases
     for name, (function, kind) in {**WAKERS, **OTHERS}.items():
