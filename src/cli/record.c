@@ -286,8 +286,7 @@ static void sum_up(const struct record_request *request, const struct record_res
     if (output->news && !quiet)
         print_message("%s", output->news);
     summary_ends(trace, result->pid, result->wait_status, quiet);
-    bool sampled =
-        trace && sampling_is_enough(&trace->sampling) && !trace->losses.skipped_functions;
+    bool sampled = trace && result->sampled && !trace->losses.skipped_functions;
     if (result->empty && sampled && !result->no_sleds)
         print_warning("no call was traced: %s", result->empty);
     if (result->lost_periods)

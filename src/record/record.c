@@ -355,6 +355,11 @@ static bool conclude(struct recorder *recorder, struct error *err)
     recorder->result->written = written || recorder->result->periods;
     recorder->result->pid = request->pid ? request->pid : recorder->launched;
     recorder->result->empty = why_empty(recorder);
+    uint32_t first_rate = request->sample_rate + request->boost_rate;
+    recorder->result->sampled =
+        first_rate &&
+        sampling_is_enough(&(struct trace_sampling){.count = sampler_count(recorder->sampler),
+                                                    .period = NS_PER_SECOND / first_rate});
     recorder->result->no_sleds = !recorder->collector.catalog.tokens.count &&
                                  !recorder->child_has_runtime && !recorder->account.told &&
                                  !recorder->patcher.wanted;

@@ -57,6 +57,7 @@ struct record_result {
     int exec_error;                 // the errno, if it could not be run
     pid_t pid;                      // of the program
     bool no_sleds;                  // nothing that ran could have been traced
+    bool sampled;                   // enough samples were taken to show
     uint64_t periods, lost_periods; // with `every`; `output` is then the last that was written
     // Why the recording has no calls and what to do about it, or NULL.
     const char *empty;

@@ -195,7 +195,9 @@ def test_a_budget_counts_each_phases_hot_function(project, steps, mode):
     options = ["--mode", mode, "--budget", "5%", "--memory", "1G" if mode == "flight" else "16M"]
     done = project.record(*options, steps, "hot", 300, "warm", 500, "calls", 10)
     rows, batches = project.functions(), sum(map(int, done.stdout.split()))
-    assert {name for name, row in rows.items() if row["tier"] == "counted"} == {"tiny_a", "tiny_b"}
+    counted = {name for name, row in rows.items() if row["tier"] == "counted"}
+    # `tag` is as short as they are, and goes first if a preemption makes one of them look long.
+    assert counted - {"tag"} == {"tiny_a", "tiny_b"}
     assert rows["tiny_a"]["calls"] + rows["tiny_b"]["calls"] == batches * 100000
     assert rows["batch"]["calls"] == rows["tag"]["calls"] == batches
     assert rows["inner"]["calls"] == 10
