@@ -40,7 +40,7 @@ def test_aarch64_records_as_x86_64_does(project, steps, arm_steps, mode):
     script = ["calls", "1000", "tree", "5", "threads", "3", "nap", "30"]
     project.record("--mode", mode, steps, *script)
     native = project.paths()
-    project.record("--mode", mode, arm_steps, *script)
+    project.record("--mode", mode, "--budget", "off", arm_steps, *script)
     assert project.paths() == native
     assert native["main;outer"] == 1000
     assert project.json("info")["architecture"] == "aarch64"
@@ -52,7 +52,7 @@ def test_aarch64_records_as_x86_64_does(project, steps, arm_steps, mode):
 @pytest.mark.parametrize("compiler", ["clang-14", "clang-19", "clang-22"])
 def test_aarch64_random_program(project, compiler):
     cross(project, project.write("random.cc", generate(0)), "-w", compiler=compiler)
-    wanted = expected_paths(project.record("-q", "./program").stdout)
+    wanted = expected_paths(project.record("-q", "--budget", "off", "./program").stdout)
     del wanted["ticks"]
     assert project.paths() == wanted
 
