@@ -15,8 +15,10 @@
 #include "format/counter.h"
 #include "symbols/names.h"
 
-// term.h declares this among macros that take every common word.
+// term.h declares these among macros that take every common word.
 int setupterm(const char *name, int fd, int *failure);
+struct term *set_curterm(struct term *terminal);
+int del_curterm(struct term *terminal);
 
 enum { HEAD_LINES = 3, FOOT_LINES = 1, NUMBERS_WIDTH = 58, LEAST_NAME_WIDTH = 12 };
 enum { UTF8_MASK = 0xc0, UTF8_CONTINUATION = 0x80 };
@@ -33,7 +35,9 @@ bool live_screen_check(struct error *err)
                          "top needs a terminal; for a script, use `fluoro record -p PID --for 5s` "
                          "and `fluoro report`");
     const char *name = getenv("TERM") ?: "";
-    return (setupterm(name, STDOUT_FILENO, &failure) == OK && tigetstr("cup")) ||
+    bool can_draw = setupterm(name, STDOUT_FILENO, &failure) == OK && tigetstr("cup");
+    del_curterm(set_curterm(NULL));
+    return can_draw ||
            error_set(err, ERR_USAGE,
                      "TERM is '%s', which names no terminal that top can draw on; try TERM=xterm",
                      name);
