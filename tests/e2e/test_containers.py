@@ -8,7 +8,7 @@ from confinement import as_root, attach, unharmed
 from harness import FLUORO
 from live import child_of, expect_line, go_on, recording, running, until
 
-pytestmark = as_root
+pytestmark = [as_root, pytest.mark.unsanitized]
 
 PIDS = ["unshare", "--pid", "--fork", "--mount-proc"]
 LATER = ["unshare", "--time", "--fork", "--monotonic", 1000]

@@ -9,6 +9,8 @@ from confinement import NOBODY, as_root
 from harness import FLUORO
 from sleds import SHAPES
 
+pytestmark = pytest.mark.unsanitized
+
 NO_COMPILERS = {"PATH": "/nonexistent"}
 
 

@@ -8,8 +8,9 @@ import pytest
 from harness import ROOT, Project
 from live import child_of, expect_line, go_on, recording, running, sleds_of, status_kb, until
 
+pytestmark = pytest.mark.unsanitized
+
 MODES = ["profile", "count", "trace", "flight"]
-REQUEST = "worker;handle_request"
 
 
 @pytest.fixture(scope="module")
@@ -38,6 +39,11 @@ def test_a_ring_keeps_the_latest_calls_with_their_callers(project, steps):
     assert 0 <= 2 * (1000000 + 3 + 11) - kept - report["overwritten_events"] <= 3
 
 
+def requests(project, *path):
+    """By function: once the budget counts any function, paths have no exact counts."""
+    return project.functions(*path).get("handle_request", {}).get("calls") or 0
+
+
 def test_after_sigkill_the_last_calls_are_shown(project, server):
     with recording(project, "--mode", "flight", "--memory", "1M", server, "-n", 0) as recorder:
         expect_line(recorder.stdout, "ready")
@@ -47,12 +53,12 @@ def test_after_sigkill_the_last_calls_are_shown(project, server):
         message = recorder.stderr.read()
     assert "SIGKILL" in message
     assert all(word in message for word in ["worker-1", "worker-3", "accept_requests"])
-    assert project.paths()[REQUEST] > 0
+    assert requests(project) > 0
 
 
 def served(project, pid):
     project.fluoro("snapshot", pid)
-    return project.paths("fluoro-snapshot.data").get(REQUEST, 0)
+    return requests(project, "fluoro-snapshot.data")
 
 
 @pytest.mark.parametrize("mode", MODES)
@@ -69,7 +75,7 @@ def test_snapshots_under_load(project, server, mode):
         last = served(project, recorder.pid)
         recorder.terminate()
         assert recorder.wait(60) == 143
-    assert project.paths()[REQUEST] >= (1 if mode == "flight" else last)
+    assert requests(project) >= (1 if mode == "flight" else last)
 
 
 @pytest.mark.parametrize("mode", MODES)

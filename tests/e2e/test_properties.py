@@ -5,6 +5,8 @@ from harness import ROOT
 from properties import check_recording
 from random_programs import generate
 
+pytestmark = pytest.mark.unsanitized
+
 CASES = [
     "abort-nested.c",
     "exception-rethrow.cc",

@@ -9,6 +9,8 @@ from confinement import as_root, attach, has_calls, refusal, unharmed
 from harness import FLUORO, ROOT, Project
 from live import expect_line, go_on, recording, until
 
+pytestmark = pytest.mark.unsanitized
+
 x86_64_only = pytest.mark.skipif(platform.machine() != "x86_64", reason="PR_SET_TSC is x86's")
 
 

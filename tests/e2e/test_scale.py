@@ -10,6 +10,8 @@ import pytest
 from harness import Project
 from live import child_of, expect_line, go_on, recording, running, status_kb, stop, until
 
+pytestmark = pytest.mark.unsanitized
+
 MODES = ["profile", "count", "trace", "flight"]
 EXACT = ["--budget", "off"]
 
@@ -55,7 +57,6 @@ def await_joining(program, recorder):
     until(lambda: arena_mappings(program.pid))
 
 
-@pytest.mark.unsanitized
 @pytest.mark.parametrize("mode", MODES)
 def test_memory_can_be_locked_and_the_buffers_still_grow(project, crowd, mode):
     def limit():

@@ -7,6 +7,8 @@ import pytest
 from harness import FLUORO, Project
 from live import child_of, expect_line, go_on, recording, running
 
+pytestmark = pytest.mark.unsanitized
+
 SLOW_NS = 20_000_000
 # Root may ptrace a process that forbids it, unless it gives that up.
 WITHOUT_PTRACE = ["setpriv", "--bounding-set=-sys_ptrace"] if os.geteuid() == 0 else []
@@ -100,7 +102,6 @@ def test_a_count_that_cannot_be_exact_is_null(project, tiers):
     assert tier_and_calls(project.functions()["helper"]) == ("counted", None)
 
 
-@pytest.mark.unsanitized
 @pytest.mark.parametrize("mode", ["profile", "flight"])
 def test_the_runtime_changes_tiers_where_ptrace_is_forbidden(project, tiers, mode):
     work = ["private", "counted", "timed", "counted", "fork"]
@@ -115,7 +116,6 @@ def test_the_recorder_changes_tiers_where_writable_code_is_forbidden(project, ti
     assert tier_and_calls(project.functions()["leaf"]) == ("counted", leaf_calls(done.stdout))
 
 
-@pytest.mark.unsanitized
 def test_a_budget_that_nobody_can_keep_is_said_not_to_be(project, tiers):
     done = project.run(*WITHOUT_PTRACE, FLUORO, "record", tiers, "private", "sandbox", "busy")
     assert "--budget was not kept" in done.stderr

@@ -33,7 +33,8 @@ from pages import (
     write,
 )
 
-pytestmark = pytest.mark.xdist_group("viewer")  # one browser serves them all
+# One browser serves them all.
+pytestmark = [pytest.mark.unsanitized, pytest.mark.xdist_group("viewer")]
 
 
 def test_timeline_tells_what_is_under_the_pointer(project, browser):

@@ -24,6 +24,8 @@ from xray_logs import (
     yaml,
 )
 
+pytestmark = pytest.mark.unsanitized
+
 STATS = ["count", "min", "med", "90p", "99p", "max", "sum"]
 FLAME = "--all-stacks --stack-format=flame"
 
