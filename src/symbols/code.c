@@ -234,6 +234,12 @@ static bool read_code(const struct binary *binary, uint64_t address, uint8_t *by
     return false;
 }
 
+bool binary_is_plt(struct binary *binary, uint64_t address)
+{
+    const struct extent *symbol = extent_at(&index_of(binary)->symbols, address);
+    return symbol && symbol->symbol == plt;
+}
+
 uint64_t binary_call_target(struct binary *binary, uint64_t return_address)
 {
     uint8_t code[5] = {0};
@@ -247,10 +253,8 @@ uint64_t binary_call_target(struct binary *binary, uint64_t return_address)
     else if (binary_machine(binary) == EM_AARCH64 && word >> 26 == 0x25) // bl
         target = return_address - 4 + (uint64_t)((int32_t)(word << 6) >> 4);
     // The end of a longer instruction may look like a call, but hardly like one of a function.
-    const struct extent *symbol = extent_at(&index_of(binary)->symbols, target);
-    return (!symbol || symbol->symbol != plt) && binary_function_start(binary, target) == target
-               ? target
-               : 0;
+    bool is_function = binary_function_start(binary, target) == target;
+    return is_function && !binary_is_plt(binary, target) ? target : 0;
 }
 
 // Where the instruction that ends at `end` leads, if its last bytes are these and a displacement.
@@ -264,7 +268,14 @@ static uint64_t target_behind(const struct binary *binary, uint64_t end, const c
     return end + (uint64_t)(int32_t)cursor_u32(&cursor);
 }
 
-const char *binary_call_import(const struct binary *binary, uint64_t return_address)
+static bool section_holds(const struct binary *binary, const char *name, uint64_t address)
+{
+    GElf_Shdr header;
+    return section_named(&binary->file, NULL, name, &header) &&
+           address - header.sh_addr < header.sh_size;
+}
+
+uint64_t binary_call_slot(const struct binary *binary, uint64_t return_address)
 {
     // A PLT entry's jump may follow an endbr64 and a prefix.
     static const uint8_t jump_ends[] = {6, 10, 11};
@@ -272,6 +283,14 @@ const char *binary_call_import(const struct binary *binary, uint64_t return_addr
     uint64_t slot = target_behind(binary, return_address, "\xff\x15");
     for (size_t i = 0; entry && !slot && i < COUNT_OF(jump_ends); i++)
         slot = target_behind(binary, entry + jump_ends[i], "\xff\x25");
+    bool is_in_table =
+        slot && (section_holds(binary, ".got.plt", slot) || section_holds(binary, ".got", slot));
+    return is_in_table ? slot : 0;
+}
+
+const char *binary_call_import(const struct binary *binary, uint64_t return_address)
+{
+    uint64_t slot = binary_call_slot(binary, return_address);
     GElf_Shdr header;
     for (Elf_Scn *section = NULL;
          slot && (section = section_of_type(&binary->file, section, SHT_RELA, &header));) {

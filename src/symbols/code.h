@@ -26,6 +26,10 @@ bool binary_is_probe(struct binary *binary, uint64_t address);
 // otherwise 0.
 uint64_t binary_call_target(struct binary *binary, uint64_t return_address);
 
+// The slot of the global offset table through which such a call goes on x86-64, or 0.
+uint64_t binary_call_slot(const struct binary *binary, uint64_t return_address);
+bool binary_is_plt(struct binary *binary, uint64_t address);
+
 // The symbol of another file's function that such a call goes to on x86-64, or NULL.
 const char *binary_call_import(const struct binary *binary, uint64_t return_address);
 

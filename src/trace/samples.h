@@ -36,6 +36,8 @@ enum trace_stack_kind {
     STACK_INLINED, // into its parent
     STACK_KERNEL,  // a leaf
     STACK_CUT,     // a root that stands for callers which could not be found
+    // A call that its parent did not name. A function that jumped to it may be missing above it.
+    STACK_INDIRECT,
 };
 
 // Stacks share their outer frames. Parents come first.

@@ -55,6 +55,65 @@ def test_samples_give_the_caller_its_own_running_time(program, mode):
     assert rows["release"]["total_running_ns"] < rows["compute"]["running_ns"] / 4
 
 
+def test_a_counted_callees_time_is_not_that_of_the_jump_before_it(program):
+    program.record("-q", "./program", "delegates")
+    rows = program.functions()
+    assert (rows["step"]["tier"], rows["release"]["tier"]) == ("counted", "timed")
+    assert rows["release"]["total_running_ns"] < rows["main"]["total_running_ns"] / 10
+    assert rows["step"]["running_ns"] > rows["main"]["total_running_ns"] / 2
+
+
+def holds_its_target(row, whole):
+    total = row["total_running_ns"]
+    return total > 0.8 * whole and row["running_ns"] < total / 5
+
+
+@pytest.mark.parametrize("mode", ["profile", "trace"])
+def test_a_function_called_through_a_pointer_keeps_what_it_jumped_to(program, mode):
+    record(program, "dispatches", "--mode", mode)
+    rows = program.functions()
+    assert holds_its_target(rows["copy"], rows["main"]["total_running_ns"])
+
+
+@pytest.mark.parametrize("flags", [[], ["-fno-plt"]])
+def test_a_librarys_function_and_its_untraced_caller_each_keep_their_time(project, flags):
+    library = project.write(
+        "library.c",
+        """#include <string.h>
+        static char from[1 << 20], to[1 << 20];
+        char *volatile source = from;
+        void *copy(size_t size) { return memcpy(to, source, size); }""",
+    )
+    host = project.write(
+        "host.c",
+        """#include <stdio.h>
+        #include <time.h>
+        void *copy(size_t size);
+        static long now(void) {
+            struct timespec time;
+            clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+            return time.tv_sec * 1000000000 + time.tv_nsec;
+        }
+        int main(void) {
+            long copying = 0;
+            while (now() < 600000000) {
+                long start = now();
+                copy(1 << 20);
+                copying += now() - start;
+                for (volatile int turn = 0; turn < 50000; turn++) {}
+            }
+            printf("%ld\\n", copying);
+        }""",
+    )
+    project.build(library, "-shared", "-fPIC", output="library.so")
+    project.run("gcc", "-O2", *flags, host, "./library.so", "-o", "host")
+    copying = int(project.record("-q", "./host").stdout)
+    row = project.functions()["copy"]
+    assert row["total_running_ns"] == pytest.approx(copying, abs=60 * MS)
+    assert row["running_ns"] < copying / 4
+    assert project.json("report")["total_ns"] < 1.2 * project.json("info")["duration_ns"]
+
+
 def test_xrays_formats_end_a_call_at_its_jump(program):
     record(program, "sleeps", "--mode", "trace")
     program.fluoro("export", "--format", "xray", "-o", "log")

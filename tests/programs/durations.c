@@ -55,6 +55,40 @@ NOINLINE void compute(int rounds, int turns)
     }
 }
 
+// The same, with the caller's time in a callee that the budget counts.
+NOINLINE void step(void)
+{
+    for (int turn = 0; turn < 20; turn++)
+        sink++;
+}
+
+NOINLINE void delegate(int rounds, int steps)
+{
+    for (int i = 0; i < rounds; i++) {
+        release();
+        for (int turn = 0; turn < steps; turn++)
+            step();
+    }
+}
+
+static char from[1 << 20], to[1 << 20];
+
+NOINLINE void copy(size_t size)
+{
+    memcpy(to, from, size);
+}
+
+// No stack shows `copy`, and no call names it.
+NOINLINE void dispatch(int rounds, size_t size)
+{
+    void (*volatile task)(size_t) = copy;
+    for (int i = 0; i < rounds; i++) {
+        from[i % 100] = to[i % 50];
+        task(size);
+    }
+    sink++;
+}
+
 NOINLINE void request(void)
 {
     for (int i = 0; i < 100; i++)
@@ -97,6 +131,10 @@ int main(int count, char **words)
         _exit(0);
     } else if (strcmp(scene, "computes") == 0) {
         compute(2000, 50000);
+    } else if (strcmp(scene, "delegates") == 0) {
+        delegate(2000, 10000);
+    } else if (strcmp(scene, "dispatches") == 0) {
+        dispatch(10000, sizeof to);
     } else if (strcmp(scene, "serves") == 0) {
         fputs("ready\n", stderr);
         for (;;)

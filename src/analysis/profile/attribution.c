@@ -67,15 +67,20 @@ bool attribute_samples(struct gathering *measured, const struct gather_job *job,
         return false;
     groups_build(&a);
     stacks_match(&a);
+    bool has_bounds = a.divides && a.trace->bounded.count && a.trace->mode != MODE_COUNT;
+    if (has_bounds && jumpers_restore(&a))
+        stacks_match(&a);
     // Count mode reads no clock, so its times are the samples' alone.
     for (uint32_t i = 0; a.trace->mode == MODE_COUNT && i < a.paths->nodes.count; i++)
         group_at(&a, i)->measured =
             saturating_add(group_samples(&a, i)->sampled, group_samples(&a, i)->probed);
-    if (a.divides && a.trace->bounded.count)
+    if (has_bounds)
         bounded_calls_trim(&a);
     if (a.trace->sampling.has_waits && (!trace_has_events(a.trace) || !a.paths->nodes.count))
         waits_locate(&a);
     cut_stacks_adopt(&a);
+    if (has_bounds)
+        bounded_calls_settle(&a);
     measured_nodes_place(&a);
     groups_divide(&a);
     result_nodes_mark(&a);

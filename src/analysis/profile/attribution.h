@@ -4,6 +4,7 @@
 // on, so they divide it, and never add to it. The steps, each in a file of its own:
 //
 //   matching.c   finds the timed path, called a group, to which each sampled stack belongs
+//   jumpers.c    puts back the frames of functions that were called through a pointer, and jumped
 //   bounded.c    gives callers the time that was measured in calls which had returned by then
 //   waiting.c    in a profile, finds the groups in which the threads waited
 //   division.c   takes the probes' cost out of each group, and divides the rest by its samples
@@ -125,6 +126,12 @@ static inline double group_overhead(struct group_times times)
     return (double)MAX(times.cost, times.probed);
 }
 
+// The running time that neither samples nor probes explain; negative if they stand for more.
+static inline double group_unexplained(struct group_times times)
+{
+    return (double)group_running(times) - (double)times.sampled - group_overhead(times);
+}
+
 // Samples agree with a measured time if they are within three standard deviations of it.
 static inline double sample_tolerance(const struct attribution *a, double time)
 {
@@ -134,6 +141,18 @@ static inline double sample_tolerance(const struct attribution *a, double time)
 #define EACH_GROUP(name, a, function) \
     for (uint32_t name = (function)->first; (name) != NO_INDEX; (name) = group_at(a, name)->next)
 
+// The place of a group's function in `functions`.
+static inline uint32_t group_function(const struct attribution *a, uint32_t number)
+{
+    const struct profile_node *path = &a->paths->nodes.items[number];
+    return index_get(&a->function_at, row_key(path->thread, path->function));
+}
+
+static inline bool group_is_bounded(const struct attribution *a, uint32_t number)
+{
+    return trace_is_bounded(a->trace, a->paths->nodes.items[number].function);
+}
+
 struct group_times groups_sum(const struct attribution *a, const struct function_groups *function);
 
 // matching.c
@@ -142,8 +161,12 @@ void stacks_match(struct attribution *a);
 // Gives the cut stacks that hold no timed call to the group that most lacks samples.
 void cut_stacks_adopt(struct attribution *a);
 
-// bounded.c
+// jumpers.c: returns whether it changed the sample tree, which then needs matching again.
+bool jumpers_restore(struct attribution *a);
+
+// bounded.c: the first comes before waiting is located, and the second after.
 void bounded_calls_trim(struct attribution *a);
+void bounded_calls_settle(struct attribution *a);
 
 // waiting.c
 void waits_locate(struct attribution *a);

@@ -9,6 +9,8 @@
 // How many paths are tried in the search for calls that left the stack by a tail call.
 enum { TAIL_SEARCH = 256 };
 
+static const struct group_samples no_samples = {.first_stack = NO_INDEX, .main_stack = NO_INDEX};
+
 static void fold_counted(struct attribution *a)
 {
     const struct call_tree *tree = &a->measured->tree;
@@ -53,8 +55,7 @@ void groups_build(struct attribution *a)
         fold_counted(a);
     for (uint32_t i = 0; i < a->paths->nodes.count; i++)
         *group_at(a, i) = (struct group){0};
-    vector_push(&a->sampled,
-                (struct group_samples){.first_stack = NO_INDEX, .main_stack = NO_INDEX});
+    vector_push(&a->sampled, no_samples);
     a->is_timed = xcalloc(a->trace->function_count, sizeof *a->is_timed);
     struct trace_cost cost = probe_cost(a->trace);
     for (uint32_t i = 0; i < tree->nodes.count; i++) {
@@ -148,6 +149,9 @@ void stacks_match(struct attribution *a)
 {
     const struct profile_node *nodes = a->samples.tree.nodes.items;
     size_t count = a->samples.tree.nodes.count;
+    for (size_t i = 0; i < a->sampled.count; i++)
+        a->sampled.items[i] = no_samples;
+    free(a->matches);
     struct stack_match *matches = a->matches = xcalloc(count, sizeof *matches);
     for (size_t i = count; i--;) {
         accumulate(&matches[i].weight, nodes[i].self);

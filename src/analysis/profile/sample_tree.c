@@ -76,11 +76,12 @@ static void mark_startup(struct reader *reader, const struct trace_samples *batc
         const struct trace_stack_frame *frame = &batch->frames[i];
         // The entry point is known by its place, since a stripped program has no name for it.
         bool is_entry = frame->parent == TRACE_NONE && frame->kind == STACK_CALL;
+        bool is_call = frame->kind == STACK_CALL || frame->kind == STACK_INDIRECT;
         bool below_startup = frame->parent != TRACE_NONE && reader->in_startup[frame->parent];
         const struct trace_function *function = &reader->job->trace->functions[frame->function];
-        reader->in_startup[i] = is_entry ? reader->starts[frame->function] || !*function->symbol
-                                         : below_startup && (reader->starts[frame->function] ||
-                                                             frame->kind != STACK_CALL);
+        reader->in_startup[i] =
+            is_entry ? reader->starts[frame->function] || !*function->symbol
+                     : below_startup && (reader->starts[frame->function] || !is_call);
     }
 }
 
@@ -90,7 +91,8 @@ static uint32_t node_of(struct reader *reader, const struct trace_samples *batch
     static const enum frame_kind kinds[] = {[STACK_CALL] = FRAME_SAMPLED,
                                             [STACK_INLINED] = FRAME_INLINED,
                                             [STACK_KERNEL] = FRAME_KERNEL,
-                                            [STACK_CUT] = FRAME_UNKNOWN};
+                                            [STACK_CUT] = FRAME_UNKNOWN,
+                                            [STACK_INDIRECT] = FRAME_SAMPLED};
     uint32_t place = NO_INDEX;
     uint64_t key = (uint64_t)thread << 32;
     while (frame != TRACE_NONE && (place = index_get(&reader->nodes, key | frame)) == NO_INDEX) {
@@ -106,6 +108,8 @@ static uint32_t node_of(struct reader *reader, const struct trace_samples *batch
         const struct trace_stack_frame *row = &batch->frames[frame];
         if (row->kind != STACK_INLINED || reader->inlined || place & PLACE_TOP)
             place = call_tree_add(&reader->samples->tree, place, row->function, kinds[row->kind]);
+        if (row->kind == STACK_INDIRECT)
+            map_put(&reader->samples->indirect, place, true);
         index_put(&reader->nodes, key | frame, place);
     }
     return place;
@@ -170,9 +174,25 @@ bool sample_tree_read(struct sample_tree *samples, const struct gather_job *job,
     return ok;
 }
 
+void sample_tree_insert_callers(struct sample_tree *samples, const struct index *callers)
+{
+    struct call_tree old = samples->tree;
+    samples->tree = (struct call_tree){0};
+    SCOPED(free_pointer) uint32_t *moved = xcalloc(old.nodes.count, sizeof *moved);
+    for (size_t i = 0; i < old.nodes.count; i++) {
+        uint32_t place = place_of(&old.nodes.items[i], moved), caller = index_get(callers, i);
+        if (caller != NO_INDEX)
+            place = call_tree_add(&samples->tree, place, caller, FRAME_SAMPLED);
+        moved[i] = call_tree_merge(&samples->tree, place, &old.nodes.items[i]);
+    }
+    call_tree_free(&old);
+    map_free(&samples->indirect);
+}
+
 void sample_tree_free(struct sample_tree *samples)
 {
     call_tree_free(&samples->tree);
+    map_free(&samples->indirect);
     free(samples->times.items);
     free(samples->moments.items);
 }

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "analysis/profile/gather.h"
+#include "base/index.h"
 
 // One sample of a timeline.
 struct sample_moment {
@@ -21,6 +22,7 @@ struct sample_tree {
     bool keeps_moments;                   // set it before reading
     VECTOR(struct sample_moment) moments; // by thread and time
     struct call_tree tree;
+    struct map indirect; // the nodes that were entered as STACK_INDIRECT
     // For each selected thread, or for TRACE_NONE where threads are merged; perhaps several times.
     VECTOR(struct trace_thread_time) times;
 };
@@ -28,6 +30,9 @@ struct sample_tree {
 // With `inlined`, inlined calls get nodes. Otherwise their samples are their function's.
 bool sample_tree_read(struct sample_tree *samples, const struct gather_job *job, bool inlined,
                       struct error *err);
+// Puts a call of a function above each of the nodes that `callers` maps to one. This numbers the
+// nodes anew, and forgets which were indirect. The tree must keep no moments.
+void sample_tree_insert_callers(struct sample_tree *samples, const struct index *callers);
 void sample_tree_free(struct sample_tree *samples);
 // The position of the first moment that is not before this time of this thread.
 size_t sample_moment_at(const struct sample_tree *samples, uint32_t thread, uint64_t time);

@@ -85,7 +85,7 @@ static uint64_t call_target(struct code_point *caller)
     struct binary *binary = caller->file->entry ? caller->file->entry->binary : NULL;
     if (binary && !caller->has_target) {
         caller->target = binary_call_target(binary, caller->address + 1);
-        caller->target_has_sleds = caller->target && binary_id_at(binary, caller->target);
+        caller->slot = caller->target ? 0 : binary_call_slot(binary, caller->address + 1);
         caller->has_target = true;
     }
     return caller->target;
@@ -104,16 +104,32 @@ static bool could_call(struct code_point *caller, const struct code_point *calle
            !calls_elsewhere(caller, callee);
 }
 
+// The function that the call before `return_address` names, itself or through a slot. A slot that
+// the lazy binder has yet to fill in leads to the PLT.
+static struct code_point *named_callee(const struct walk *walk, struct code_point *caller,
+                                       uint64_t return_address)
+{
+    uint64_t bias = return_address - 1 - caller->address, address = bias + call_target(caller);
+    if (caller->named ||
+        !(caller->target ||
+          (caller->slot && read_live(walk->live, walk->pid, bias + caller->slot, &address))))
+        return caller->named;
+    struct code_point *start = space_point(walk->spaces, walk->space, address);
+    caller->named = start && !start->is_plt ? start : NULL;
+    return caller->named;
+}
+
 // A function that has left by a jump is not on the stack, but the call before `return_address`
 // names it. Its probes count that time as its own, so it is put back.
 static void add_jumper(struct backtrace *trace, const struct walk *walk, struct code_point *caller,
                        const struct code_point *callee, uint64_t return_address)
 {
-    if (callee->is_probe || !calls_elsewhere(caller, callee) || !caller->target_has_sleds)
+    struct code_point *jumper = named_callee(walk, caller, return_address);
+    if (!jumper || !jumper->has_sleds || callee->is_probe ||
+        (jumper->file == callee->file && jumper->function == callee->function) ||
+        (caller->slot && callee->is_plt && callee->file == caller->file))
         return;
-    struct code_point *jumper = space_point(walk->spaces, walk->space,
-                                            return_address - 1 - caller->address + caller->target);
-    if (jumper && jumper->function == caller->target && trace->count < BACKTRACE_FRAMES)
+    if (trace->count < BACKTRACE_FRAMES)
         trace->frames[trace->count++] = jumper;
 }
 

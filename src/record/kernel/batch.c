@@ -213,6 +213,14 @@ static uint32_t expand(struct conversion *conversion, uint32_t parent, uint32_t 
     return parent;
 }
 
+static bool is_indirect(const struct sampler *sampler, const struct stack_node *nodes, size_t i)
+{
+    uint32_t parent = nodes[i].parent;
+    if (parent == TRACE_NONE || nodes[i].point >= POINT_CUT || nodes[parent].point >= POINT_CUT)
+        return false;
+    return !sampler->spaces.points.items[nodes[parent].point]->named;
+}
+
 static void convert(struct conversion *conversion, const struct batch *batch)
 {
     const struct stack_node *nodes = batch->nodes.items;
@@ -225,8 +233,12 @@ static void convert(struct conversion *conversion, const struct batch *batch)
             used[nodes[i].parent] |= used[i];
     for (size_t i = 0; i < batch->nodes.count; i++) {
         frames[i] = nodes[i].parent == TRACE_NONE ? TRACE_NONE : frames[nodes[i].parent];
-        if (used[i] && nodes[i].point != POINT_PROBE)
-            frames[i] = expand(conversion, frames[i], nodes[i].point);
+        if (!used[i] || nodes[i].point == POINT_PROBE)
+            continue;
+        size_t first = conversion->frames.count;
+        frames[i] = expand(conversion, frames[i], nodes[i].point);
+        if (is_indirect(conversion->sampler, nodes, i))
+            conversion->frames.items[first].kind = STACK_INDIRECT;
     }
     for (size_t i = 0; i < batch->samples.count; i++) {
         const struct batch_sample *sample = &batch->samples.items[i];

@@ -23,10 +23,13 @@ struct code_point {
     uint32_t number;            // from 0, among all points
     uint64_t address, function; // at link time; `function` is where its function begins
     struct unwind_rule *rule;   // NULL if there is none
-    bool is_probe;
-    const struct code_point *callee;   // where a call from here was last seen to lead
-    uint64_t target;                   // binary_call_target() of a call from here
-    bool has_target, target_has_sleds; // the first says that it has been looked up
+    bool is_probe, is_plt;
+    bool has_sleds; // a function with sleds begins here
+    // The rest is of a call from here.
+    const struct code_point *callee; // where it was last seen to lead
+    bool has_target;                 // the next two have been looked up
+    uint64_t target, slot;           // binary_call_target() and binary_call_slot()
+    struct code_point *named;        // the start of the function that they name, once it is known
 };
 
 // Changes an address in a stub to the instruction that it stands for, and `*sp` to the stack

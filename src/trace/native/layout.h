@@ -64,7 +64,7 @@ enum frame_flags { FRAME_RESUMED = 1, FRAME_ARGUMENT = 2, FRAME_STALLED = 4, FRA
 
 enum { STATE_HAS_WAITS = 1, STATE_HAS_BLOCKING = 2 };
 
-enum { SAMPLING_KERNEL = 1, SAMPLING_WAITS = 2, SAMPLING_ATTACHED = 4, STACK_KIND_BITS = 2 };
+enum { SAMPLING_KERNEL = 1, SAMPLING_WAITS = 2, SAMPLING_ATTACHED = 4, STACK_KIND_BITS = 3 };
 
 // Limits. The writer stays within them, and the reader takes whatever exceeds them for damage.
 enum {

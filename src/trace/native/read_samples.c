@@ -80,7 +80,7 @@ static void read_frames(struct batch_reader *reader, struct cursor *cursor)
             .parent = distance ? (uint32_t)(i - distance) : TRACE_NONE,
             .function =
                 get_index(cursor, word >> STACK_KIND_BITS, reader->native->trace->function_count),
-            .kind = word & ((1 << STACK_KIND_BITS) - 1)};
+            .kind = get_index(cursor, word & ((1 << STACK_KIND_BITS) - 1), STACK_INDIRECT + 1)};
         frame.file = reader->files.items[cursor_bounded(cursor, reader->files.count - 1)];
         frame.line = (uint32_t)cursor_bounded(cursor, UINT32_MAX);
         vector_push(&reader->frames, frame);
