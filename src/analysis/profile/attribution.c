@@ -29,6 +29,15 @@ struct group_times groups_sum(const struct attribution *a, const struct function
     return sum;
 }
 
+uint64_t group_take_time(struct group *group, uint64_t time)
+{
+    uint64_t preempted = share_of(group->preempted, time, group->measured - group->waiting);
+    group->measured -= time + preempted;
+    group->waiting -= preempted;
+    group->preempted -= preempted;
+    return preempted;
+}
+
 static void attribution_free(struct attribution *a)
 {
     sample_tree_free(&a->samples);
@@ -79,8 +88,8 @@ bool attribute_samples(struct gathering *measured, const struct gather_job *job,
     if (a.trace->sampling.has_waits && (!trace_has_events(a.trace) || !a.paths->nodes.count))
         waits_locate(&a);
     cut_stacks_adopt(&a);
-    if (has_bounds)
-        bounded_calls_settle(&a);
+    if (a.divides)
+        excess_remove(&a);
     measured_nodes_place(&a);
     groups_divide(&a);
     result_nodes_mark(&a);

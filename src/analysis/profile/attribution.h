@@ -7,6 +7,7 @@
 //   jumpers.c    puts back the frames of functions that were called through a pointer, and jumped
 //   bounded.c    gives callers the time that was measured in calls which had returned by then
 //   waiting.c    in a profile, finds the groups in which the threads waited
+//   excess.c     finds the measured time whose samples lie elsewhere
 //   division.c   takes the probes' cost out of each group, and divides the rest by its samples
 //   placement.c  builds the tree that results
 //
@@ -19,6 +20,8 @@
 
 #include "analysis/profile/sample_tree.h"
 #include "base/index.h"
+
+enum { LONGEST_TAIL_CHAIN = 8 }; // that is followed to find where a call returned to
 
 // What the samples say of a group. Most groups of a large tree have none, and share one of these.
 struct group_samples {
@@ -155,6 +158,10 @@ static inline bool group_is_bounded(const struct attribution *a, uint32_t number
 
 struct group_times groups_sum(const struct attribution *a, const struct function_groups *function);
 
+// Takes away some running time. The kernel preempts whatever runs, so a part of that waiting goes
+// with it, and is returned.
+uint64_t group_take_time(struct group *group, uint64_t time);
+
 // matching.c
 void groups_build(struct attribution *a);
 void stacks_match(struct attribution *a);
@@ -164,12 +171,14 @@ void cut_stacks_adopt(struct attribution *a);
 // jumpers.c: returns whether it changed the sample tree, which then needs matching again.
 bool jumpers_restore(struct attribution *a);
 
-// bounded.c: the first comes before waiting is located, and the second after.
+// bounded.c
 void bounded_calls_trim(struct attribution *a);
-void bounded_calls_settle(struct attribution *a);
 
 // waiting.c
 void waits_locate(struct attribution *a);
+
+// excess.c
+void excess_remove(struct attribution *a);
 
 // division.c
 void groups_divide(struct attribution *a);
