@@ -206,6 +206,15 @@ def test_a_counted_function_has_an_exact_count_and_its_place(project, built, mod
         assert callee["running_ns"] > 0.6 * call["running_ns"]
 
 
+@pytest.mark.parametrize("budget", ["5%", "off"])
+def test_a_call_whose_samples_all_fall_in_its_probes_keeps_an_empty_calls_time(
+    project, built, budget
+):
+    project.record("--budget", budget, built / "sleds", "probes")
+    tiny, cost = rows_of(project)["tiny"], project.json("info")["calibration"][0]
+    assert tiny["running_ns"] > tiny["calls"] * (cost["measured_ns"] - cost["inside_ns"]) / 3 > 0
+
+
 def test_calls_too_short_to_time_get_their_time_from_samples(project, built):
     project.record("--budget", "off", built / "sleds", "probes")
     rows, raw = rows_of(project), rows_of(project, "--raw")

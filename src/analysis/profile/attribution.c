@@ -74,6 +74,7 @@ bool attribute_samples(struct gathering *measured, const struct gather_job *job,
     choose_rules(&a, inlined);
     if (!sample_tree_read(&a.samples, job, inlined, err))
         return false;
+    empty_calls_restore(&a);
     groups_build(&a);
     stacks_match(&a);
     bool has_bounds = a.divides && a.trace->bounded.count && a.trace->mode != MODE_COUNT;

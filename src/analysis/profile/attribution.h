@@ -3,13 +3,14 @@
 // The probes give the time of each path of timed calls. The samples say what that time was spent
 // on, so they divide it, and never add to it. The steps, each in a file of its own:
 //
-//   matching.c   finds the timed path, called a group, to which each sampled stack belongs
-//   jumpers.c    puts back the frames of functions that were called through a pointer, and jumped
-//   bounded.c    gives callers the time that was measured in calls which had returned by then
-//   waiting.c    in a profile, finds the groups in which the threads waited
-//   excess.c     finds the measured time whose samples lie elsewhere
-//   division.c   takes the probes' cost out of each group, and divides the rest by its samples
-//   placement.c  builds the tree that results
+//   empty_calls.c  gives each call back what its probes' samples hide
+//   matching.c     finds the timed path, called a group, to which each sampled stack belongs
+//   jumpers.c      puts back the frames of functions that were called through a pointer, and jumped
+//   bounded.c      gives callers the time that was measured in calls which had returned by then
+//   waiting.c      in a profile, finds the groups in which the threads waited
+//   excess.c       finds the measured time whose samples lie elsewhere
+//   division.c     takes the probes' cost out of each group, and divides the rest by its samples
+//   placement.c    builds the tree that results
 //
 // A function that was ever counted has only some of its calls in the measured tree. Its nodes join
 // their caller's group, and all its time comes from samples. Where there are none, it stays with
@@ -161,6 +162,9 @@ struct group_times groups_sum(const struct attribution *a, const struct function
 // Takes away some running time. The kernel preempts whatever runs, so a part of that waiting goes
 // with it, and is returned.
 uint64_t group_take_time(struct group *group, uint64_t time);
+
+// empty_calls.c
+void empty_calls_restore(struct attribution *a);
 
 // matching.c
 void groups_build(struct attribution *a);

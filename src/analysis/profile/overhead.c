@@ -16,6 +16,12 @@ struct trace_cost probe_cost(const struct trace *trace)
     return cost;
 }
 
+double empty_call_ns(const struct trace *trace)
+{
+    struct trace_cost cost = probe_cost(trace);
+    return fmax(cost.measured_ns - cost.inside_ns, 0);
+}
+
 struct mean_call *overhead_mean_calls(const struct trace *trace, const struct profile_node *nodes,
                                       size_t count)
 {

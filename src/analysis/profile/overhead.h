@@ -8,6 +8,9 @@
 // All zero if the recording did not measure it.
 struct trace_cost probe_cost(const struct trace *trace);
 
+// What a call and its return take with no probes, or 0.
+double empty_call_ns(const struct trace *trace);
+
 // A function's timed calls on average, as measured.
 struct mean_call {
     double duration;

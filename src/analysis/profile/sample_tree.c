@@ -115,6 +115,13 @@ static uint32_t node_of(struct reader *reader, const struct trace_samples *batch
     return place;
 }
 
+static uint32_t called_function(const struct trace_samples *batch, uint32_t frame)
+{
+    while (batch->frames[frame].kind == STACK_INLINED && batch->frames[frame].parent != TRACE_NONE)
+        frame = batch->frames[frame].parent;
+    return batch->frames[frame].function;
+}
+
 static bool take_batch(void *context, const struct trace_samples *batch)
 {
     struct reader *reader = context;
@@ -122,12 +129,16 @@ static bool take_batch(void *context, const struct trace_samples *batch)
     mark_startup(reader, batch);
     for (size_t i = 0; i < batch->sample_count; i++) {
         const struct trace_sample *sample = &batch->samples[i];
-        if (sample->frame == TRACE_NONE || !sample_filter_keeps(&reader->filter, sample))
+        if (sample->frame == TRACE_NONE)
+            continue;
+        uint64_t time = sample->count * batch->sampling.period;
+        if (sample->in_probe)
+            map_add(&reader->samples->all_probed, called_function(batch, sample->frame), time);
+        if (!sample_filter_keeps(&reader->filter, sample))
             continue;
         uint32_t thread = reader->job->per_thread ? sample->thread : TRACE_NONE;
         uint32_t number = node_of(reader, batch, thread, sample->frame);
         struct profile_node *node = &reader->samples->tree.nodes.items[number];
-        uint64_t time = sample->count * batch->sampling.period;
         accumulate(&node->raw_self, time);
         accumulate(&node->self, sample->in_probe ? 0 : time);
         node_add_samples(node, sample->in_probe ? 0 : sample->count);
@@ -193,6 +204,7 @@ void sample_tree_free(struct sample_tree *samples)
 {
     call_tree_free(&samples->tree);
     map_free(&samples->indirect);
+    map_free(&samples->all_probed);
     free(samples->times.items);
     free(samples->moments.items);
 }

@@ -22,7 +22,8 @@ struct sample_tree {
     bool keeps_moments;                   // set it before reading
     VECTOR(struct sample_moment) moments; // by thread and time
     struct call_tree tree;
-    struct map indirect; // the nodes that were entered as STACK_INDIRECT
+    struct map indirect;   // the nodes that were entered as STACK_INDIRECT
+    struct map all_probed; // by function: the time in its probes, whether selected or not
     // For each selected thread, or for TRACE_NONE where threads are merged; perhaps several times.
     VECTOR(struct trace_thread_time) times;
 };

@@ -104,6 +104,12 @@ static bool could_call(struct code_point *caller, const struct code_point *calle
            !calls_elsewhere(caller, callee);
 }
 
+// A sled is a probe's code too, but its frame is that of the traced function.
+static bool is_runtime(const struct code_point *point)
+{
+    return point->is_probe && !point->has_sleds;
+}
+
 // The function that the call before `return_address` names, itself or through a slot. A slot that
 // the lazy binder has yet to fill in leads to the PLT.
 static struct code_point *named_callee(const struct walk *walk, struct code_point *caller,
@@ -115,7 +121,7 @@ static struct code_point *named_callee(const struct walk *walk, struct code_poin
           (caller->slot && read_live(walk->live, walk->pid, bias + caller->slot, &address))))
         return caller->named;
     struct code_point *start = space_point(walk->spaces, walk->space, address);
-    caller->named = start && !start->is_plt ? start : NULL;
+    caller->named = start && !start->is_plt && start->address == start->function ? start : NULL;
     return caller->named;
 }
 
@@ -125,7 +131,7 @@ static void add_jumper(struct backtrace *trace, const struct walk *walk, struct 
                        const struct code_point *callee, uint64_t return_address)
 {
     struct code_point *jumper = named_callee(walk, caller, return_address);
-    if (!jumper || !jumper->has_sleds || callee->is_probe ||
+    if (!jumper || !jumper->has_sleds || is_runtime(callee) ||
         (jumper->file == callee->file && jumper->function == callee->function) ||
         (caller->slot && callee->is_plt && callee->file == caller->file))
         return;
@@ -146,8 +152,8 @@ static size_t unwind(struct backtrace *trace, struct walk *walk)
     while (point && trace->count < BACKTRACE_FRAMES) {
         trace->frames[trace->count++] = point;
         copied = walk->left_copy ? copied : trace->count;
-        probe_frames = point->is_probe && !in_handler ? trace->count : probe_frames;
-        trace->in_probe |= walk->in_sled && !in_handler;
+        probe_frames = is_runtime(point) && !in_handler ? trace->count : probe_frames;
+        trace->in_probe |= (walk->in_sled || (point->is_probe && point->has_sleds)) && !in_handler;
         bool landed = !point->rule && trace->count == 1 && leave_landing(walk, &state, &memory);
         result = landed ? UNWIND_CALLER : unwind_step(point->rule, &state, &memory);
         probe_frames = landed ? trace->count : probe_frames;

@@ -196,7 +196,7 @@ static struct code_point *add_point(struct spaces *spaces, struct code_file *fil
         point->rule = binary_unwind_rule(binary, point->address);
         point->is_probe = binary_is_probe(binary, point->address);
         point->is_plt = binary_is_plt(binary, point->address);
-        point->has_sleds = binary_id_at(binary, point->address);
+        point->has_sleds = binary_id_at(binary, point->function);
     }
     vector_push(&spaces->points, point);
     pointer_put(&file->points, offset, point);

@@ -24,7 +24,7 @@ struct code_point {
     uint64_t address, function; // at link time; `function` is where its function begins
     struct unwind_rule *rule;   // NULL if there is none
     bool is_probe, is_plt;
-    bool has_sleds; // a function with sleds begins here
+    bool has_sleds; // its function has
     // The rest is of a call from here.
     const struct code_point *callee; // where it was last seen to lead
     bool has_target;                 // the next two have been looked up
