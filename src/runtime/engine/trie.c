@@ -159,9 +159,13 @@ bool trie_resume(struct tracer *tracer, struct frame *frame, uint64_t now)
     const struct trie_node *parent = tracer->top->node;
     const struct trie_entry *entry = find(tracer, key_of(parent, frame_id(frame)));
     frame->node = entry->key ? entry->node : add_node(tracer, parent, frame_id(frame));
-    if (frame->node && tracer->session->config.mode == ARENA_PROFILE)
-        trie_store(&frame->node->start, now);
-    return frame->node;
+    if (!frame->node || tracer->session->config.mode != ARENA_PROFILE)
+        return frame->node;
+    trie_store(&frame->node->start, now);
+    // The thread's life begins with its first buffer, which its first call took after `now`.
+    if (unlikely(tracer->buffer && now < tracer->buffer->started))
+        tracer->buffer->started = now;
+    return true;
 }
 
 bool trie_enter(struct tracer *tracer, struct frame *frame, uint64_t now)
