@@ -75,7 +75,7 @@ def measure_start(lab: Lab) -> None:
             "report": lambda: run(FLUORO, "report", DATA).seconds,
         }
     )
-    if ask("info")["functions"] != FUNCTIONS:
+    if ask("info")["calls"] != FUNCTIONS:
         raise SystemExit("bench: the large program was not traced whole")
     lab.row("200,000 functions, one traced", large["start"], "s", "the whole run", at_most=0.5)
     lab.row("200,000 functions, all traced", large["all"], "s", "the whole run")
