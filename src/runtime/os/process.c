@@ -9,7 +9,9 @@
 
 enum { UNLOCKED, LOCKED, CONTENDED };
 enum { POLLS_PER_LEASE = 4 };
-enum { LOCK_POLL_NS = 20000000 }; // a seccomp filter may keep the holder from waking anyone
+// Waiters poll, since a seccomp filter may keep the holder from waking anyone. Each polls less
+// often the more there are: the polls of thousands would leave the holder no processor.
+enum { LOCK_POLL_NS = 20000000, LOCK_POLL_NS_PER_WAITER = 1000000 };
 
 // No real mask has every bit, since SIGKILL cannot be blocked.
 #define NOT_BLOCKED UINT64_MAX
@@ -58,10 +60,14 @@ void signals_restore(const uint64_t *mask)
 int process_lock_alone(void)
 {
     uint32_t seen = UNLOCKED;
-    if (!atomic_compare_exchange_strong(&page.lock, &seen, LOCKED))
-        while (atomic_exchange(&page.lock, CONTENDED) != UNLOCKED)
-            sys(SYS_futex, &page.lock, FUTEX_WAIT_PRIVATE, CONTENDED,
-                &(struct timespec){.tv_nsec = LOCK_POLL_NS});
+    if (atomic_compare_exchange_strong(&page.lock, &seen, LOCKED))
+        return 0;
+    while (atomic_exchange(&page.lock, CONTENDED) != UNLOCKED) {
+        uint64_t others = atomic_fetch_add(&page.lock_waiters, 1);
+        struct timespec poll = timespec_of(LOCK_POLL_NS + others * LOCK_POLL_NS_PER_WAITER);
+        sys(SYS_futex, &page.lock, FUTEX_WAIT_PRIVATE, CONTENDED, &poll);
+        atomic_fetch_sub(&page.lock_waiters, 1);
+    }
     return 0;
 }
 

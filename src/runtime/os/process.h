@@ -20,6 +20,7 @@ struct process_page {
     uint64_t forked_at;   // by process.clock, if fork() made this process; otherwise 0
 
     _Alignas(64) _Atomic uint32_t lock;
+    _Atomic uint32_t lock_waiters;
     // Threads that count on the seccomp filters as they are: in a call, or with signals to unblock.
     _Atomic int32_t in_kernel;
     _Atomic bool filter_overdue; // a filter was installed before they had all finished

@@ -77,10 +77,14 @@ void sys_sync_cores(void)
         sys(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED_SYNC_CORE);
 }
 
+struct timespec timespec_of(uint64_t ns)
+{
+    return (struct timespec){(time_t)(ns / NS_PER_SECOND), (long)(ns % NS_PER_SECOND)};
+}
+
 void sys_wait(_Atomic uint32_t *word, uint32_t value, uint64_t timeout_ns)
 {
-    struct timespec timeout = {(time_t)(timeout_ns / NS_PER_SECOND),
-                               (long)(timeout_ns % NS_PER_SECOND)};
+    struct timespec timeout = timespec_of(timeout_ns);
     if (sys(SYS_futex, word, FUTEX_WAIT, value, &timeout) != -EPERM)
         return;
     // A sandbox forbids sleeping, and perhaps the clock. A turn takes about a nanosecond or more.

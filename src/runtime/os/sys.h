@@ -9,6 +9,7 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/syscall.h>
+#include <time.h>
 
 #include "format/compiler.h"
 
@@ -51,6 +52,7 @@ void sys_await_others(void);
 // These work across processes.
 void sys_wait(_Atomic uint32_t *word, uint32_t value, uint64_t timeout_ns);
 void sys_wake(_Atomic uint32_t *word);
+struct timespec timespec_of(uint64_t ns);
 
 // Reads the start of a file as a string. Returns its length or -errno.
 long sys_read_file(const char *path, char *text, size_t size);

@@ -4,6 +4,9 @@
 
 enum {
     SLICE_NS = 50000000, // between looks at whether the recorder lives
+    // The looks of thousands would leave it no processor, so each waiter lengthens the next one's.
+    SLICE_NS_PER_WAITER = 100000,
+    MOST_WAITERS = 10000,
     // So many passes in which the recorder found nothing, while we expected something, mean that
     // the arena has been overwritten.
     MAX_FRUITLESS = 2000,
@@ -25,14 +28,16 @@ bool wait_for_recorder(struct session *session, struct recorder_wait *wait)
 {
     struct arena *header = session->view.header;
     if (session_orphaned(session) || wait->fruitless > MAX_FRUITLESS) {
+        sys_wake(&header->progress);
         session_abandon(session);
         return false;
     }
     wait->began = wait->began ? wait->began : clock_read(session->config.clock);
-    atomic_fetch_add(&header->waiters, 1);
+    uint64_t others = atomic_fetch_add(&header->waiters, 1);
     arena_post(header);
     wait_ring_bell(session);
-    sys_wait(&header->progress, wait->progress, SLICE_NS);
+    sys_wait(&header->progress, wait->progress,
+             SLICE_NS + MIN(others, (uint64_t)MOST_WAITERS) * SLICE_NS_PER_WAITER);
     atomic_fetch_sub(&header->waiters, 1);
     wait->fruitless += header->idle_passes != wait->idle_passes;
     return true;
