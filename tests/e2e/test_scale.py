@@ -94,6 +94,21 @@ def test_a_ring_grows_under_a_limit_that_the_program_sets(project, crowd):
     assert project.functions()["work"]["calls"] == 1000000
 
 
+@pytest.mark.parametrize("mode", ["trace", "flight"])
+def test_ten_thousand_threads_that_each_fill_their_buffers(project, crowd, mode):
+    """They all want the runtime's lock at once, and the arena grows by over a thousand parts."""
+    work = [crowd, "threads", 10000, 600, "say", "up", "read"]
+    sleeps = resource.getrusage(resource.RUSAGE_CHILDREN).ru_nvcsw
+    with recording(project, "--mode", mode, *EXACT, *work) as recorder:
+        expect_line(recorder.stdout, "up")
+        maps = Path(f"/proc/{child_of(recorder)}/maps").read_text().splitlines()
+        parts = [int(line.split("-")[0], 16) for line in maps if " rw-s " in line]
+        recorder.communicate("\n")
+    assert resource.getrusage(resource.RUSAGE_CHILDREN).ru_nvcsw - sleeps < 200 * 10000
+    assert max(parts) - min(parts) < 16 << 30
+    assert (recorder.returncode, project.json("report")["lost_events"]) == (0, 0)
+
+
 @pytest.mark.parametrize("mode", MODES)
 def test_ten_thousand_live_threads(project, crowd, mode):
     trigger = ["--trigger", "request>150ms"] if mode == "flight" else []

@@ -63,6 +63,24 @@ static long map_page(struct file_map *map, uint64_t offset)
     return page;
 }
 
+// A page that grew where it lies would stay far from the others, and the next stretch would have to
+// begin beyond it: a thousand parts would be spread over a terabyte. With a second page behind it,
+// it has to move, to wherever mmap would put it. The page is gone even if this fails.
+static long grow_elsewhere(long page, size_t size)
+{
+    size_t page_size = sys_page_size();
+    long pair = sys(SYS_mremap, page, page_size, 2 * page_size, MREMAP_MAYMOVE);
+    if (pair < 0) {
+        sys(SYS_munmap, page, page_size);
+        return pair;
+    }
+    long part = sys(SYS_mremap, pair, page_size, size, MREMAP_MAYMOVE);
+    sys(SYS_munmap, pair + page_size, page_size);
+    if (part < 0)
+        sys(SYS_munmap, pair, page_size);
+    return part;
+}
+
 long file_map_part(struct file_map *map, uint64_t offset, size_t size)
 {
     if (!map->shared)
@@ -70,11 +88,9 @@ long file_map_part(struct file_map *map, uint64_t offset, size_t size)
     long page = map_page(map, offset);
     if (page < 0)
         return page;
-    long part = sys(SYS_mremap, page, sys_page_size(), size, MREMAP_MAYMOVE);
-    if (part < 0) {
-        sys(SYS_munmap, page, sys_page_size());
+    long part = grow_elsewhere(page, size);
+    if (part < 0)
         return part;
-    }
     long error = sys(SYS_mprotect, part, size, PROT_READ | PROT_WRITE);
     if (error)
         sys(SYS_munmap, part, size);
