@@ -132,8 +132,8 @@ bool trace_read_segment(struct trace *trace, size_t segment, struct trace_decode
                         const struct trace_sink *sink, struct error *err);
 
 // Gives each call tree of a profile or count recording to `visit`, which returns false to stop.
-// A tree of more than `part_nodes` comes in parts of about that size, whose parents count from the
-// start of the tree.
+// A tree of more than `part_nodes` nodes and buckets comes in parts of about that size, whose
+// parents count from the start of the tree.
 bool trace_read_trees(struct trace *trace, size_t part_nodes,
                       bool (*visit)(void *context, const struct trace_tree *), void *context,
                       struct error *err);

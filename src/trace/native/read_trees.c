@@ -142,7 +142,7 @@ static bool read_pieces(struct tree_reader *reader)
             return false;
         if (number != reader->number || thread != reader->thread)
             deliver(reader);
-        else if (reader->nodes.count > reader->part_nodes)
+        else if (reader->nodes.count + reader->buckets.count > reader->part_nodes)
             deliver_part(reader);
         reader->open = true;
         reader->number = number;
