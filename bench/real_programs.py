@@ -91,7 +91,7 @@ def measure_program(lab: Lab, program: Program) -> None:
         peers = peers_on_duktape(compiler) if program is DUKTAPE else {}
         seconds = lab.interleave({**trials_for(program, plain, traced), **peers})
         lab.heading(f"{program.name} under {compiler}")
-        target = 1.08 if program is DUKTAPE else None
+        target = 1.04 if program in (DUKTAPE, SQLITE) else None
         lab.row("dormant", dormant_ratio(lab, program, plain, traced), "x plain", at_most=target)
         for name, value in seconds.items():
             lab.row(name, value / seconds["plain"], "x plain", f"{value:.2f} s")
