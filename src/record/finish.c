@@ -23,6 +23,9 @@ uint64_t recorder_capture(struct recorder *recorder, struct buffer_list *buffers
     // The copying takes a while, and a call that is open in a copy may be over long before its end.
     uint64_t now = timebase_now(&recorder->timebase);
     buffers_capture(buffers, &collector->view, ANY_ROW, collector->config.min_ticks);
+    // Any time in the copy that no wait covers counts as running, so the waits must reach as far.
+    recorder_drain_kernel(recorder, false);
+    switches_divide(&recorder->waits.switches, monotonic_ns());
     EACH_TRACEE (tracee, collector)
         collector_refresh(collector, tracee);
     return now;

@@ -334,8 +334,8 @@ static bool conclude(struct recorder *recorder, struct error *err)
     if (!recorder->overwritten) {
         recorder_notice_ends(recorder);
         recorder_look_for_ends(recorder);
-        recorder_drain_kernel(recorder, true);
         now = recorder_capture(recorder, &buffers);
+        recorder_drain_kernel(recorder, true);
         recorder->faults |= recorder->host.view.header->faults;
     }
     if (recorder->refusal) {

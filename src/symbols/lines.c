@@ -70,7 +70,10 @@ Dwarf *binary_dwarf(struct binary *binary)
 {
     if (!binary->lines) {
         binary->lines = xcalloc(1, sizeof *binary->lines);
-        bool apart = binary->debug_file.elf && !has_debug_info(&binary->file);
+        bool is_stripped = !has_debug_info(&binary->file);
+        if (is_stripped)
+            debug_file_find(binary);
+        bool apart = is_stripped && binary->debug_file.elf;
         debug_info_open(&binary->lines->info, apart ? &binary->debug_file : &binary->file,
                         binary->object.path);
         if (binary->lines->info.dwarf)

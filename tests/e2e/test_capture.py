@@ -43,6 +43,20 @@ def test_random_signatures(project, compiler, level, seed):
         assert {path: comparable(kinds[path], got[path]) for path in got} == printed[function]
 
 
+@pytest.mark.parametrize("strip", ["--strip-debug", "--strip-all"])
+def test_types_come_from_a_separate_debug_file(project, strip):
+    source = project.write(
+        "greet.c",
+        """__attribute__((noipa)) int greet(const char *name) { return name[0] + name[1]; }
+        int main(void) { return !greet("ann"); }""",
+    )
+    project.run("gcc", "-O2", "-g", "-rdynamic", source, "-o", "greet")
+    project.run("objcopy", "--only-keep-debug", "greet", "greet.debug")
+    project.run("objcopy", strip, "--add-gnu-debuglink=greet.debug", "greet")
+    project.record("--capture", "greet@name", "./greet")
+    assert captured(project, "greet") == [{"name": "ann"}]
+
+
 def test_paths_strings_and_structs(project, values):
     request = {
         "request->key": "user:70",

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 from pathlib import Path
 
 import pytest
@@ -54,6 +55,25 @@ def test_after_sigkill_the_last_calls_are_shown(project, server):
     assert "SIGKILL" in message
     assert all(word in message for word in ["worker-1", "worker-3", "accept_requests"])
     assert requests(project) > 0
+
+
+@pytest.mark.parametrize("mode", ["trace", "flight"])
+def test_a_call_that_is_asleep_in_a_snapshot_is_blocked(project, mode):
+    source = project.write(
+        "hang.c",
+        """#include <stdio.h>
+        #include <unistd.h>
+        __attribute__((noipa)) int hang(void) { return getchar() != '\\n'; }
+        int main(void) { return puts("ready"), fflush(stdout), hang(); }""",
+    )
+    with recording(project, "--mode", mode, project.build(source)) as recorder:
+        expect_line(recorder.stdout, "ready")
+        time.sleep(0.3)
+        project.fluoro("snapshot", recorder.pid)
+        recorder.communicate("\n")
+    for path in ("fluoro-snapshot.data", "fluoro.data"):
+        (call,) = project.json("slowest", "hang", path)["calls"]
+        assert call["running_ns"] < call["blocked_ns"] / 10
 
 
 def served(project, pid):

@@ -215,6 +215,20 @@ def test_a_call_whose_samples_all_fall_in_its_probes_keeps_an_empty_calls_time(
     assert tiny["running_ns"] > tiny["calls"] * (cost["measured_ns"] - cost["inside_ns"]) / 3 > 0
 
 
+def test_probes_outside_every_timed_call_are_stated(project):
+    library = project.write("library.c", "volatile int sink; void tick(void) { sink++; }")
+    host = project.write(
+        "host.c", "void tick(void); int main(void) { for (int i = 0; i < 1e8; i++) tick(); }"
+    )
+    project.build(library, "-shared", "-fPIC", output="library.so")
+    project.run("gcc", "-O2", host, "./library.so", "-o", "host")
+    project.record("./host")
+    raw, (thread,) = project.json("report", "--raw"), project.json("info")["threads"]
+    assert project.functions()["tick"]["tier"] == "counted"
+    stated = raw["total_ns"] + raw["outside_waiting_ns"]
+    assert stated > 0.85 * (thread["end_ns"] - thread["start_ns"])
+
+
 def test_calls_too_short_to_time_get_their_time_from_samples(project, built):
     project.record("--budget", "off", built / "sleds", "probes")
     rows, raw = rows_of(project), rows_of(project, "--raw")

@@ -187,6 +187,7 @@ void groups_divide(struct attribution *a)
             a->matches[i].group == NO_INDEX && node->self ? stack_place(a, i) : PLACE_TOP;
         if (place & PLACE_TOP)
             continue;
+        accumulate(&a->result->nodes.items[place].raw_self, node->raw_self - node->self);
         give(a, place, saturating_add(node->self, node->preempted), node->samples);
         accumulate(&a->result->nodes.items[place].waiting, node->preempted);
         accumulate(&a->result->nodes.items[place].preempted, node->preempted);
