@@ -206,7 +206,8 @@ struct arena_buffer {
     uint64_t ended;          // when the thread ended, or 0
     uint64_t filtered_calls; // while this was the thread's buffer
     uint32_t record_words;   // words that are no entry or exit
-    uint32_t last;           // the thread is dead and this is its last buffer
+    uint32_t last : 1;       // the thread is dead and this is its last buffer
+    uint32_t jump_id : 31;   // the function of the jump that is described below
     char name[16];
     _Atomic uint32_t closed; // the thread has moved on, so `filled` is final
     // While the thread's innermost call has jumped to untraced code (engine/stacks/jumps.h):

@@ -68,6 +68,8 @@ void trace_close(struct trace **address)
     free(trace->processes);
     map_free(&trace->process_runs);
     map_free(&trace->bounded);
+    map_free(&trace->looks);
+    map_free(&trace->looks_over);
     free(trace->threads);
     free(trace->demotions);
     free(trace->counts);

@@ -46,11 +46,12 @@ struct trace {
     uint64_t period; // of --every, if the recording is one period of a longer run; or 0
     const char *labels[TRACE_MAX_LABELS]; // each KEY=VALUE
     size_t label_count;
-    uint32_t runs;           // that were made with --runs, or merged; 1 for most
-    struct map process_runs; // by process: the run that it belongs to, from 0
-    struct map bounded;      // by function: 1 if the end of some call could only be bounded
-    bool has_waits;          // context switches were recorded
-    bool has_blocking;       // blocking calls were recorded
+    uint32_t runs;                // that were made with --runs, or merged; 1 for most
+    struct map process_runs;      // by process: the run that it belongs to, from 0
+    struct map bounded;           // by function: 1 if the end of some call could only be bounded
+    struct map looks, looks_over; // by function: see trace_writer_looks()
+    bool has_waits;               // context switches were recorded
+    bool has_blocking;            // blocking calls were recorded
 
     struct trace_object *objects;
     struct trace_function *functions;

@@ -69,6 +69,9 @@ void trace_writer_count(struct trace_writer *writer, const struct trace_count *c
 void trace_writer_mute(struct trace_writer *writer, const struct trace_mute *mute);
 // Says that the end of some call of the function could only be bounded. Streams do this themselves.
 void trace_writer_bounded(struct trace_writer *writer, uint32_t function);
+// Adds to how often the recorder looked at such a call while it was open, and found it over.
+void trace_writer_looks(struct trace_writer *writer, uint32_t function, uint64_t looks,
+                        uint64_t over);
 void trace_writer_trigger(struct trace_writer *writer, const struct trace_trigger *trigger);
 // A sentence that every reader shows as a warning, about something other than missing data.
 void trace_writer_note(struct trace_writer *writer, const char *text);

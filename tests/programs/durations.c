@@ -1,6 +1,7 @@
 // Calls that end in a jump to libc, forked children, and threads that are killed. The first
 // argument names the scene.
 #define _GNU_SOURCE
+#include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
@@ -71,6 +72,29 @@ NOINLINE void delegate(int rounds, int steps)
     }
 }
 
+NOINLINE long fill(int fd)
+{
+    static char bytes[1 << 16];
+    return read(fd, bytes, sizeof bytes);
+}
+
+// Two jumps in turn: one stays in the kernel, and the other returns at once. Prints the first's
+// time.
+NOINLINE void alternate(int rounds, int steps)
+{
+    int fd = open("/dev/urandom", O_RDONLY);
+    long filling = 0;
+    for (int i = 0; i < rounds; i++) {
+        filling -= clock();
+        sink += fill(fd);
+        filling += clock();
+        release();
+        for (int turn = 0; turn < steps; turn++)
+            step();
+    }
+    printf("%ld\n", filling * 1000);
+}
+
 static char from[1 << 20], to[1 << 20];
 
 NOINLINE void copy(size_t size)
@@ -133,6 +157,8 @@ int main(int count, char **words)
         compute(2000, 50000);
     } else if (strcmp(scene, "delegates") == 0) {
         delegate(2000, 10000);
+    } else if (strcmp(scene, "alternates") == 0) {
+        alternate(2000, 10000);
     } else if (strcmp(scene, "dispatches") == 0) {
         dispatch(10000, sizeof to);
     } else if (strcmp(scene, "serves") == 0) {

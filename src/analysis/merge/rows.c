@@ -151,9 +151,13 @@ static void add_tiers(const struct merge_input *input)
         if (is_first(&merge->demoted, row.function, row.process))
             trace_writer_demotion(merge->writer, &row);
     }
-    for (uint32_t i = 0; i < trace->function_count; i++)
-        if (trace_is_bounded(trace, i))
-            trace_writer_bounded(merge->writer, input->functions[i]);
+    for (uint32_t i = 0; i < trace->function_count; i++) {
+        if (!trace_is_bounded(trace, i))
+            continue;
+        trace_writer_bounded(merge->writer, input->functions[i]);
+        trace_writer_looks(merge->writer, input->functions[i], map_get(&trace->looks, i),
+                           map_get(&trace->looks_over, i));
+    }
     for (size_t i = 0; i < trace->mute_count; i++) {
         const struct trace_mute *old = &trace->mutes[i];
         struct trace_mute row = {input->functions[old->function], input->processes[old->process],

@@ -27,6 +27,7 @@ enum { LONGEST_TAIL_CHAIN = 8 }; // that is followed to find where a call return
 // What the samples say of a group. Most groups of a large tree have none, and share one of these.
 struct group_samples {
     uint64_t sampled, probed; // the time that they stand for: outside probes, and in them
+    uint64_t excess;          // the probes' time that excess.c has taken out of its `measured`
     uint32_t first_stack;     // the first of its stacks that has samples, or NO_INDEX
     uint32_t main_stack;      // the stack that ends in its call with most beneath, or NO_INDEX
     bool divides_alone;       // see division.c
@@ -176,6 +177,15 @@ void cut_stacks_adopt(struct attribution *a);
 bool jumpers_restore(struct attribution *a);
 
 // bounded.c
+// Unexplained time that calls could give up. That which is likely not their own goes first.
+struct offer {
+    double likely, other;
+};
+void offer_add(struct offer *sum, struct offer part);
+// The offer of so much time of a group's function.
+struct offer offer_of(const struct attribution *a, uint32_t group, double time);
+// What `part` gives if `wanted` is taken from `sum`.
+double offer_share(struct offer part, struct offer sum, double wanted);
 void bounded_calls_trim(struct attribution *a);
 
 // waiting.c

@@ -8,9 +8,32 @@
 // By function, as in attribution.functions.
 struct balance {
     double running;
-    double lacking; // the time that its samples stand for, and that was not measured
-    double offered; // by its bounded callees
+    double lacking;       // the time that its samples stand for, and that was not measured
+    struct offer offered; // by its bounded callees
 };
+
+void offer_add(struct offer *sum, struct offer part)
+{
+    sum->likely += part.likely;
+    sum->other += part.other;
+}
+
+// Samples cannot tell a call that was in the kernel, or asleep, from one that had returned. The
+// recorder's looks can. Half a look of each kind is added, so that with none the odds are even.
+struct offer offer_of(const struct attribution *a, uint32_t group, double time)
+{
+    uint32_t function = a->paths->nodes.items[group].function;
+    double share = ((double)map_get(&a->trace->looks_over, function) + 0.5) /
+                   ((double)map_get(&a->trace->looks, function) + 1);
+    return (struct offer){time * fmin(share, 1), time * fmax(1 - share, 0)};
+}
+
+double offer_share(struct offer part, struct offer sum, double wanted)
+{
+    double first = fmin(wanted / fmax(sum.likely, 1), 1);
+    double rest = fmin((wanted - sum.likely) / fmax(sum.other, 1), 1);
+    return part.likely * fmax(first, 0) + part.other * fmax(rest, 0);
+}
 
 // The nearest caller that lacks time, and that the group's calls may have returned to.
 static uint32_t find_taker(const struct attribution *a, const struct balance *balances,
@@ -29,6 +52,9 @@ static uint32_t find_taker(const struct attribution *a, const struct balance *ba
 
 static void move_time(struct group *from, struct group *to, uint64_t time)
 {
+    time = MIN(time, from->measured - from->waiting);
+    if (!time)
+        return;
     uint64_t preempted = group_take_time(from, time);
     accumulate(&to->measured, time + preempted);
     accumulate(&to->waiting, preempted);
@@ -49,15 +75,15 @@ void bounded_calls_trim(struct attribution *a)
             if (taker == NO_INDEX)
                 continue;
             struct balance *balance = &balances[group_function(a, taker)];
-            double offer = fmax(group_unexplained(group_times(a, i)), 0);
+            struct offer offer = offer_of(a, i, fmax(group_unexplained(group_times(a, i)), 0));
             // Where two times border on each other, chance moves as much as the shorter allows.
-            double chance =
-                sample_tolerance(a, fmin(balance->running, balance->offered) + a->period);
+            double shorter =
+                fmin(balance->running, balance->offered.likely + balance->offered.other);
             if (!moving)
-                balance->offered += offer;
-            else if (offer > 0 && balance->lacking > chance)
+                offer_add(&balance->offered, offer);
+            else if (balance->lacking > sample_tolerance(a, shorter + a->period))
                 move_time(group_at(a, i), group_at(a, taker),
-                          saturating_round(offer * fmin(balance->lacking / balance->offered, 1)));
+                          saturating_round(offer_share(offer, balance->offered, balance->lacking)));
         }
     }
 }

@@ -160,6 +160,7 @@ static void keep_rest(struct attribution *a, uint32_t number)
     const struct group *group = group_at(a, number);
     struct profile_node *home = &a->result->nodes.items[group_home(a, number)];
     accumulate(&home->raw_self, group->measured - group->left - group->preempted);
+    accumulate(&home->raw_self, group_samples(a, number)->excess);
     accumulate(&home->self, group->waiting - group->preempted);
     accumulate(&home->waiting, group->waiting - group->preempted);
 }

@@ -11,7 +11,7 @@ enum { SLOW_PROBE = 10 };
 
 struct excess {
     double all;
-    double doubtful; // the part whose samples could lie elsewhere
+    struct offer doubtful; // the part whose samples could lie elsewhere
 };
 
 // The running time that has no samples: in the kernel for an ordinary user, in threads that were
@@ -39,7 +39,8 @@ static struct excess excess_of(const struct attribution *a, const struct functio
     if (all <= sample_tolerance(a, (double)group_running(sum) + a->period))
         return (struct excess){0};
     bool is_bounded = group_is_bounded(a, function->first);
-    return (struct excess){all, is_bounded ? all : fmin(all, SLOW_PROBE * (double)sum.cost)};
+    double doubtful = is_bounded ? all : fmin(all, SLOW_PROBE * (double)sum.cost);
+    return (struct excess){all, offer_of(a, function->first, doubtful)};
 }
 
 static bool returns_outside(const struct attribution *a, uint32_t group)
@@ -54,7 +55,7 @@ static bool returns_outside(const struct attribution *a, uint32_t group)
 }
 
 // What ran outside the timed calls has rows of its own. Anything else was the probes' cost.
-static void remove_from(const struct attribution *a, const struct function_groups *function,
+static void remove_from(struct attribution *a, const struct function_groups *function,
                         double amount)
 {
     double offered = 0;
@@ -63,10 +64,13 @@ static void remove_from(const struct attribution *a, const struct function_group
     EACH_GROUP (number, a, function) {
         struct group_times times = group_times(a, number);
         uint64_t time = saturating_round(group_unexplained(times) * fmin(amount / offered, 1));
-        if (returns_outside(a, number))
-            group_take_time(group_at(a, number), MIN(time, group_running(times)));
-        else if (time)
-            group_at(a, number)->cost = saturating_add(MAX(times.cost, times.probed), time);
+        time = MIN(time, group_running(times));
+        if (time && returns_outside(a, number)) {
+            group_take_time(group_at(a, number), time);
+        } else if (time) {
+            group_at(a, number)->measured -= time;
+            group_own_samples(a, number)->excess = time;
+        }
     }
 }
 
@@ -76,12 +80,13 @@ void excess_remove(struct attribution *a)
     for (size_t i = 0; i < a->functions.count; i++) {
         struct excess excess = excess_of(a, &a->functions.items[i]);
         sum.all += excess.all;
-        sum.doubtful += excess.doubtful;
+        offer_add(&sum.doubtful, excess.doubtful);
     }
-    double share = sum.doubtful ? fmin((sum.all - unsampled_time(a)) / sum.doubtful, 1) : 0;
-    for (size_t i = 0; share > 0 && i < a->functions.count; i++) {
-        double amount = share * excess_of(a, &a->functions.items[i]).doubtful;
+    double wanted = sum.all ? sum.all - unsampled_time(a) : 0;
+    for (size_t i = 0; wanted > 0 && i < a->functions.count; i++) {
+        const struct function_groups *function = &a->functions.items[i];
+        double amount = offer_share(excess_of(a, function).doubtful, sum.doubtful, wanted);
         if (amount)
-            remove_from(a, &a->functions.items[i], amount);
+            remove_from(a, function, amount);
     }
 }

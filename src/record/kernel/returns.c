@@ -24,7 +24,7 @@ static void look_at(struct returns *returns, uint32_t row, struct arena_buffer *
 {
     // Acquire: pairs with jump_publish().
     uint64_t time = atomic_load_explicit(&buffer->jump_time, memory_order_acquire);
-    const struct tracee *tracee = collector_tracee(returns->collector, row);
+    struct tracee *tracee = collector_tracee(returns->collector, row);
     if (!time || time & JUMP_OVER || !tracee || !tracee->pid || buffer->closed ||
         (buffer->kind != BUFFER_EVENTS && buffer->kind != BUFFER_TRIE))
         return;
@@ -32,6 +32,13 @@ static void look_at(struct returns *returns, uint32_t row, struct arena_buffer *
                              .tid = tracee_tid(tracee, buffer->tid)};
     if (is_overwritten(tracee->pid, jump.sp, buffer->jump_return))
         jump.over = timebase_now(returns->timebase);
+    // The place says nothing of a call that has ended meanwhile.
+    uint32_t id = buffer->jump_id;
+    if (atomic_load(&buffer->jump_time) != time)
+        return;
+    jump.function = buffer->jump_return && tracee_placement(tracee, id)
+                        ? tracee_function(returns->collector, tracee, id)
+                        : TRACE_NONE;
     index_put(&returns->jump_of, jump.tid, returns->jumps.count);
     vector_push(&returns->jumps, jump);
 }
@@ -89,6 +96,8 @@ bool returns_tell(struct returns *returns)
         uint64_t left = map_get(&returns->left_at, jump->tid);
         left = left ? timebase_tick_at(returns->timebase, left) : 0;
         uint64_t over = left > jump->time ? MIN(jump->over, left) : jump->over;
+        if (jump->function != TRACE_NONE)
+            trace_writer_looks(returns->collector->writer, jump->function, 1, jump->over != 0);
         // This fails if the thread has had an event since the look.
         any |= over && atomic_compare_exchange_strong(&jump->buffer->jump_time, &jump->time,
                                                       over | JUMP_OVER);

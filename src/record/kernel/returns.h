@@ -5,6 +5,9 @@
 // sample whose stack pointer is above its frame, and another value in the place of its return
 // address. In the second case, a thread that is off the processor was back in the caller before it
 // left it.
+//
+// Few calls are looked at. The recording says what the looks found for each function, which tells a
+// reader whose calls tend to outlast their return.
 #pragma once
 
 #include "collect/collector.h"
@@ -17,6 +20,7 @@ struct open_jump {
     uint64_t time, sp;
     uint64_t over; // when it was first known to be over, or 0
     uint32_t tid;
+    uint32_t function; // in the recording, or TRACE_NONE
 };
 
 // Set the first two fields, and zero the rest.

@@ -32,6 +32,7 @@ PIN(struct thread, tracers[0].jumps_end_calls, TRACER_JUMPS_END_CALLS);
 PIN(struct thread, tracers[0].untraced, TRACER_UNTRACED);
 PIN(struct thread, tracers[0].usual_limit, TRACER_USUAL_LIMIT);
 PIN(struct arena_buffer, record_words, BUFFER_RECORD_WORDS);
+PIN(struct arena_buffer, name, BUFFER_JUMP_ID + 4); // a bit field has no offset of its own
 PIN(struct arena_buffer, jump_return, BUFFER_JUMP_RETURN);
 PIN(struct arena_buffer, jump_place, BUFFER_JUMP_PLACE);
 PIN(struct arena_buffer, jump_time, BUFFER_JUMP_TIME);

@@ -37,6 +37,7 @@
 
 #define BUFFER_FILTERED 40
 #define BUFFER_RECORD_WORDS 48
+#define BUFFER_JUMP_ID 52 // shifted left by one
 #define BUFFER_JUMP_RETURN 76
 #define BUFFER_JUMP_PLACE 80
 #define BUFFER_JUMP_TIME 88

@@ -37,6 +37,7 @@ enum row_kind {
     ROW_DEMOTION,
     ROW_COUNT,
     ROW_BOUNDED,
+    ROW_LOOKS,
 };
 
 // An event's 16-bit operation. Those below OP_SUSPEND are exits, and equal their exit flags.

@@ -62,7 +62,8 @@ struct trace_writer {
     struct {
         uint32_t objects, functions, processes, threads;
         uint32_t run;
-        struct map bounded; // the functions that have a ROW_BOUNDED
+        struct map bounded;           // the functions that have a ROW_BOUNDED
+        struct map looks, looks_over; // by function, for its ROW_LOOKS
         struct bytes row, pending;
         struct bytes lasting; // the rows that a successor starts with
         struct bytes kept;    // every chunk of rows so far, as written
@@ -105,6 +106,7 @@ void output_settle(struct trace_writer *writer);
 void output_end(struct trace_writer *writer);
 
 // write_tables.c
+void looks_flush(struct trace_writer *writer); // once, at the end
 void state_encode(const struct trace_writer *writer, struct bytes *out);
 
 // Each writes what its file has buffered.

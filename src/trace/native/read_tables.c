@@ -295,6 +295,17 @@ static bool take_bounded(struct native *native, struct cursor *row)
     return true;
 }
 
+static bool take_looks(struct native *native, struct cursor *row)
+{
+    uint32_t function = get_index(row);
+    uint64_t looks = cursor_varint(row), over = cursor_bounded(row, looks);
+    if (row->failed || !reserve_functions(native, function + 1))
+        return false;
+    map_add(&native->trace->looks, function, looks);
+    map_add(&native->trace->looks_over, function, over);
+    return true;
+}
+
 static bool take_count(struct native *native, struct cursor *row)
 {
     struct trace_count count;
@@ -340,7 +351,7 @@ void rows_decode(struct native *native, struct cursor *cursor)
         [ROW_HEADER] = take_header,   [ROW_OBJECT] = take_object,   [ROW_FUNCTION] = take_function,
         [ROW_PROCESS] = take_process, [ROW_THREAD] = take_thread,   [ROW_MUTE] = take_mute,
         [ROW_TRIGGER] = take_trigger, [ROW_NOTE] = take_note,       [ROW_DEMOTION] = take_demotion,
-        [ROW_COUNT] = take_count,     [ROW_BOUNDED] = take_bounded,
+        [ROW_COUNT] = take_count,     [ROW_BOUNDED] = take_bounded, [ROW_LOOKS] = take_looks,
     };
     while (cursor_left(cursor)) {
         uint64_t kind = cursor_varint(cursor);

@@ -164,6 +164,26 @@ void trace_writer_bounded(struct trace_writer *writer, uint32_t function)
     end_row(writer, ROW_BOUNDED);
 }
 
+void trace_writer_looks(struct trace_writer *writer, uint32_t function, uint64_t looks,
+                        uint64_t over)
+{
+    map_add(&writer->tables.looks, function, looks);
+    map_add(&writer->tables.looks_over, function, over);
+}
+
+void looks_flush(struct trace_writer *writer)
+{
+    for (size_t i = 0; i < writer->tables.looks.capacity; i++) {
+        const struct map_entry *entry = &writer->tables.looks.entries[i];
+        if (!entry->value)
+            continue;
+        put_number(writer, entry->key);
+        put_number(writer, entry->value);
+        put_number(writer, map_get(&writer->tables.looks_over, entry->key));
+        end_row(writer, ROW_LOOKS);
+    }
+}
+
 void trace_writer_trigger(struct trace_writer *writer, const struct trace_trigger *trigger)
 {
     put_number(writer, trigger->function);

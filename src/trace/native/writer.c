@@ -77,6 +77,8 @@ static void writer_free(struct trace_writer *writer)
     bytes_free(&writer->head);
     bytes_free(&writer->body);
     map_free(&writer->tables.bounded);
+    map_free(&writer->tables.looks);
+    map_free(&writer->tables.looks_over);
     bytes_free(&writer->tables.row);
     bytes_free(&writer->tables.pending);
     bytes_free(&writer->tables.lasting);
@@ -95,6 +97,7 @@ bool trace_writer_finish(struct trace_writer *writer, uint64_t end_ticks, struct
 {
     while (writer->events.streams)
         trace_stream_close(writer->events.streams, end_ticks);
+    looks_flush(writer);
     flush_data(writer);
     writer->state.duration = output_time(writer, end_ticks);
     output_end(writer);

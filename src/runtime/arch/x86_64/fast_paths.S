@@ -134,6 +134,10 @@
 
 // In the buffer at %rdx, with the call's start in %rsi.
 .macro PUBLISH_JUMP
+    mov FRAME_ID(%rcx), %eax
+    and $ID_MASK, %eax
+    add %eax, %eax
+    mov %eax, BUFFER_JUMP_ID(%rdx)
     mov FRAME_RETURN(%rcx), %eax
     mov %eax, BUFFER_JUMP_RETURN(%rdx)
     mov FRAME_SP(%rcx), %rax

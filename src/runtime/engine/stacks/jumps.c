@@ -28,6 +28,7 @@ void jump_publish(struct tracer *tracer, uint64_t now)
     tracer->limit = NULL;
     if (!buffer || !calls || calls > JUMP_CALLS_MASK)
         return;
+    buffer->jump_id = frame_id(tracer->top);
     buffer->jump_place = (uint64_t)tracer->top->sp << JUMP_CALLS_BITS | calls;
     buffer->jump_return = ARCH_RETURNS_BY_STACK ? (uint32_t)tracer->top->return_address : 0;
     // Release: pairs with the recorder's load, which therefore sees the other two.
