@@ -49,7 +49,8 @@ static int listen_at(const struct sockaddr_un *address, socklen_t size)
 int channel_listen(pid_t name)
 {
     struct sockaddr_un address;
-    return listen_at(&address, address_of(name, &address));
+    socklen_t size = address_of(name, &address);
+    return listen_at(&address, size);
 }
 
 static bool receive(struct channel_request *request)
@@ -153,7 +154,8 @@ enum channel_answer channel_ask(pid_t pid, int file, struct error *err)
 int handover_listen(uint64_t nonce)
 {
     struct sockaddr_un address;
-    return listen_at(&address, handover_address(nonce, &address));
+    socklen_t size = handover_address(nonce, &address);
+    return listen_at(&address, size);
 }
 
 // Anyone may connect, so only those who could be ours are given time to speak.

@@ -103,7 +103,7 @@ def test_wild_and_hostile_strings(project, program):
     got = [call["bytes"] for call in captured(project, "text")]
     assert got[:6] == ["unreadable", "NULL", "unreadable", "xxx", "x" * 128 + "...", "x" * 128]
     assert got[6].startswith('\x1b[2J"<b>')
-    for command in (["slowest", "text"], ["replay"]):
+    for command in (["slowest", "-n", 0, "text"], ["replay"]):
         shown = project.fluoro(*command).stdout
         assert r'bytes="\x1b[2J\"<b>\xff\x0a"' in shown
         assert "\x1b" not in shown
