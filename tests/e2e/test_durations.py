@@ -30,6 +30,22 @@ def test_a_call_lasts_until_the_code_that_it_jumped_to_returns(program, mode):
     assert "could only be bounded" in program.fluoro("report").stdout
 
 
+@pytest.mark.parametrize("mode", ["profile", "count", "trace"])
+def test_a_chain_of_jumps_ends_whole_at_the_next_event(program, mode):
+    record(program, "chains", "--mode", mode)
+    chain = ["main;tidy;dispose", "main;tidy;dispose;discard", "main;tidy;dispose;discard;release"]
+    assert program.paths() == {
+        "main": 1,
+        "main;tidy": 1000,
+        **dict.fromkeys(chain, 2000),
+        "main;tidy;discard": 500,
+        "main;tidy;discard;release": 500,
+    }
+    rows = program.functions()
+    assert not any(row["unfinished"] for row in rows.values())
+    assert mode == "count" or all(rows[name]["bounded"] for name in ("dispose", "release"))
+
+
 def test_a_wrapper_trips_its_trigger_and_its_figure_is_marked(program):
     record(program, "sleeps", "--mode", "flight", "--trigger", "flush_log>45ms")
     calls = program.json("slowest", "flush_log")["calls"]

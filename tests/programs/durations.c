@@ -113,6 +113,29 @@ NOINLINE void dispatch(int rounds, size_t size)
     sink++;
 }
 
+NOINLINE void discard(void)
+{
+    sink++;
+    release();
+}
+
+NOINLINE void dispose(void)
+{
+    sink += 2;
+    discard();
+}
+
+// Chains of jumps that end in libc. An entry, an exit and a jump each come next.
+NOINLINE void tidy(int jumps)
+{
+    dispose();
+    dispose();
+    if (jumps)
+        discard();
+    else
+        sink++;
+}
+
 NOINLINE void request(void)
 {
     for (int i = 0; i < 100; i++)
@@ -159,6 +182,9 @@ int main(int count, char **words)
         delegate(2000, 10000);
     } else if (strcmp(scene, "alternates") == 0) {
         alternate(2000, 10000);
+    } else if (strcmp(scene, "chains") == 0) {
+        for (int i = 0; i < 1000; i++)
+            tidy(i % 2);
     } else if (strcmp(scene, "dispatches") == 0) {
         dispatch(10000, sizeof to);
     } else if (strcmp(scene, "serves") == 0) {

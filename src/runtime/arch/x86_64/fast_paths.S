@@ -77,7 +77,7 @@
     or %rdx, %rax
 .endm
 
-// Each mode is seven macros, for the frame at %rcx:
+// Each mode is these macros, for the frame at %rcx:
 //   MODE_ENTER        logs the entry of the frame above it, whose id is in %esi
 //   MODE_EXIT kind    logs its exit and pops it
 //   MODE_CLOCK        before a chain of frames ends: the time, in %r8
@@ -85,6 +85,7 @@
 //   MODE_END          logs the exit of one of them, of the kind in %r9d, and pops it
 //   MODE_JUMP         logs and publishes its jump to untraced code
 //   MODE_RETURNED     withdraws that jump, logs the call's end and pops it
+// With .Lchained set, MODE_JUMP takes the frames that jumped to it too.
 
 // Finds the child for the id, counts the call, and leaves the node in %rsi.
 .macro count_ENTER
@@ -142,6 +143,9 @@
     mov %eax, BUFFER_JUMP_RETURN(%rdx)
     mov FRAME_SP(%rcx), %rax
     shl $JUMP_PLACE_SHIFT, %rax
+.if .Lchained
+    mov FRAME_LINKS(%rcx), %al
+.endif
     inc %rax
     mov %rax, BUFFER_JUMP_PLACE(%rdx)
     mov %rsi, BUFFER_JUMP_TIME(%rdx)
@@ -154,11 +158,15 @@
 .endm
 
 // Gives up if the recorder has found an earlier end.
+.macro WITHDRAW_FROM_BUFFER otherwise
+    cmpq $0, BUFFER_JUMP_TIME(%rdx)
+    js \otherwise
+    movq $0, BUFFER_JUMP_TIME(%rdx)
+.endm
+
 .macro WITHDRAW_JUMP
     LOAD_BUFFER
-    cmpq $0, BUFFER_JUMP_TIME(%rdx)
-    js 8f
-    movq $0, BUFFER_JUMP_TIME(%rdx)
+    WITHDRAW_FROM_BUFFER 8f
 .endm
 
 .macro profile_ENTER
@@ -241,6 +249,15 @@
     movb $NODE_IS_BOUNDED | NODE_IS_OUT, NODE_FLAGS(%rsi)
     mov NODE_START(%rsi), %rsi
     PUBLISH_JUMP
+.if .Lchained
+    mov %rcx, %rdx
+.Lflag\@:
+    sub $FRAME_SIZE, %rdx
+    mov FRAME_PLACE(%rdx), %rsi
+    movb $NODE_IS_BOUNDED | NODE_IS_OUT, NODE_FLAGS(%rsi)
+    testb $LINKED, FRAME_FLAGS(%rdx)
+    jnz .Lflag\@
+.endif
 .endm
 
 .macro profile_RETURNED
@@ -339,8 +356,17 @@
     events_EXIT BOUNDED_WORD
 .endm
 
+.macro RETRY mode, kind
+    mov TRACER_USUAL_LIMIT(%rdi), %rax
+    mov %rax, TRACER_LIMIT(%rdi)
+    movq $0, THREAD_GUARD(%rdi)
+    RESTORE
+    jmp \mode\()_\kind
+.endm
+
 // An event at or just above a frame that has jumped out shows that its call is over. This ends the
-// call, and starts the trampoline again. Otherwise it gives up.
+// call, and starts the trampoline again. Otherwise it gives up. The trampoline must end with
+// RETRY_CHAIN, which does the same for a frame that was itself jumped to.
 .macro RETRY_OR_GIVE_UP mode, gate, kind
 .ifnc \mode, erasing
 8:  mov page(%rip), %rax
@@ -349,20 +375,76 @@
     mov TRACER_TOP(%rdi), %rcx
     testl $MARKED, FRAME_ID(%rcx)
     jz 8f
-    cmpl $JUMPED_OUT, FRAME_FLAGS(%rcx)
-    jne 8f
     lea 8(%rsp), %rax
     sub FRAME_SP(%rcx), %rax
     cmp TRACER_REACH(%rdi), %rax
     jae 8f
+    cmpl $JUMPED_OUT, FRAME_FLAGS(%rcx)
+    jne .Lchain_\mode\()_\kind
     \mode\()_RETURNED
-    mov TRACER_USUAL_LIMIT(%rdi), %rax
-    mov %rax, TRACER_LIMIT(%rdi)
-    movq $0, THREAD_GUARD(%rdi)
-    RESTORE
-    jmp \mode\()_\kind
+    RETRY \mode, \kind
 .endif
     GIVE_UP slow_\kind
+.endm
+
+// Checks the frames that jumped to the top one, and reads the clock. Gives up at label 7, from where
+// %r8 and %r9 must be restored.
+.macro CHECK_CHAIN mode
+    mov %r8, -48(%rsp)
+    mov %r9, -56(%rsp)
+    \mode\()_CLOCK
+1:  \mode\()_CHECK
+    testb $LINKED, FRAME_FLAGS(%rcx)
+    jz 2f
+    sub $FRAME_SIZE, %rcx
+    testl $MARKED, FRAME_ID(%rcx)
+    jz 7f
+    // Each link's count is one less than the next's, and the first has no other flag.
+    movzwl FRAME_LINKS+FRAME_SIZE(%rcx), %eax
+    dec %eax
+    mov $JUMPED, %r9d
+    jz 3f
+    shl $16, %eax
+    lea JUMPED | LINKED(%rax), %r9d
+3:  cmp FRAME_FLAGS(%rcx), %r9d
+    je 1b
+    jmp 7f
+2:  mov TRACER_TOP(%rdi), %rcx
+.endm
+
+.macro RESTORE_CHAIN
+    mov -48(%rsp), %r8
+    mov -56(%rsp), %r9
+.endm
+
+.macro RETRY_CHAIN mode, kind
+.ifnc \mode, erasing
+.Lchain_\mode\()_\kind:
+    cmpw $JUMPED_OUT | LINKED, FRAME_FLAGS(%rcx)
+    jne 8f
+    cmpw $0, FRAME_LINKS(%rcx)
+    je 8f
+    CHECK_CHAIN \mode
+.ifnc \mode, count
+    mov TRACER_BUFFER(%rdi), %rdx
+    test %rdx, %rdx
+    jz 7f
+    WITHDRAW_FROM_BUFFER 7f
+.endif
+    mov $BOUNDED_WORD, %r9d
+4:
+.ifc \mode, profile
+    mov FRAME_PLACE(%rcx), %rsi
+    movb $NODE_IS_BOUNDED, NODE_FLAGS(%rsi)
+.endif
+    \mode\()_END
+    testb $LINKED, FRAME_SIZE+FRAME_FLAGS(%rcx)
+    jnz 4b
+    RESTORE_CHAIN
+    RETRY \mode, \kind
+7:  RESTORE_CHAIN
+    GIVE_UP slow_\kind
+.endif
 .endm
 
 .macro erasing_ENTER
@@ -428,6 +510,7 @@ FUNCTION \mode\()_entry, 6
     mov %eax, FRAME_SIZE+FRAME_ID(%rcx)
     mov 8(%rsp), %rax
     jmp 5b
+    RETRY_CHAIN \mode, entry
 END \mode\()_entry
 .endm
 
@@ -462,36 +545,15 @@ END \mode\()_entry
     je capturing_exit
 .endif
     CHECK_LINKED
-    mov %r8, -48(%rsp)
-    mov %r9, -56(%rsp)
-    \mode\()_CLOCK
-1:  \mode\()_CHECK
-    testb $LINKED, FRAME_FLAGS(%rcx)
-    jz 2f
-    sub $FRAME_SIZE, %rcx
-    testl $MARKED, FRAME_ID(%rcx)
-    jz 7f
-    // Each link's count is one less than the next's, and the first has no other flag.
-    movzwl FRAME_LINKS+FRAME_SIZE(%rcx), %eax
-    dec %eax
-    mov $JUMPED, %r9d
-    jz 3f
-    shl $16, %eax
-    lea JUMPED | LINKED(%rax), %r9d
-3:  cmp FRAME_FLAGS(%rcx), %r9d
-    je 1b
-    jmp 7f
-2:  mov TRACER_TOP(%rdi), %rcx
+    CHECK_CHAIN \mode
     mov $\kind, %r9d
 4:  \mode\()_END
     mov $EXIT_WORD, %r9d
     testb $LINKED, FRAME_SIZE+FRAME_FLAGS(%rcx)
     jnz 4b
-    mov -48(%rsp), %r8
-    mov -56(%rsp), %r9
+    RESTORE_CHAIN
     RETURN
-7:  mov -48(%rsp), %r8
-    mov -56(%rsp), %r9
+7:  RESTORE_CHAIN
 .endm
 
 .macro EXIT mode, gate, with_rdx=1
@@ -499,6 +561,7 @@ FUNCTION \mode\()_exit, 6
     BEGIN \gate, \with_rdx
     END_CALL \mode, EXIT_WORD
     RETRY_OR_GIVE_UP \mode, \gate, exit
+    RETRY_CHAIN \mode, exit
 END \mode\()_exit
 .endm
 
@@ -558,14 +621,35 @@ FUNCTION \mode\()_tail, 6
     je 5f
     cmp TRACER_UNTRACED+8(%rdi,%rax,8), %rdx
     jne 8f
-5:  CHECK_EXIT 8f
+5:  CHECK_EXIT 2f
+.set .Lchained, 0
     \mode\()_JUMP
     movq $0, TRACER_LIMIT(%rdi)
     movl $JUMPED_OUT, FRAME_FLAGS(%rcx)
     orl $MARKED, FRAME_ID(%rcx)
     RETURN
+2:  CHECK_LINKED
+    // Every frame that jumped to it must be in the recording.
+    mov %rcx, %rdx
+    movzwl FRAME_LINKS(%rcx), %eax
+3:  sub $FRAME_SIZE, %rdx
+    testl $MARKED, FRAME_ID(%rdx)
+    jz 8f
+    dec %eax
+    jz 4f
+    cmpw $JUMPED | LINKED, FRAME_FLAGS(%rdx)
+    je 3b
+    jmp 8f
+4:  cmpl $JUMPED, FRAME_FLAGS(%rdx)
+    jne 8f
+.set .Lchained, 1
+    \mode\()_JUMP
+    movq $0, TRACER_LIMIT(%rdi)
+    movw $JUMPED_OUT | LINKED, FRAME_FLAGS(%rcx)
+    RETURN
 1:  END_CALL \mode, TAIL_WORD
     RETRY_OR_GIVE_UP \mode, \gate, tail
+    RETRY_CHAIN \mode, tail
 END \mode\()_tail
 .endm
 
