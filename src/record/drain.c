@@ -153,7 +153,7 @@ static bool read_posts(struct recorder *recorder)
         read_counts(recorder);
     if (collector->config.mode != ARENA_FLIGHT)
         return read_buffers(recorder, &buffers) || busy;
-    recorder_drain_kernel(recorder, false);
+    recorder_drain_kernel(recorder);
     EACH_TRACEE (tracee, collector)
         busy |= triggers_take(&recorder->triggers, collector, tracee, &recorder->waits);
     release_pinned(recorder, &buffers);
@@ -165,7 +165,7 @@ bool recorder_drain(struct recorder *recorder)
     struct collector *collector = &recorder->collector;
     struct host *host = &recorder->host;
     returns_look(&recorder->returns);
-    recorder_drain_kernel(recorder, false);
+    recorder_drain_kernel(recorder);
     bool returned = returns_tell(&recorder->returns);
     bool busy = (host_take_posts(host) || recorder->backlog) && read_posts(recorder);
     atomic_fetch_add(&collector->view.header->idle_passes, !busy);
@@ -201,7 +201,7 @@ void recorder_write_so_far(struct recorder *recorder, uint64_t now)
     struct collector *collector = &recorder->collector;
     // A process, an object or a trigger may have come since the last pass.
     recorder_admit(recorder);
-    recorder_drain_kernel(recorder, false);
+    recorder_drain_kernel(recorder);
     switches_divide(&recorder->waits.switches, monotonic_ns());
     EACH_TRACEE (tracee, collector)
         triggers_take(&recorder->triggers, collector, tracee, &recorder->waits);
@@ -229,7 +229,7 @@ void recorder_end_tracee(struct recorder *recorder, struct tracee *tracee, uint6
     const struct arena_view *view = &collector->view;
     uint32_t row = tracee->row;
     read_notices(recorder);
-    recorder_drain_kernel(recorder, false);
+    recorder_drain_kernel(recorder);
     triggers_take(&recorder->triggers, collector, tracee, &recorder->waits);
     collector_refresh(collector, tracee);
     SCOPED(buffers_free) struct buffer_list buffers = {0};

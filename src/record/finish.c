@@ -24,7 +24,7 @@ uint64_t recorder_capture(struct recorder *recorder, struct buffer_list *buffers
     uint64_t now = timebase_now(&recorder->timebase);
     buffers_capture(buffers, &collector->view, ANY_ROW, collector->config.min_ticks);
     // Any time in the copy that no wait covers counts as running, so the waits must reach as far.
-    recorder_drain_kernel(recorder, false);
+    recorder_drain_kernel(recorder);
     switches_divide(&recorder->waits.switches, monotonic_ns());
     EACH_TRACEE (tracee, collector)
         collector_refresh(collector, tracee);

@@ -52,11 +52,11 @@ void recorder_observe(struct recorder *recorder, pid_t pid, bool running)
                                         (struct stub_lookup){patcher_original, &recorder->patcher});
 }
 
-void recorder_drain_kernel(struct recorder *recorder, bool final)
+void recorder_drain_kernel(struct recorder *recorder)
 {
     if (recorder->rings)
         timebase_update(&recorder->timebase);
-    rings_drain(recorder->rings, final);
+    rings_drain(recorder->rings);
 }
 
 // Whether every call of every chosen function should be in the recording.

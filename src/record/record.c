@@ -335,7 +335,6 @@ static bool conclude(struct recorder *recorder, struct error *err)
         recorder_notice_ends(recorder);
         recorder_look_for_ends(recorder);
         now = recorder_capture(recorder, &buffers);
-        recorder_drain_kernel(recorder, true);
         recorder->faults |= recorder->host.view.header->faults;
     }
     if (recorder->refusal) {

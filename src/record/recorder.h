@@ -66,8 +66,8 @@ void recorder_end_tracee(struct recorder *recorder, struct tracee *tracee, uint6
 
 // observe.c: asks the kernel for its records of process `pid`, and adds their consumers.
 void recorder_observe(struct recorder *recorder, pid_t pid, bool running);
-// Hands the records that have come to their consumers. With `final`, what is going on ends now.
-void recorder_drain_kernel(struct recorder *recorder, bool final);
+// Hands the records that have come to their consumers.
+void recorder_drain_kernel(struct recorder *recorder);
 // Once for each file, after the tracees: writes the samples, and what the kernel refused or
 // dropped.
 void recorder_note_kernel(struct recorder *recorder);

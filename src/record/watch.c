@@ -40,7 +40,7 @@ static void identify(const struct recorder *recorder, struct tracee *tracee)
 
 static void find_life(struct recorder *recorder, struct tracee *tracee)
 {
-    recorder_drain_kernel(recorder, false);
+    recorder_drain_kernel(recorder);
     const struct life *life = account_admit(&recorder->account, tracee);
     if (life && !tracee->pid) {
         tracee->pid = life->pid;
@@ -121,7 +121,7 @@ static bool reap_children(struct recorder *recorder)
         int status = end.si_code == CLD_EXITED ? W_EXITCODE(end.si_status, 0) : end.si_status;
         status |= end.si_code == CLD_DUMPED ? WCOREFLAG : 0;
         recorder_admit(recorder);
-        recorder_drain_kernel(recorder, false);
+        recorder_drain_kernel(recorder);
         EACH_TRACEE (tracee, &recorder->collector)
             if (tracee->pid == end.si_pid && !replaced_at(recorder, tracee))
                 note_status(recorder, tracee, status);
@@ -167,7 +167,7 @@ static bool ended_unwatched(const struct recorder *recorder, const struct tracee
 static void end_gone(struct recorder *recorder, struct tracee *tracee)
 {
     uint64_t end = timebase_now(&recorder->timebase);
-    recorder_drain_kernel(recorder, false);
+    recorder_drain_kernel(recorder);
     const struct life *life = whole_life(recorder, tracee);
     uint64_t replaced = replaced_at(recorder, tracee);
     if (replaced || (life && life->over))
@@ -219,7 +219,7 @@ void recorder_serve_latecomers(struct recorder *recorder)
 {
     struct handover_request request;
     while (handover_accept(recorder->handover, &request)) {
-        recorder_drain_kernel(recorder, false);
+        recorder_drain_kernel(recorder);
         account_refusal(&recorder->account, request.pid,
                         obstacle_in_joining(request.error, request.user));
         bool lacks_path = request.error == EACCES || request.error == EPERM ||

@@ -15,6 +15,7 @@
 
 #include "base/map.h"
 #include "base/memory.h"
+#include "collect/timebase.h"
 #include "record/kernel/switches.h"
 
 enum { NAP_US = 20000, NAP_NS = NAP_US * 1000 };
@@ -57,10 +58,11 @@ static uint64_t follow(void (*body)(void), bool keep_up, struct tally *tally)
     SCOPED(switches_free) struct switches switches = {.visit = count_wait, .context = tally};
     rings_listen(rings, switches_take, &switches);
     while (waitpid(child, NULL, keep_up ? WNOHANG : 0) == 0) {
-        rings_drain(rings, false);
+        rings_drain(rings);
         usleep(1000);
     }
-    rings_drain(rings, true);
+    rings_drain(rings);
+    switches_divide(&switches, monotonic_ns());
     return rings_status(rings).lost_records;
 }
 
@@ -153,12 +155,12 @@ static void no_wait_spans_a_loss(void **state)
         {.kind = KERNEL_LOST, .time = 200, .until = UINT64_C(9) * NAP_NS},
         {.kind = KERNEL_SWITCH_IN, .tid = tid, .time = UINT64_C(5) * NAP_NS},
         {.kind = KERNEL_SWITCH_OUT, .tid = tid, .time = UINT64_C(6) * NAP_NS},
-        {.kind = KERNEL_DRAINED, .time = UINT64_C(20) * NAP_NS, .final = true},
     };
     struct tally tally = {0};
     SCOPED(switches_free) struct switches switches = {.visit = count_wait, .context = &tally};
     for (size_t i = 0; i < COUNT_OF(records); i++)
         switches_take(&switches, &records[i]);
+    switches_divide(&switches, UINT64_C(20) * NAP_NS);
     assert_int_equal(map_get(&tally.last_end, tid), 200);
     map_free(&tally.last_end);
 }
@@ -189,7 +191,8 @@ static void attaches_to_sleeping_threads(void **state)
     nap(NULL);
     if (rings)
         rings_listen(rings, switches_take, &switches);
-    rings_drain(rings, true);
+    rings_drain(rings);
+    switches_divide(&switches, monotonic_ns());
     kill(child, SIGKILL);
     waitpid(child, NULL, 0);
     assert_string_equal(err.message, "");

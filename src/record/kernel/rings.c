@@ -304,7 +304,7 @@ static void sift_down(struct ring **heap, size_t count, size_t at)
     }
 }
 
-void rings_drain(struct rings *rings, bool final)
+void rings_drain(struct rings *rings)
 {
     if (!rings)
         return;
@@ -334,8 +334,7 @@ void rings_drain(struct rings *rings, bool final)
             rings->heap[0] = rings->heap[--count];
         sift_down(rings->heap, count, 0);
     }
-    hand_out(rings,
-             &(struct kernel_record){.kind = KERNEL_DRAINED, .time = horizon, .final = final});
+    hand_out(rings, &(struct kernel_record){.kind = KERNEL_DRAINED, .time = horizon});
 }
 
 // The boost's samples that are still in the rings lose their origin, and so do not count.

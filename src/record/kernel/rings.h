@@ -58,7 +58,6 @@ struct kernel_record {
         bool preempted; // KERNEL_SWITCH_OUT: the thread could have run on
         struct kernel_sample sample;
         uint64_t until; // KERNEL_LOST
-        bool final;     // KERNEL_DRAINED: no more will come
     };
 };
 
@@ -93,7 +92,7 @@ void rings_listen(struct rings *rings, kernel_consumer *take, void *context);
 
 // Hands out the records that have come since the last call. Call it every few milliseconds: what
 // does not fit the kernel's buffers meanwhile is lost. NULL is fine, here and below.
-void rings_drain(struct rings *rings, bool final);
+void rings_drain(struct rings *rings);
 // For a consumer that is handed KERNEL_DRAINED: the samples that follow are at `sample_rate` alone.
 void rings_end_boost(struct rings *rings);
 struct rings_status rings_status(const struct rings *rings);

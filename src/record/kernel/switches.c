@@ -47,16 +47,6 @@ static void lose_track(struct switches *switches, uint64_t from, uint64_t until)
     }
 }
 
-static void end_all_waits(struct switches *switches, uint64_t end)
-{
-    for (size_t i = 0; i < switches->threads.capacity; i++) {
-        const struct map_entry *entry = &switches->threads.entries[i];
-        if (state_in(entry->value) != UNHEARD || proc_sleeps((pid_t)entry->key))
-            end_wait(switches, (uint32_t)entry->key, entry->value, end);
-    }
-    map_free(&switches->threads);
-}
-
 void switches_take(void *context, const struct kernel_record *record)
 {
     struct switches *switches = context;
@@ -78,8 +68,6 @@ void switches_take(void *context, const struct kernel_record *record)
         map_put(&switches->threads, tid, 0);
     } else if (record->kind == KERNEL_LOST) {
         lose_track(switches, record->time, record->until);
-    } else if (record->kind == KERNEL_DRAINED && record->final) {
-        end_all_waits(switches, record->time);
     }
 }
 

@@ -13,8 +13,8 @@
 
 // Set `visit` and `context`, and zero the rest.
 struct switches {
-    // Gets each wait as it ends, in nanoseconds of CLOCK_MONOTONIC. The final drain ends those
-    // that are still going on.
+    // Gets each wait as it ends, in nanoseconds of CLOCK_MONOTONIC. switches_divide() ends
+    // those that are still going on.
     void (*visit)(void *context, uint32_t tid, const struct trace_wait *wait);
     void *context;
     struct map threads; // from a thread's id to the time at which its state began << 2 | that state
