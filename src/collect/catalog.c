@@ -26,61 +26,64 @@ struct catalog_file *catalog_add(struct catalog *catalog, const char *name, size
     return file;
 }
 
-struct catalog_file *catalog_open(struct catalog *catalog, const char *path, const char *name)
+// Takes any file if `inode` is 0.
+static struct catalog_file *open_inode(struct catalog *catalog, const char *path, const char *name,
+                                       uint64_t inode)
 {
-    struct stat identity;
-    if (stat(path, &identity) != 0 || !S_ISREG(identity.st_mode))
+    struct stat identity, opened;
+    if (stat(path, &identity) != 0 || !S_ISREG(identity.st_mode) ||
+        (inode && identity.st_ino != inode))
         return NULL;
     for (size_t i = 0; i < catalog->files.count; i++)
         if (same_file(&catalog->files.items[i]->identity, &identity))
             return catalog->files.items[i];
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-    struct binary *binary = fd < 0 ? NULL : binary_open_fd(fd, name, IGNORE_ERROR);
+    // An exec or a rename can change where the path leads at any moment.
+    if (fd < 0 || fstat(fd, &opened) != 0 || opened.st_ino != identity.st_ino) {
+        close_fd(&fd);
+        return NULL;
+    }
+    struct binary *binary = binary_open_fd(fd, name, IGNORE_ERROR);
     if (!binary)
         return NULL;
     size_t sled_count;
     binary_sleds(binary, &sled_count);
     struct catalog_file *file = catalog_add(catalog, name, sled_count);
     file->binary = binary;
-    file->identity = identity;
+    file->identity = opened;
     return file;
 }
 
-static bool is_program(pid_t pid, const struct mapping *mapping)
+struct catalog_file *catalog_open(struct catalog *catalog, const char *path, const char *name)
 {
-    SCOPED(free_pointer) char *link = xasprintf("/proc/%d/exe", pid);
-    SCOPED(free_pointer)
-    char *wanted = xasprintf("%s%s", mapping->path, mapping->deleted ? " (deleted)" : "");
-    char target[PATH_MAX] = "";
-    return readlink(link, target, sizeof target - 1) > 0 && strcmp(target, wanted) == 0;
+    return open_inode(catalog, path, name, 0);
 }
 
-static struct catalog_file *open_at(struct catalog *catalog, const struct mapping *mapping,
-                                    char *path)
-{
-    struct catalog_file *file = catalog_open(catalog, path, mapping->path);
-    free(path);
-    return file;
-}
-
+// By now the process may run another program, and the path may lead to another file. So each way
+// to the file counts only if it leads to the inode that was mapped.
 struct catalog_file *catalog_open_mapping(struct catalog *catalog, pid_t pid,
                                           const struct mapping *mapping)
 {
     pid = proc_living_thread(pid);
-    if (is_program(pid, mapping))
-        return open_at(catalog, mapping, xasprintf("/proc/%d/exe", pid));
-    // This is sure to be the very file, but takes privilege.
-    struct catalog_file *file = open_at(
-        catalog, mapping,
-        xasprintf("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, mapping->start, mapping->end));
-    if (file || mapping->deleted)
-        return file;
+    SCOPED(free_pointer) char *in_its_root = xasprintf("/proc/%d/root%s", pid, mapping->path);
+    SCOPED(free_pointer) char *program = xasprintf("/proc/%d/exe", pid);
+    SCOPED(free_pointer) char *mapped = proc_mapping_link(pid, mapping);
     // The kernel spells the path from our root if it can, as for a process in a chroot.
-    struct stat ours;
-    bool is_ours = stat(mapping->path, &ours) == 0 && ours.st_ino == mapping->inode;
-    return open_at(catalog, mapping,
-                   is_ours ? xstrdup(mapping->path)
-                           : xasprintf("/proc/%d/root%s", pid, mapping->path));
+    const char *ways[] = {mapped, in_its_root, mapping->path, program};
+    struct catalog_file *file = NULL;
+    for (size_t i = 0; !file && i < COUNT_OF(ways); i++)
+        file = open_inode(catalog, ways[i], mapping->path, mapping->inode);
+    // A file that has gone with its process may have been opened in time.
+    for (size_t i = 0; !file && i < catalog->files.count; i++) {
+        struct catalog_file *known = catalog->files.items[i];
+        if (known->binary && known->identity.st_ino == mapping->inode &&
+            strcmp(known->path, mapping->path) == 0)
+            file = known;
+    }
+    // An overlay file system may number a file in one way for stat() and in another for mappings.
+    if (!file && proc_still_maps(pid, mapping))
+        file = catalog_open(catalog, in_its_root, mapping->path);
+    return file;
 }
 
 // By the name that the process used, for when its mappings are closed to us.

@@ -243,11 +243,14 @@ static bool search_cache(const struct mapping_cache *cache, uint64_t address, st
            parse_mapping((char *)cache->text.data + cache->lines.items[low], found);
 }
 
-static bool is_still_mapped(pid_t pid, const struct mapping *mapping)
+char *proc_mapping_link(pid_t tid, const struct mapping *mapping)
 {
-    SCOPED(free_pointer)
-    char *link = xasprintf("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, proc_living_thread(pid),
-                           mapping->start, mapping->end);
+    return xasprintf("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, tid, mapping->start, mapping->end);
+}
+
+bool proc_still_maps(pid_t pid, const struct mapping *mapping)
+{
+    SCOPED(free_pointer) char *link = proc_mapping_link(proc_living_thread(pid), mapping);
     char target[PATH_MAX] = "";
     return readlink(link, target, sizeof target - 1) > 0 && strcmp(target, mapping->path) == 0;
 }
@@ -256,7 +259,7 @@ bool proc_mapping_from(struct mapping_cache *cache, pid_t pid, uint64_t address,
                        struct mapping *found)
 {
     if (cache->pid == pid && search_cache(cache, address, found) && found->start <= address &&
-        is_still_mapped(pid, found))
+        proc_still_maps(pid, found))
         return true;
     fill_cache(cache, pid);
     return search_cache(cache, address, found);

@@ -57,6 +57,11 @@ struct mapping {
 
 // Sets `path` and `deleted` from a path as the kernel shows it.
 void mapping_set_path(struct mapping *mapping, const char *shown);
+// The link to whatever is mapped at those addresses now. Anyone may read it, but following it takes
+// privilege. The caller frees it.
+char *proc_mapping_link(pid_t tid, const struct mapping *mapping);
+// Whether those addresses still hold a file that is at that path.
+bool proc_still_maps(pid_t pid, const struct mapping *mapping);
 // Finds the first file mapping of which `accept` approves.
 bool proc_find_mapping(pid_t pid, bool (*accept)(const struct mapping *, const void *wanted),
                        const void *wanted, struct mapping *found);

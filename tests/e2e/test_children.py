@@ -2,13 +2,14 @@
 
 import os
 import shutil
+import signal
 import tempfile
 from pathlib import Path
 
 import pytest
 from confinement import NOBODY, as_root
 from harness import FLUORO, Project
-from live import expect_line, go_on, recording, until
+from live import child_of, expect_line, go_on, recording, stop, until
 
 
 @pytest.fixture(scope="module")
@@ -53,6 +54,25 @@ def cause_while_it_runs(project, *command):
 def test_a_confined_child_is_traced(project, public, wrapper):
     assert "no events lost" in project.record(*wrapper, public, "calls", 5).stderr
     assert project.functions()["inner"]["calls"] == 5
+
+
+def test_a_program_is_not_taken_for_the_one_that_it_replaced(project):
+    """Both have their code at the same addresses, and the recorder looks when only one is left."""
+    wrapper = "int execv(char *, char **); int main(int n, char **a) { return execv(a[1], a + 1); }"
+    project.run("gcc", "-O2", "-c", project.write("wrapper.c", wrapper))
+    project.fluoro("cc", "gcc", "-no-pie", "wrapper.o", "-o", "wrapper")  # the same size, no sleds
+    source = project.write("small.c", "int main(void) { return 0; }")
+    program = project.build(source, "-no-pie", output="small")
+    script = "echo up; read line; exec ./wrapper ./small"
+    with recording(project, "sh", "-c", script) as recorder:
+        expect_line(recorder.stdout, "up")
+        child = child_of(recorder)
+        stop(recorder)
+        go_on(recorder)
+        until(lambda: str(program) in Path(f"/proc/{child}/maps").read_text())
+        recorder.send_signal(signal.SIGCONT)
+        assert "no events lost" in recorder.stderr.read()
+    assert project.functions()["main"]["object"] == str(program)
 
 
 def test_a_child_with_no_environment_is_named(project, steps):

@@ -12,7 +12,6 @@
 #include "symbols/code.h"
 
 #define VDSO "[vdso]"
-#define DELETED " (deleted)"
 
 struct region {
     uint64_t start, end, offset;
@@ -153,37 +152,15 @@ static struct catalog_file *open_vdso(struct catalog *catalog)
     return catalog_open(catalog, path, VDSO);
 }
 
-// The path may by now lead to another file, whose names would be wrong.
 static struct catalog_file *open_file(struct catalog *catalog, const struct space *space,
                                       const struct region *region)
 {
     const struct code_file *file = region->file;
     if (!file->inode)
         return *file->path ? open_vdso(catalog) : NULL;
-    SCOPED(free_pointer) char *name = xstrdup(file->path);
-    char *suffix = strstr(name, DELETED);
-    if (suffix && !suffix[strlen(DELETED)])
-        *suffix = '\0';
-    char *paths[] = {
-        xasprintf("/proc/%" PRIu32 "/root%s", space->pid, name),
-        xstrdup(name),
-        xasprintf("/proc/%" PRIu32 "/exe", space->pid),
-        xasprintf("/proc/%" PRIu32 "/map_files/%" PRIx64 "-%" PRIx64, space->pid, region->start,
-                  region->end),
-    };
-    struct catalog_file *found = NULL;
-    for (size_t i = 0; i < COUNT_OF(paths); i++) {
-        struct stat identity;
-        if (!found && stat(paths[i], &identity) == 0 && identity.st_ino == file->inode)
-            found = catalog_open(catalog, paths[i], name);
-        free(paths[i]);
-    }
-    for (size_t i = 0; !found && i < catalog->files.count; i++) {
-        struct catalog_file *known = catalog->files.items[i];
-        if (known->binary && known->identity.st_ino == file->inode && !strcmp(known->path, name))
-            found = known;
-    }
-    return found;
+    struct mapping mapping = {.start = region->start, .end = region->end, .inode = file->inode};
+    mapping_set_path(&mapping, file->path);
+    return catalog_open_mapping(catalog, (pid_t)space->pid, &mapping);
 }
 
 static struct code_point *add_point(struct spaces *spaces, struct code_file *file, uint64_t offset)
