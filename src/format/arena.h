@@ -30,8 +30,10 @@
 #endif
 
 #define ARENA_MAGIC 0x414f524f554c46U // "FLUOROA"
-// Its value is NONCE:PATH, the nonce in decimal.
+// Its value is NONCE:FILTERS:PATH, the numbers in decimal. FILTERS always has two digits, and says
+// how many seccomp filters are known to let a runtime live (runtime/os/sandbox.h).
 #define ARENA_VARIABLE "FLUORO_ARENA"
+#define MOST_KNOWN_FILTERS 99
 #define ARENA_MAX_SIZE (UINT64_C(16) << 30)
 
 enum {

@@ -28,6 +28,7 @@
     OPTIONAL(madvise, 0, 0, MADV_DONTNEED)                                                      \
     OPTIONAL(madvise, 0, 0, MADV_POPULATE_WRITE)                                                \
     OPTIONAL(madvise, 0, 0, MADV_REMOVE)                                                        \
+    OPTIONAL(madvise, 0, 0, MADV_WIPEONFORK)                                                    \
     OPTIONAL(membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED)                                      \
     NEEDED(mmap, 0, 0, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1) \
     NEEDED(mmap, 0, 0, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE, -1)                  \

@@ -95,7 +95,8 @@ static char *why_untraced(const struct account *account, const struct life *life
         return xstrdup("it is a new program, and an attached recorder follows a process only until "
                        "that runs another; attach to it with -p");
     return xstrdup("it never reached the recorder, and showed no cause. It needs " ARENA_VARIABLE
-                   " in its environment, which `env -i` and sudo remove");
+                   " in its environment, which `env -i` and sudo remove, and no seccomp filter "
+                   "that might kill it for recording");
 }
 
 // A runtime joins the arena with its first object, so it may have had no reason to.

@@ -41,3 +41,24 @@ def attach(project, pid, *arguments, function="work", **options):
 
 def refusal(project, pid, *arguments):
     return project.record("-p", pid, "--for", "30s", *arguments, status=125).stderr
+
+
+def account(project):
+    return [f"{entry['what']}: {entry['why']}" for entry in project.json("report")["incomplete"]]
+
+
+def cause_while_it_runs(project, *command):
+    """Records a program that says "up" and reads a line, once the recorder has seen why not."""
+
+    def is_told():
+        project.fluoro("snapshot", recorder.pid)
+        entries = project.json("report", "fluoro-snapshot.data")["incomplete"]
+        return entries and "showed no cause" not in entries[0]["why"]
+
+    with recording(project, *command, "say", "up", "read") as recorder:
+        expect_line(recorder.stdout, "up")
+        until(is_told)
+        go_on(recorder)
+        assert "no events lost" not in recorder.stderr.read()
+    [entry] = account(project)
+    return entry

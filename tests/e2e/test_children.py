@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from confinement import NOBODY, as_root
+from confinement import NOBODY, account, as_root, cause_while_it_runs
 from harness import FLUORO, Project
 from live import child_of, expect_line, go_on, recording, stop, until
 
@@ -18,27 +18,6 @@ def public(steps):
     with tempfile.TemporaryDirectory(dir=FLUORO.parent) as folder:
         os.chmod(folder, 0o755)
         yield Path(shutil.copy(steps, Path(folder) / "public"))
-
-
-def account(project):
-    return [f"{entry['what']}: {entry['why']}" for entry in project.json("report")["incomplete"]]
-
-
-def cause_while_it_runs(project, *command):
-    """Records a program that says "up" and reads a line, once the recorder has seen why not."""
-
-    def is_told():
-        project.fluoro("snapshot", recorder.pid)
-        entries = project.json("report", "fluoro-snapshot.data")["incomplete"]
-        return entries and "showed no cause" not in entries[0]["why"]
-
-    with recording(project, *command, "say", "up", "read") as recorder:
-        expect_line(recorder.stdout, "up")
-        until(is_told)
-        go_on(recorder)
-        assert "no events lost" not in recorder.stderr.read()
-    [entry] = account(project)
-    return entry
 
 
 @pytest.mark.parametrize(

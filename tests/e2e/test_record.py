@@ -39,7 +39,7 @@ def test_calls_and_times(project, steps, mode, clock):
 
 
 def test_an_unrecorded_program_writes_nothing(project, steps):
-    done = project.run(steps, "calls", 10, "say", "hi", env={"FLUORO_ARENA": "1:/etc/passwd"})
+    done = project.run(steps, "calls", 10, "say", "hi", env={"FLUORO_ARENA": "1:99:/etc/passwd"})
     assert (done.stdout, done.stderr, os.listdir(project.folder)) == ("hi\n", "", [])
 
 

@@ -64,9 +64,9 @@ def test_a_program_that_starts_as_its_recorder_dies_runs_on(project, steps):
         expect_line(recorder.stdout, "up")
         variables = Path(f"/proc/{child_of(recorder)}/environ").read_bytes()
         setting = variables.split(b"FLUORO_ARENA=")[1].split(b"\0")[0].decode()
-        nonce, path = setting.split(":", 1)
+        start, path = setting.rsplit(":", 1)
         arena = os.open(path, os.O_RDWR)
-    environment = {"FLUORO_ARENA": f"{nonce}:/proc/{os.getpid()}/fd/{arena}"}
+    environment = {"FLUORO_ARENA": f"{start}:/proc/{os.getpid()}/fd/{arena}"}
     done = project.run(steps, "calls", 100000, "say", "done", env=environment, timeout=20)
     os.close(arena)
     assert done.stdout == "done\n"
@@ -118,7 +118,7 @@ def test_the_arena_is_private(project, steps):
     with recording(project, steps, "say", "up", "read") as recorder:
         expect_line(recorder.stdout, "up")
         environment = Path(f"/proc/{child_of(recorder)}/environ").read_text().split("\0")
-        (arena,) = [entry.split(":")[1] for entry in environment if "FLUORO_ARENA=" in entry]
+        (arena,) = [entry.split(":")[2] for entry in environment if "FLUORO_ARENA=" in entry]
         status = os.stat(arena)
         go_on(recorder)
     assert (stat.S_IMODE(status.st_mode), status.st_nlink) == (0o600, 0)

@@ -5,7 +5,7 @@ import platform
 import re
 
 import pytest
-from confinement import as_root, attach, has_calls, refusal, unharmed
+from confinement import as_root, attach, cause_while_it_runs, has_calls, refusal, unharmed
 from harness import FLUORO, ROOT, Project
 from live import expect_line, go_on, recording, until
 
@@ -103,6 +103,40 @@ def test_a_program_that_starts_under_a_filter_against_writable_code(
     project.run(*(sandbox + record if recorder_too else record + sandbox), steps, "calls", 7)
     assert project.functions()["inner"]["calls"] == 7
     assert project.json("report")["incomplete"] == []
+
+
+@pytest.fixture(scope="module")
+def launchers(tmp_path_factory, confined):
+    """Builds of `confined` whose runtime is linked, is preloaded, and is absent."""
+    project = Project(tmp_path_factory.mktemp("launchers"))
+    for name, flags in {"preloaded": [], "unseen": ["-static"]}.items():
+        source = ROOT / "tests/programs/record/confined.c"
+        project.run("gcc", "-O2", "-pthread", *flags, source, "-o", name)
+    return {"linked": confined} | {name: project.folder / name for name in ("preloaded", "unseen")}
+
+
+@pytest.mark.parametrize("launcher", ["linked", "preloaded", "unseen"])
+def test_a_program_outlives_the_filter_that_it_inherits(
+    project, launchers, steps, numbers, launcher
+):
+    sandbox = [launchers[launcher], "refuse", numbers["mount"], "kill", numbers["flock"], "exec"]
+    assert "under a seccomp filter" in cause_while_it_runs(project, *sandbox, steps)
+
+
+@pytest.mark.parametrize("launcher", ["preloaded", "unseen"])
+def test_the_preloaded_runtime_makes_no_call_under_it(project, launchers, numbers, launcher):
+    sandbox = [launchers[launcher], "kill", numbers["membarrier"], "exec"]
+    assert project.record(*sandbox, "echo", "alive", status=None).stdout == "alive\n"
+
+
+@pytest.mark.parametrize("launcher", ["linked", "preloaded"])
+def test_harmless_filters_are_inherited_through_a_shell(
+    project, launchers, steps, numbers, launcher
+):
+    sandbox = [launchers[launcher], "refuse", numbers["madvise"], "kill", numbers["mount"], "exec"]
+    project.record(*sandbox, "sh", "-c", f"{steps} calls 7; true")
+    assert project.functions()["inner"]["calls"] == 7
+    assert causes(project) == []
 
 
 MODES = ["profile", "count", "trace", "flight"]

@@ -46,7 +46,9 @@ static void become_program(char *const *command, const struct host *host, const 
                            int channel)
 {
     if (host) {
-        SCOPED(free_pointer) char *value = xasprintf("%" PRIu64 ":%s", host->nonce, host->path);
+        long filters = MIN(proc_status(getpid(), "Seccomp_filters"), (long)MOST_KNOWN_FILTERS);
+        SCOPED(free_pointer)
+        char *value = xasprintf("%" PRIu64 ":%02ld:%s", host->nonce, filters, host->path);
         setenv(ARENA_VARIABLE, value, 1);
     }
     if (runtime) {

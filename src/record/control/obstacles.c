@@ -3,12 +3,14 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "collect/proc.h"
 #include "format/arena.h"
 #include "format/control.h"
+#include "record/control/sandbox.h"
 #include "symbols/libraries.h"
 
 char *obstacle_in_file(const struct stat *file)
@@ -79,6 +81,16 @@ static char *obstacle_in_confinement(pid_t pid)
                : NULL;
 }
 
+static char *obstacle_in_filters(void)
+{
+    SCOPED(free_pointer) char *calls = sandbox_needs();
+    return xasprintf(
+        "it was started under a seccomp filter that might kill it for recording, so it "
+        "was left alone. Have the filter allow %s; if it does, start the recorder "
+        "under it too, or attach as root with -p",
+        calls);
+}
+
 static char *obstacle_in_user(uid_t user)
 {
     return user == geteuid()
@@ -109,7 +121,10 @@ char *obstacle_in_process(pid_t pid, uint64_t nonce, bool *looked)
         return NULL;
     bytes_append(&variables, "", 1);
     SCOPED(free_pointer) char *ours = xasprintf(ARENA_VARIABLE "=%" PRIu64 ":", nonce);
-    if (!readable || find_variable(&variables, ours))
+    const char *variable = find_variable(&variables, ours);
+    if (variable && proc_status(pid, "Seccomp_filters") > strtol(variable + strlen(ours), NULL, 10))
+        return obstacle_in_filters();
+    if (!readable || variable)
         return obstacle_in_user(user) ?: (readable ? obstacle_in_confinement(pid) : NULL);
     if (find_variable(&variables, ARENA_VARIABLE "="))
         return xstrdup(

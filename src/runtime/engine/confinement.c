@@ -10,6 +10,7 @@
 #include "runtime/engine/arena/pool.h"
 #include "runtime/engine/probe.h"
 #include "runtime/os/clock.h"
+#include "runtime/os/sandbox.h"
 
 #ifdef __x86_64__
 enum { CAN_FORBID_COUNTER = true }; // strict mode does that too
@@ -113,8 +114,11 @@ static bool leave_counter(void)
 // Nothing here needs a system call, so the kernel checks the program before it is read.
 static long call_unrecorded(const struct request *request, long result)
 {
-    if (result != -1 && request->filters)
-        filters_enforce(filters_copy(request->program), request->all_threads);
+    if (result != -1 && request->filters) {
+        filter_set filter = filters_copy(request->program);
+        filters_enforce(filter, request->all_threads);
+        sandbox_bequeath(filter);
+    }
     if (result != -1 && request->forbids_counter)
         clock_avoid_counter(false);
     return result;
@@ -139,9 +143,13 @@ long confinement_call(long number, const long arguments[6], long (*call)(long, c
     if (request.all_threads)
         sys_await_others();
     long result = call(number, arguments);
-    if (result == -1)
+    if (result == -1) {
         filters_retract(change);
-    else if (limits)
+        return result;
+    }
+    if (filter)
+        sandbox_bequeath(filter);
+    if (limits)
         note_fault(FAULT_SANDBOXED);
     return result;
 }

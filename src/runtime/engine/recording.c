@@ -145,8 +145,12 @@ static int join(const char *path, uint64_t nonce)
 void recording_start(void)
 {
     const char *value = process_variable(ARENA_VARIABLE);
-    uint64_t nonce = value ? text_number(&value) : 0;
-    if (!value || *value != ':')
+    if (!value || sandbox_is_unknown(process.environment))
+        return;
+    uint64_t nonce = text_number(&value);
+    value += *value == ':';
+    text_number(&value);
+    if (*value != ':')
         return;
     static bool tried;
     HOLD_LOCK();

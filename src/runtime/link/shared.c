@@ -6,10 +6,12 @@
 #include <link.h>
 #include <pthread.h>
 #include <sys/auxv.h>
+#include <unistd.h>
 
 #include "format/registration.h"
 #include "runtime/link/start.h"
 #include "runtime/os/elf_file.h"
+#include "runtime/os/sandbox.h"
 #include "runtime/os/text.h"
 
 extern const char __ehdr_start[] __attribute__((visibility("hidden")));
@@ -90,7 +92,10 @@ static void start(int count, char **arguments, char **environment)
     const char *volatile owner = (const char *)(uintptr_t)__fluoro_register;
     if (owner < __ehdr_start || owner >= _etext || runtime_owner() != &runtime_entries)
         return;
-    runtime_start_in_constructor(arguments, environment);
+    // Without the recorder, a program that is only preloaded with us would make none of our calls.
+    // glibc has yet to set __environ, and musl passes constructors no arguments.
+    if (!sandbox_is_unknown(__environ ?: environment))
+        runtime_start_in_constructor(arguments, environment);
 }
 
 __attribute__((section(".init_array.00000"), used)) static void (*const at_start)(int, char **,

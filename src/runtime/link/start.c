@@ -17,6 +17,7 @@
 #include "runtime/engine/sites/counters.h"
 #include "runtime/engine/thread.h"
 #include "runtime/os/clock.h"
+#include "runtime/os/sandbox.h"
 #include "runtime/xray/patching.h"
 #include "runtime/xray/xray.h"
 
@@ -66,6 +67,7 @@ void runtime_start(char **arguments, char **environment)
         return;
     process.started = true;
     int saved_errno = errno;
+    sandbox_is_unknown(environment); // before the program can add filters that we do see
     learn_about_process(arguments, environment);
     clock_start((const void *)getauxval(AT_SYSINFO_EHDR));
     arch_start();

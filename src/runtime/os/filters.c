@@ -166,7 +166,7 @@ static uint32_t run(const struct sock_filter *code, uint64_t length, const union
 }
 
 // Apart, so that a process with no filter needs no stack for it.
-static COLD bool all_allow(filter_set filters, long number, const long arguments[6])
+static COLD bool all_allow(filter_set filters, long number, const long arguments[6], bool may_fail)
 {
     if (filters & NOT_COPIED ||
         (filters & STRICT_MODE && number != SYS_read && number != SYS_write))
@@ -178,7 +178,8 @@ static COLD bool all_allow(filter_set filters, long number, const long arguments
         int i = __builtin_ctzll(filters);
         // Any other answer kills, runs a handler, waits for a supervisor or makes up a result.
         uint32_t action = run(copies[i].code, copies[i].length, &call) & SECCOMP_RET_ACTION_FULL;
-        if (action != SECCOMP_RET_ALLOW && action != SECCOMP_RET_LOG)
+        if (action != SECCOMP_RET_ALLOW && action != SECCOMP_RET_LOG &&
+            !(may_fail && action == SECCOMP_RET_ERRNO))
             return false;
     }
     return true;
@@ -187,5 +188,10 @@ static COLD bool all_allow(filter_set filters, long number, const long arguments
 bool filters_allow(filter_set extra, long number, const long arguments[6])
 {
     filter_set filters = own_filters() | everywhere | extra;
-    return !filters || all_allow(filters, number, arguments);
+    return !filters || all_allow(filters, number, arguments, false);
+}
+
+bool filters_spare(filter_set filters, long number, const long arguments[6])
+{
+    return all_allow(filters, number, arguments, true);
 }

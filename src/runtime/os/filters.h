@@ -24,3 +24,5 @@ void filters_retract(struct filter_change change);
 // Whether the calling thread's filters, and `extra`, let this call through.
 bool filters_allow(filter_set extra, long number, const long arguments[6]);
 #define FILTERS_ALLOW(extra, number, ...) filters_allow(extra, number, (const long[6]){__VA_ARGS__})
+// Whether these filters at worst make this call fail.
+bool filters_spare(filter_set filters, long number, const long arguments[6]);

@@ -3,6 +3,7 @@
 //
 //   allow LIST       a seccomp filter that kills for all but its own calls and those in LIST
 //   refuse N         a filter that makes call N fail, as a container's does
+//   kill N           a filter that kills for call N
 //   nowx             a filter that kills for making memory executable, as systemd can set
 //   user N           changes user
 //   chroot DIR       changes root
@@ -154,6 +155,8 @@ int main(int count, char **words)
             failed = allow(text);
         else if (IS("refuse", 1))
             failed = filter(&number, 1, SECCOMP_RET_ERRNO | EPERM, SECCOMP_RET_ALLOW);
+        else if (IS("kill", 1))
+            failed = filter(&number, 1, SECCOMP_RET_KILL_PROCESS, SECCOMP_RET_ALLOW);
         else if (IS("nowx", 0))
             failed = forbid_executable();
         else if (IS("poll", 0))
