@@ -52,29 +52,33 @@ bool parse_percent(const char *text, double *percent, struct error *err)
     return true;
 }
 
-static struct number_text format_whole(uint64_t value, bool grouped)
+char *put_decimal(char *at, uint64_t value)
 {
-    char reversed[sizeof(struct number_text)];
-    size_t length = 0;
-    do {
-        if (grouped && length % 4 == 3)
-            reversed[length++] = ',';
-        reversed[length++] = (char)('0' + value % 10);
-    } while (value /= 10);
-    struct number_text out = {""};
-    for (size_t i = 0; i < length; i++)
-        out.text[i] = reversed[length - 1 - i];
-    return out;
+    char *end = at + 1;
+    for (uint64_t power = 10; end < at + DECIMAL_MAX_SIZE && value >= power; power *= 10)
+        end++;
+    for (char *digit = end; digit > at; value /= 10)
+        *--digit = (char)('0' + value % 10);
+    return end;
 }
 
 struct number_text format_digits(uint64_t value)
 {
-    return format_whole(value, false);
+    struct number_text out = {""};
+    put_decimal(out.text, value);
+    return out;
 }
 
 struct number_text format_count(uint64_t count)
 {
-    return format_whole(count, true);
+    struct number_text digits = format_digits(count), out = {""};
+    char *end = out.text;
+    for (size_t i = 0, length = strlen(digits.text); i < length; i++) {
+        if (i && (length - i) % 3 == 0)
+            *end++ = ',';
+        *end++ = digits.text[i];
+    }
+    return out;
 }
 
 // `digits` with a point before its last `decimals`, then `suffix`. Large tables call this millions

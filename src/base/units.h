@@ -22,6 +22,10 @@ struct number_text format_size(uint64_t bytes);             // 512 B, 1.50 MiB
 struct number_text format_duration(uint64_t ns);            // 42 ns, 1.23 us, 45.6 ms, 789 s
 struct number_text format_share(double part, double whole); // 12.3%; 0.0% of nothing
 
+// For where printf would take most of the time. Returns the end of what it wrote, which has no NUL.
+enum { DECIMAL_MAX_SIZE = 20 };
+char *put_decimal(char *at, uint64_t value);
+
 static inline const char *plural(uint64_t count)
 {
     return count == 1 ? "" : "s";

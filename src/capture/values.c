@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/units.h"
+
 enum { WORD = 8, NUMBER_SIZE = 40, MOST_TEXT = 4096 };
 
 // One fetch's result, as text.
@@ -54,14 +56,16 @@ static void show_number(struct shown *shown, const struct fetch *fetch, const st
         show_float(shown, word, fetch->bits == 32);
     } else if (field->shown == SHOWN_BOOL) {
         set_text(shown, VALUE_BOOL, word ? "true" : "false");
+    } else if (field->shown == SHOWN_HEX) {
+        snprintf(shown->digits, NUMBER_SIZE, "0x%" PRIx64, word);
+        set_text(shown, VALUE_WORD, shown->digits);
     } else {
-        bool hex = field->shown == SHOWN_HEX;
-        snprintf(shown->digits, NUMBER_SIZE,
-                 hex                           ? "0x%" PRIx64
-                 : fetch->kind == FETCH_SIGNED ? "%" PRId64
-                                               : "%" PRIu64,
-                 word);
-        set_text(shown, hex ? VALUE_WORD : VALUE_NUMBER, shown->digits);
+        bool negative = fetch->kind == FETCH_SIGNED && (int64_t)word < 0;
+        shown->kind = VALUE_NUMBER;
+        shown->text = shown->digits;
+        shown->digits[0] = '-';
+        shown->size = (size_t)(put_decimal(shown->digits + negative, negative ? -word : word) -
+                               shown->digits);
     }
 }
 

@@ -20,6 +20,7 @@ void collector_free(struct collector *collector)
     pointer_map_free(&collector->threads_by_tid);
     map_free(&collector->thread_exits);
     index_free(&collector->named_functions);
+    bytes_free(&collector->packed_values);
 }
 
 struct tracee *collector_next_tracee(const struct collector *collector, uint32_t row)

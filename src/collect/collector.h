@@ -113,6 +113,7 @@ struct collector {
     struct index named_functions;       // by the hash of a name
     uint64_t buffers_read, buffers_missing;
     const struct plan_list *plans; // of --capture; may be NULL
+    struct bytes packed_values;    // the last that were read
     uint64_t untested_calls;       // whose --trigger-if had no value to test
     // Hears of each number that one of `threads_by_tid` is given. May be NULL.
     void (*thread_numbered)(void *listener, uint32_t tid, const struct tracee_thread *thread);

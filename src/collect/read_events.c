@@ -110,15 +110,15 @@ static void resume(const struct reading *reading, uint64_t id, uint64_t earlier)
 
 static void read_values(const struct reading *reading, const uint64_t *payload, size_t words)
 {
-    SCOPED(bytes_free) struct bytes packed = {0};
     bool at_exit;
-    if (!values_read(reading->collector, payload, words, &packed, &at_exit))
+    const struct bytes *packed = values_read(reading->collector, payload, words, &at_exit);
+    if (!packed)
         return;
     struct held_entry *held = last_held(reading->thread);
     if (!is_short(reading))
-        add(reading, values_event(&packed, at_exit, reading->time));
+        add(reading, values_event(packed, at_exit, reading->time));
     else if (!at_exit && !held->values.size)
-        bytes_append(&held->values, packed.data, packed.size);
+        bytes_append(&held->values, packed->data, packed->size);
 }
 
 // Of two records of one type for a frame, the first is the later call's.

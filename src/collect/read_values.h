@@ -3,7 +3,7 @@
 
 #include "collect/collector.h"
 
-// Appends to `packed`, and says whether they are a result. Returns false, and counts a lost event,
-// if the words do not fit any of the recorder's plans.
-bool values_read(struct collector *collector, const uint64_t *words, size_t count,
-                 struct bytes *packed, bool *at_exit);
+// Says whether they are a result. They last until the next call. Returns NULL, and counts a lost
+// event, if the words do not fit any of the recorder's plans.
+const struct bytes *values_read(struct collector *collector, const uint64_t *words, size_t count,
+                                bool *at_exit);

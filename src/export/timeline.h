@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "base/units.h"
 
 // The levels that one track of Perfetto's holds, with room for an instant. Below them, it takes a
 // slice's end for that of another.
@@ -15,8 +16,5 @@ enum { PERFETTO_LEVELS = 254 };
 // Escaped text as a JSON string, with its quotes. The caller frees it.
 char *timeline_quote(const char *escaped);
 
-// Each returns the end of what it wrote, which has no NUL.
+// Returns the end of what it wrote, which has no NUL.
 #define PUT_LITERAL(at, literal) ((char *)mempcpy((at), "" literal, sizeof(literal) - 1))
-
-enum { DECIMAL_MAX_SIZE = 20 };
-char *put_decimal(char *at, uint64_t value);

@@ -121,13 +121,6 @@ static void put_data(struct trace_stream *stream, enum data_kind kind,
     bytes_append(&stream->columns.operands, event->data, size);
 }
 
-static void forget_values(struct trace_stream *stream, size_t from_depth)
-{
-    while (stream->entry_values.count &&
-           stream->entry_values.items[stream->entry_values.count - 1].depth >= from_depth)
-        bytes_free(&stream->entry_values.items[--stream->entry_values.count].packed);
-}
-
 static void put_values(struct trace_stream *stream, const struct trace_event *event)
 {
     size_t depth = stream->frames.count;
@@ -136,10 +129,16 @@ static void put_values(struct trace_stream *stream, const struct trace_event *ev
     put_data(stream, DATA_VALUES, event);
     if (event->value)
         return;
-    forget_values(stream, depth);
-    struct entry_values kept = {depth, .start = stream->frames.items[depth - 1].start};
-    bytes_append(&kept.packed, event->data, event->size);
-    vector_push(&stream->entry_values, kept);
+    size_t count = stream->entry_values.count;
+    while (count && stream->entry_values.items[count - 1].depth >= depth)
+        count--;
+    stream->entry_values.count = count + 1;
+    vector_reserve(&stream->entry_values, count + 1);
+    struct entry_values *kept = &stream->entry_values.items[count];
+    kept->depth = depth;
+    kept->start = stream->frames.items[depth - 1].start;
+    kept->packed.size = 0;
+    bytes_append(&kept->packed, event->data, event->size);
 }
 
 void trace_stream_add(struct trace_stream *stream, const struct trace_event *event)
@@ -196,7 +195,8 @@ void trace_stream_close(struct trace_stream *stream, uint64_t time)
     *(stream->previous ? &stream->previous->next : &stream->writer->events.streams) = stream->next;
     if (stream->next)
         stream->next->previous = stream->previous;
-    forget_values(stream, 0);
+    for (size_t i = 0; i < stream->entry_values.capacity; i++)
+        bytes_free(&stream->entry_values.items[i].packed);
     free(stream->entry_values.items);
     free(stream->frames.items);
     free(stream);

@@ -28,7 +28,7 @@ struct trace_stream {
     uint64_t time;    // of the last event, on the writer's clock
     uint64_t stalled; // in all
     VECTOR(struct stream_frame) frames;
-    VECTOR(struct entry_values) entry_values; // by rising depth
+    VECTOR(struct entry_values) entry_values; // by rising depth; spare ones keep their memory
     uint64_t too_deep;                        // open calls beyond MAX_DEPTH, which are left out
 
     // The open segment. With none, the limits are 0.
