@@ -24,7 +24,7 @@
 enum {
     MS = 1000000,
     SHORTEST_SLEEP = MS / 2,
-    LONGEST_SLEEP = 8 * MS,
+    LONGEST_SLEEP = TRACE_LOOK_NS,
     UNOBSERVED_SLEEP = 2 * MS,
     LEAVING_TIME = 100 * MS, // for which the sites stay on, so that a probe can unmap the arena
     CENSUS_INTERVAL = 100 * MS,

@@ -63,12 +63,24 @@ struct trace_thread_time {
     uint64_t elapsed, blocked, preempted;
 };
 
+// Waiting that the recorder saw in a profile, with the innermost timed call of the time. It is an
+// estimate, from looks that are at most about TRACE_LOOK_NS apart. Sightings add up.
+struct trace_sighting {
+    uint32_t thread;
+    uint32_t function; // TRACE_NONE outside all timed calls
+    bool is_preempted; // or else blocked
+    uint64_t time;
+};
+
+enum { TRACE_LOOK_NS = 8000000 };
+
 struct trace_samples {
     struct trace_sampling sampling; // the writer works out its `count`
     const struct trace_stack_frame *frames;
     const struct trace_sample *samples;
     const struct trace_thread_time *times;
-    size_t frame_count, sample_count, time_count;
+    const struct trace_sighting *sightings;
+    size_t frame_count, sample_count, time_count, sighting_count;
 };
 
 // Gets a batch, whose arrays are valid during the call, and its strings as long as the trace.

@@ -9,6 +9,9 @@ from live import expect_line, go_on, recording, running, until
 NOBODY = 65534
 as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can set this up")
 
+# Without these capabilities the kernel is not sampled, as for an ordinary user.
+ORDINARY = ["setpriv", "--bounding-set", "-perfmon,-sys_admin"] if os.geteuid() == 0 else []
+
 
 @contextmanager
 def unharmed(project, *command, **options):

@@ -4,6 +4,7 @@ import os
 import subprocess
 
 import pytest
+from confinement import ORDINARY
 from harness import FLUORO
 
 MS = 10**6
@@ -81,9 +82,7 @@ def test_a_counted_callees_time_is_not_that_of_the_jump_before_it(program):
 
 
 def test_time_in_the_kernel_that_has_no_samples_stays_with_its_jump(program):
-    """Without these capabilities the kernel is not sampled, as for an ordinary user."""
-    limited = ["setpriv", "--bounding-set", "-perfmon,-sys_admin"] if os.geteuid() == 0 else []
-    filling = int(program.run(*limited, FLUORO, "record", "-q", "./program", "alternates").stdout)
+    filling = int(program.run(*ORDINARY, FLUORO, "record", "-q", "./program", "alternates").stdout)
     rows = program.functions()
     assert rows["fill"]["total_ns"] > 0.8 * filling
     assert rows["release"]["total_running_ns"] < rows["step"]["running_ns"] / 2

@@ -132,7 +132,8 @@ def test_merging_keeps_samples_and_waiting(project, steps):
     merged = project.json("report", "sum")
     assert merged["samples"] == sum(part["samples"] for part in parts) > 0
     assert merged["calls"] == sum(part["calls"] for part in parts)
-    assert project.functions("sum")["nap"]["waiting_ns"] >= 0.8 * 80 * 10**6
+    nap = project.functions("sum")["nap"]
+    assert nap["total_ns"] - nap["total_running_ns"] >= 0.8 * 80 * 10**6
 
 
 def check_answers(costliest, regression, worst):

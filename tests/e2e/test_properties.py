@@ -69,3 +69,10 @@ def test_stored_samples_values_and_waiting_keep_their_figures(project):
     for name in ("v1-waits.data", "v1-merged.data"):
         row = project.functions(stored / name)["handle_request"]
         assert (row["calls"], row["preempted_ns"]) == (400, 3043618)
+
+
+def test_stored_sightings_keep_a_sleeper_apart_from_the_kernel(project):
+    """An ordinary user recorded `fill`, which reads /dev/urandom, taking turns with `nap`."""
+    rows = project.functions(ROOT / "tests" / "recordings" / "v1-sightings.data")
+    assert rows["fill"]["blocked_ns"] == 0
+    assert rows["nap"]["running_ns"] < rows["nap"]["blocked_ns"] / 100

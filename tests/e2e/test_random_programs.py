@@ -46,6 +46,8 @@ def test_tree_is_the_programs_own(project, seed):
     for mode in ("profile", "count", "trace"):
         for timer in ([], ["timer"]):
             options = ["-q", "--mode", mode, "--budget", "off"]
+            # Samples correct a profile's bounded calls, and a run this short has too few.
+            options += ["--sample-rate", "off"] if mode == "profile" else []
             output = project.record(*options, "./program", *timer).stdout
             wanted = expected_paths(output)
             ticks = wanted.pop("ticks")

@@ -8,6 +8,7 @@ import json
 import shutil
 
 import pytest
+from confinement import ORDINARY
 from harness import FLUORO, PROGRAMS, Project
 from live import expect_line, running
 from pytest import approx
@@ -120,6 +121,14 @@ def test_a_profile_keeps_running_and_waiting_apart(project, built):
     assert sum(ns for stack, ns in waiting.items() if "sleeper" in stack) > 280e6
     assert sum(folded(project, "--weight", "time").values()) == sum(row["self_ns"] for row in rows)
     assert pprof(project)["types"][-1] == "running/nanoseconds"
+
+
+@pytest.mark.parametrize("options", [[], ["--runs", 2], ["--every", "200ms"]])
+def test_time_in_an_unsampled_kernel_is_not_taken_for_waiting(project, built, options):
+    project.run(*ORDINARY, FLUORO, "record", "-o", "out", *options, built / "sleds", "naps")
+    rows = rows_of(project, "out")
+    assert rows["nap"]["total_running_ns"] < rows["in_kernel"]["total_running_ns"] / 4
+    assert rows["in_kernel"]["blocked_ns"] < rows["nap"]["blocked_ns"] / 5
 
 
 def test_a_program_with_no_sleds_is_unwound_whole(project, built):

@@ -15,6 +15,9 @@ pytestmark = pytest.mark.unsanitized
 MODES = ["profile", "count", "trace", "flight"]
 EXACT = ["--budget", "off"]
 
+# One at a time, since a machine may have only 32,768 ids for threads.
+many_threads = pytest.mark.xdist_group("many_threads")
+
 
 @pytest.fixture(scope="module")
 def crowd(tmp_path_factory):
@@ -95,6 +98,7 @@ def test_a_ring_grows_under_a_limit_that_the_program_sets(project, crowd):
 
 
 @pytest.mark.parametrize("mode", ["trace", "flight"])
+@many_threads
 def test_ten_thousand_threads_that_each_fill_their_buffers(project, crowd, mode):
     """They all want the runtime's lock at once, and the arena grows by over a thousand parts."""
     work = [crowd, "threads", 10000, 600, "say", "up", "read"]
@@ -110,6 +114,7 @@ def test_ten_thousand_threads_that_each_fill_their_buffers(project, crowd, mode)
 
 
 @pytest.mark.parametrize("mode", MODES)
+@many_threads
 def test_ten_thousand_live_threads(project, crowd, mode):
     trigger = ["--trigger", "request>150ms"] if mode == "flight" else []
     project.record("--mode", mode, *trigger, crowd, "threads", 10000, 20)
@@ -142,9 +147,9 @@ def test_sleeping_workers_cost_the_recorder_no_system_call_a_pass(project, crowd
         project.run(*trace, status=None)
         go_on(recorder)
         assert recorder.wait(60) == 0
-    calls = (project.folder / "calls").read_text()
-    assert "FUTEX_WAIT" in calls
-    assert len(calls.splitlines()) < 100 * calls.count("FUTEX_WAIT")
+    # Now and then a pass does look at each worker.
+    passes = (project.folder / "calls").read_text().split("FUTEX_WAIT")[1:-1]
+    assert min(len(calls.splitlines()) for calls in passes) < 50
     assert project.functions()["work"]["calls"] == 200
 
 

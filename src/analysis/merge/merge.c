@@ -50,6 +50,7 @@ void merge_free(struct merge **address)
     pointer_map_free(&merge->files);
     for (size_t i = 0; i < merge->sample_sets.count; i++) {
         map_free(&merge->sample_sets.items[i].counts);
+        map_free(&merge->sample_sets.items[i].sighted);
         free(merge->sample_sets.items[i].times.items);
     }
     free(merge->sample_sets.items);

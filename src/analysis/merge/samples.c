@@ -13,6 +13,7 @@ struct batch {
     VECTOR(struct trace_stack_frame) frames;
     VECTOR(struct trace_sample) samples;
     VECTOR(struct trace_thread_time) times;
+    VECTOR(struct trace_sighting) sightings;
     struct index placed; // by the merge's number for a frame
     VECTOR(uint32_t) chain;
 };
@@ -22,6 +23,7 @@ static void batch_free(struct batch *batch)
     free(batch->frames.items);
     free(batch->samples.items);
     free(batch->times.items);
+    free(batch->sightings.items);
     index_free(&batch->placed);
     free(batch->chain.items);
 }
@@ -29,17 +31,24 @@ static void batch_free(struct batch *batch)
 static void batch_write(struct batch *batch, struct trace_writer *writer,
                         struct trace_sampling sampling)
 {
-    trace_writer_samples(writer, &(struct trace_samples){sampling, batch->frames.items,
-                                                         batch->samples.items, batch->times.items,
-                                                         batch->frames.count, batch->samples.count,
-                                                         batch->times.count});
-    batch->frames.count = batch->samples.count = batch->times.count = 0;
+    trace_writer_samples(
+        writer,
+        &(struct trace_samples){sampling, batch->frames.items, batch->samples.items,
+                                batch->times.items, batch->sightings.items, batch->frames.count,
+                                batch->samples.count, batch->times.count, batch->sightings.count});
+    batch->frames.count = batch->samples.count = batch->times.count = batch->sightings.count = 0;
     index_free(&batch->placed);
 }
 
 static uint64_t sample_key(const struct trace_sample *sample)
 {
     return (uint64_t)sample->thread << 33 | (uint64_t)sample->in_probe << 32 | sample->frame;
+}
+
+static uint64_t sighting_key(const struct trace_sighting *sighting)
+{
+    return (uint64_t)sighting->thread << 33 | (uint64_t)sighting->is_preempted << 32 |
+           sighting->function;
 }
 
 static const char *keep_file(struct merge *merge, const char *file)
@@ -98,6 +107,9 @@ static void add_up(struct merge *merge, struct batch *batch, const struct trace_
         accumulate(&sum->blocked, time->blocked);
         accumulate(&sum->preempted, time->preempted);
     }
+    for (size_t i = 0; i < batch->sightings.count; i++)
+        map_add(&set->sighted, sighting_key(&batch->sightings.items[i]),
+                batch->sightings.items[i].time);
 }
 
 struct reader {
@@ -125,6 +137,13 @@ static bool take_batch(void *context, const struct trace_samples *old)
     for (size_t i = 0; i < old->time_count; i++) {
         vector_push(&batch.times, old->times[i]);
         batch.times.items[i].thread = input->threads[old->times[i].thread];
+    }
+    for (size_t i = 0; i < old->sighting_count; i++) {
+        struct trace_sighting sighting = old->sightings[i];
+        sighting.thread = input->threads[sighting.thread];
+        if (sighting.function != TRACE_NONE)
+            sighting.function = input->functions[sighting.function];
+        vector_push(&batch.sightings, sighting);
     }
     if (input->merge->kind == MERGE_TIMELINE)
         batch_write(&batch, input->merge->writer, old->sampling);
@@ -167,6 +186,13 @@ static void write_set(const struct merge *merge, const struct sample_set *set)
     for (size_t i = 0; !merge_has_path_waits(merge) && i < set->times.capacity; i++)
         if (set->times.items[i].elapsed)
             vector_push(&batch.times, set->times.items[i]);
+    for (size_t i = 0; batch.times.count && i < set->sighted.capacity; i++) {
+        const struct map_entry *seen = &set->sighted.entries[i];
+        if (seen->value)
+            vector_push(&batch.sightings,
+                        (struct trace_sighting){(uint32_t)(seen->key >> 33), (uint32_t)seen->key,
+                                                seen->key >> 32 & 1, seen->value});
+    }
     for (size_t i = 0; i < set->counts.capacity; i++) {
         uint64_t key = set->counts.entries[i].key;
         for (uint64_t left = set->counts.entries[i].value; left;) {

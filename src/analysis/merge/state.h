@@ -28,6 +28,7 @@ struct merged_thread {
 struct sample_set {
     struct trace_sampling sampling;
     struct map counts;                      // by sample_key
+    struct map sighted;                     // by sighting_key
     VECTOR(struct trace_thread_time) times; // by thread, as far as its capacity goes
 };
 

@@ -154,6 +154,13 @@ static bool take_batch(void *context, const struct trace_samples *batch)
         time.thread = reader->job->per_thread ? time.thread : TRACE_NONE;
         vector_push(&reader->samples->times, time);
     }
+    for (size_t i = 0; i < batch->sighting_count; i++) {
+        struct trace_sighting sighting = batch->sightings[i];
+        if (threads && !threads[sighting.thread])
+            continue;
+        sighting.thread = reader->job->per_thread ? sighting.thread : TRACE_NONE;
+        vector_push(&reader->samples->sightings, sighting);
+    }
     index_free(&reader->nodes);
     return true;
 }
@@ -206,5 +213,6 @@ void sample_tree_free(struct sample_tree *samples)
     map_free(&samples->indirect);
     map_free(&samples->all_probed);
     free(samples->times.items);
+    free(samples->sightings.items);
     free(samples->moments.items);
 }

@@ -1,11 +1,15 @@
-// A profile knows how long its threads waited, but not when, so not in which call. Samples are
-// taken only while a thread runs, though, so a call that waited measures more than its samples
-// explain. Sampling noise makes such shortfalls too, and is known in size. The waiting therefore
-// goes to the shortfalls that stand out most from their noise, down to the level at which all of it
-// is placed: first among functions, then among each function's groups.
+// A profile knows how long its threads waited, but not in which call each wait fell. Two things
+// tell of that. Samples are taken only while a thread runs, so a call that waited measures more
+// than its samples explain: it has a shortfall. And the recorder has seen some of the waits.
 //
-// The kernel preempts whatever runs, so the preempted part is spread by running time, as far as
-// each one's waiting has room for it.
+// Waiting goes first to the functions in which it was seen, as far as their shortfalls have room.
+// Shortfalls alone cannot tell blocked from preempted, nor either from time in a kernel that is not
+// sampled.
+//
+// Sampling noise makes shortfalls too, and is known in size. The rest of the waiting therefore goes
+// to those that stand out most from their noise, down to the level at which all of it is placed.
+// The kernel preempts whatever runs, so the preempted part of that is spread by running time. A
+// function's waiting is divided among its groups in the same way.
 #include <math.h>
 #include <stdlib.h>
 
@@ -57,7 +61,8 @@ static struct share waiting_share(const struct attribution *a, struct group_time
 {
     double seen = (double)times.sampled + group_overhead(times);
     double noise = sqrt(a->period * (seen + a->period)) + (double)times.cost / 2;
-    return (struct share){(double)times.measured - seen, (float)noise, at_least(times.measured)};
+    uint64_t running = group_running(times);
+    return (struct share){(double)running - seen, (float)noise, at_least(running)};
 }
 
 // Takes what a share gets of the waiting, and makes it a share of the preempted part.
@@ -73,19 +78,68 @@ static uint64_t take_preempted(struct share share, double level, uint64_t waitin
     return MIN(saturating_round(share_at(share, level)), waiting);
 }
 
-static void spread_over_functions(const struct attribution *a, struct group_times *sums,
-                                  size_t count, const struct trace_thread_time *time,
-                                  struct shares *shares)
+// The waiting that was seen in a function, or outside all.
+struct sighted {
+    uint64_t time[2]; // blocked and preempted
+};
+
+// The waiting of one thread, or of all where they are merged, on its way to their functions.
+struct placing {
+    const struct attribution *a;
+    struct group_times *sums;
+    const struct sighted *sighted;
+    size_t count;
+    struct shares *shares;
+};
+
+// Sets the shares to the shortfalls, and returns the level at which they take `amount`.
+static double level_of_shortfalls(const struct placing *p, uint64_t amount)
 {
-    shares->all.count = 0;
-    for (size_t i = 0; i < count; i++)
-        vector_push(&shares->all, waiting_share(a, sums[i]));
-    double level = level_for(shares, saturating_add(time->blocked, time->preempted));
-    for (size_t i = 0; i < count; i++)
-        sums[i].waiting = take_waiting(&shares->all.items[i], level, sums[i].measured);
-    level = level_for(shares, time->preempted);
-    for (size_t i = 0; i < count; i++)
-        sums[i].preempted = take_preempted(shares->all.items[i], level, sums[i].waiting);
+    p->shares->all.count = 0;
+    for (size_t i = 0; i < p->count; i++)
+        vector_push(&p->shares->all, waiting_share(p->a, p->sums[i]));
+    return level_for(p->shares, amount);
+}
+
+// Places up to `amount` of one kind of waiting, in no shortfall beyond `top`. Returns the rest.
+static uint64_t spread_as_sighted(const struct placing *p, bool is_preempted, uint64_t amount,
+                                  double top)
+{
+    p->shares->all.count = 0;
+    for (size_t i = 0; i < p->count; i++) {
+        double seen = (double)p->sighted[i].time[is_preempted], noise = sqrt(TRACE_LOOK_NS * seen);
+        double most = fmin(share_at(waiting_share(p->a, p->sums[i]), top), seen + 3 * noise);
+        vector_push(&p->shares->all, (struct share){seen, (float)noise + 1, (float)most});
+    }
+    double level = level_for(p->shares, amount);
+    for (size_t i = 0; i < p->count; i++) {
+        uint64_t time = saturating_round(share_at(p->shares->all.items[i], level));
+        time = MIN(MIN(time, amount), group_running(p->sums[i]));
+        p->sums[i].waiting += time;
+        p->sums[i].preempted += is_preempted ? time : 0;
+        amount -= time;
+    }
+    return amount;
+}
+
+static void spread_over_functions(const struct placing *p, const struct trace_thread_time *time)
+{
+    // Where the kernel is sampled, shortfalls measure waiting better than sightings do. Where it is
+    // not, they only bound it, give or take three standard deviations.
+    double top = level_of_shortfalls(p, saturating_add(time->blocked, time->preempted));
+    top = p->a->trace->sampling.has_kernel ? top : fmax(top, 3);
+    uint64_t blocked = spread_as_sighted(p, false, time->blocked, top);
+    uint64_t preempted = spread_as_sighted(p, true, time->preempted, top);
+
+    SCOPED(free_pointer) uint64_t *unseen = xcalloc(p->count, sizeof *unseen);
+    double level = level_of_shortfalls(p, saturating_add(blocked, preempted));
+    for (size_t i = 0; i < p->count; i++)
+        unseen[i] = take_waiting(&p->shares->all.items[i], level, group_running(p->sums[i]));
+    level = level_for(p->shares, preempted);
+    for (size_t i = 0; i < p->count; i++) {
+        p->sums[i].waiting += unseen[i];
+        p->sums[i].preempted += take_preempted(p->shares->all.items[i], level, unseen[i]);
+    }
 }
 
 static void spread_over_groups(const struct attribution *a, const struct function_groups *function,
@@ -113,6 +167,7 @@ static void spread_over_groups(const struct attribution *a, const struct functio
 struct scope {
     struct trace_thread_time time;
     struct group_times outside; // the time in no timed call
+    struct sighted sighted_outside;
     VECTOR(uint32_t) functions;
 };
 
@@ -128,25 +183,47 @@ static struct scope *scope_of(struct scopes *scopes, uint32_t thread)
     return &scopes->all.items[at];
 }
 
-static void locate_in(struct attribution *a, struct scope *scope)
+// `by_function` is parallel to the attribution's functions.
+static void locate_in(struct attribution *a, struct scope *scope, const struct sighted *by_function)
 {
     size_t count = scope->functions.count;
     SCOPED(free_pointer) struct group_times *sums = xcalloc(count + 1, sizeof *sums);
+    SCOPED(free_pointer) struct sighted *sighted = xcalloc(count + 1, sizeof *sighted);
+    sighted[count] = scope->sighted_outside;
     struct group_times *outside = &sums[count];
     *outside = scope->outside;
     outside->measured = scope->time.elapsed;
     for (size_t i = 0; i < count; i++) {
         sums[i] = groups_sum(a, &a->functions.items[scope->functions.items[i]]);
+        sums[i].waiting = 0; // a merge may have placed its own already
+        sighted[i] = by_function[scope->functions.items[i]];
         outside->measured = saturating_sub(outside->measured, sums[i].measured);
     }
     struct shares shares = {0};
-    spread_over_functions(a, sums, count + 1, &scope->time, &shares);
+    spread_over_functions(&(struct placing){a, sums, sighted, count + 1, &shares}, &scope->time);
     accumulate(&a->outside_waiting, outside->waiting);
     scope->outside.preempted = outside->preempted;
     for (size_t i = 0; i < count; i++)
         if (sums[i].waiting)
             spread_over_groups(a, &a->functions.items[scope->functions.items[i]], sums[i], &shares);
     free(shares.all.items);
+}
+
+// A function that was ever counted has no groups, and its sightings are dropped.
+static struct sighted *add_up_sightings(const struct attribution *a, struct scopes *scopes)
+{
+    struct sighted *by_function = xcalloc(a->functions.count + 1, sizeof *by_function);
+    for (size_t i = 0; i < a->samples.sightings.count; i++) {
+        const struct trace_sighting *one = &a->samples.sightings.items[i];
+        uint32_t at = index_get(&a->function_at, row_key(one->thread, one->function));
+        struct sighted *sum = one->function == TRACE_NONE
+                                  ? &scope_of(scopes, one->thread)->sighted_outside
+                              : at != NO_INDEX ? &by_function[at]
+                                               : NULL;
+        if (sum)
+            accumulate(&sum->time[one->is_preempted], one->time);
+    }
+    return by_function;
 }
 
 void waits_locate(struct attribution *a)
@@ -168,8 +245,9 @@ void waits_locate(struct attribution *a)
         if (a->matches[i].group == NO_INDEX)
             accumulate(&scope_of(&scopes, node->thread)->outside.sampled, node->raw_self);
     }
+    SCOPED(free_pointer) struct sighted *by_function = add_up_sightings(a, &scopes);
     for (size_t i = 0; i < scopes.all.count; i++) {
-        locate_in(a, &scopes.all.items[i]);
+        locate_in(a, &scopes.all.items[i], by_function);
         free(scopes.all.items[i].functions.items);
     }
     // Outside the timed calls, it is the sampled stacks that were preempted.

@@ -25,6 +25,7 @@ struct conversion {
     VECTOR(struct trace_stack_frame) frames;
     VECTOR(struct trace_sample) samples;
     VECTOR(struct trace_thread_time) times;
+    VECTOR(struct trace_sighting) sightings;
 };
 
 static uint64_t tick_at(const struct sampler *sampler, uint64_t ns)
@@ -262,6 +263,14 @@ static void take_times(struct conversion *conversion, struct sampled_thread *thr
         vector_push(&conversion->times,
                     (struct trace_thread_time){thread->number, now - thread->since, thread->blocked,
                                                thread->preempted});
+    for (size_t i = 0; thread->number != TRACE_NONE && i < thread->sighted.capacity; i++) {
+        const struct map_entry *seen = &thread->sighted.entries[i];
+        if (seen->value)
+            vector_push(&conversion->sightings,
+                        (struct trace_sighting){thread->number, (uint32_t)(seen->key >> 1),
+                                                seen->key & 1, seen->value});
+    }
+    map_free(&thread->sighted);
     thread->since = now;
     thread->blocked = thread->preempted = 0;
 }
@@ -284,7 +293,9 @@ static void write_batch(struct conversion *conversion, const struct batch *batch
                                     .samples = conversion->samples.items,
                                     .sample_count = conversion->samples.count,
                                     .times = conversion->times.items,
-                                    .time_count = conversion->times.count};
+                                    .time_count = conversion->times.count,
+                                    .sightings = conversion->sightings.items,
+                                    .sighting_count = conversion->sightings.count};
     trace_writer_samples(sampler->collector->writer, &samples);
 }
 
@@ -302,4 +313,5 @@ void batches_write(struct sampler *sampler)
     free(conversion.frames.items);
     free(conversion.samples.items);
     free(conversion.times.items);
+    free(conversion.sightings.items);
 }

@@ -1,8 +1,20 @@
-// What the sampler gathers (sampler.c) and then writes (batch.c).
+// What the sampler gathers (sampler.c, sightings.c) and then writes (batch.c).
 #pragma once
 
 #include "record/kernel/backtrace.h"
 #include "record/kernel/sampler.h"
+
+// Where a look found a thread during the wait that it is in.
+struct sighting {
+    uint64_t time;  // 0 if none has
+    uint64_t least; // the waiting that it stands for, however short this wait is
+    uint32_t function;
+};
+
+static inline uint64_t sighted_key(uint32_t function, bool is_preempted)
+{
+    return (uint64_t)function << 1 | is_preempted;
+}
 
 // A thread from its start or exec to its end or next exec. Times are those of the rings.
 struct sampled_thread {
@@ -16,6 +28,8 @@ struct sampled_thread {
     uint64_t blocked, preempted;
     uint64_t waits_from; // 0 while it runs
     bool is_preempted;
+    struct sighting sighting;
+    struct map sighted; // waiting, by sighted_key()
 
     uint32_t number, process; // in the recording, or TRACE_NONE
     bool is_untraced;         // the row is the sampler's own, and not the collector's
@@ -57,6 +71,8 @@ struct sampler {
     const struct timebase *timebase;
     uint64_t started, drained; // when sampling began, and up to when records have been taken
     uint64_t count, probe_count, written_losses, batch_number;
+    uint64_t looked, next_look;
+    bool has_new_waits; // since the last look
 
     struct spaces spaces;
     struct live_pages live;
@@ -76,3 +92,5 @@ struct sampler {
 void batches_write(struct sampler *sampler);
 // Counts a thread's wait up to `now`, if it is in one.
 void sampled_thread_settle(struct sampled_thread *thread, uint64_t now);
+// The same for where that wait was seen. It comes first.
+void sighting_settle(struct sampled_thread *thread, uint64_t now);

@@ -12,6 +12,7 @@ void sampled_thread_settle(struct sampled_thread *thread, uint64_t now)
 {
     if (!thread->waits_from || now < thread->waits_from)
         return;
+    sighting_settle(thread, now);
     *(thread->is_preempted ? &thread->preempted : &thread->blocked) += now - thread->waits_from;
     thread->waits_from = now;
 }
@@ -108,6 +109,12 @@ static void batch_free(struct batch *batch)
     *batch = (struct batch){0};
 }
 
+static void thread_free(struct sampled_thread *thread)
+{
+    map_free(&thread->sighted);
+    free(thread);
+}
+
 // The current batch becomes the previous one, and the threads that only the one before knew go.
 static void next_batch(struct sampler *sampler)
 {
@@ -118,7 +125,7 @@ static void next_batch(struct sampler *sampler)
     for (size_t i = 0; i < sampler->threads.count; i++) {
         struct sampled_thread *thread = sampler->threads.items[i];
         if (thread->died && thread->last_batch < sampler->batch_number)
-            free(thread);
+            thread_free(thread);
         else
             sampler->threads.items[kept++] = thread;
     }
@@ -190,6 +197,8 @@ static void take(void *context, const struct kernel_record *record)
         thread = thread_of(sampler, record);
         thread->waits_from = record->time;
         thread->is_preempted = record->preempted;
+        thread->sighting.time = 0;
+        sampler->has_new_waits = true;
         break;
     case KERNEL_FORK:
     case KERNEL_EXEC:
@@ -229,7 +238,7 @@ struct sampler *sampler_new(struct rings *rings, const struct rings_options *opt
     sampler->current.period = rings_status(rings).sample_period;
     sampler->collector = collector;
     sampler->timebase = timebase;
-    sampler->started = sampler->drained = monotonic_ns();
+    sampler->started = sampler->drained = sampler->looked = monotonic_ns();
     sampler->spaces.catalog = &collector->catalog;
     sampler->spaces.stubs = stubs;
     collector->thread_numbered = take_numbering;
@@ -247,7 +256,9 @@ void sampler_write(struct sampler *sampler)
         struct sampled_thread *thread = sampler->threads.items[i];
         thread->number = thread->process = TRACE_NONE;
         thread->is_untraced = false;
+        thread->sighting.time = 0; // the next epoch numbers its functions anew
     }
+    sampler->has_new_waits = true;
     index_free(&sampler->untraced_processes);
 }
 
@@ -266,7 +277,9 @@ void sampler_free(struct sampler **address)
     struct sampler *sampler = *address;
     if (!sampler)
         return;
-    vector_free_each(&sampler->threads);
+    for (size_t i = 0; i < sampler->threads.count; i++)
+        thread_free(sampler->threads.items[i]);
+    free((void *)sampler->threads.items);
     free(sampler->numberings.items);
     batch_free(&sampler->current);
     batch_free(&sampler->previous);

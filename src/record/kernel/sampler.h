@@ -18,9 +18,11 @@ struct sampler;
 struct sampler *sampler_new(struct rings *rings, const struct rings_options *options,
                             struct collector *collector, const struct timebase *timebase,
                             struct stub_lookup stubs);
+// Notes where the threads that are waiting do so. Call it just after a drain, at regular times.
+// NULL is fine, here and below.
+void sampler_look(struct sampler *sampler);
 // Writes what has been gathered since the last call, up to the last drain. It comes after the
-// tracees have been written, and the next call may be for another epoch. NULL is fine, here and
-// below.
+// tracees have been written, and the next call may be for another epoch.
 void sampler_write(struct sampler *sampler);
 // How many samples have been taken, and how many of those in probes.
 uint64_t sampler_count(const struct sampler *sampler);

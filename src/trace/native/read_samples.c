@@ -11,6 +11,7 @@ struct batch_reader {
     VECTOR(struct trace_stack_frame) frames;
     VECTOR(struct trace_sample) samples;
     VECTOR(struct trace_thread_time) times;
+    VECTOR(struct trace_sighting) sightings;
     struct chunk_buffers buffers;
 };
 
@@ -20,6 +21,7 @@ static void reader_free(struct batch_reader *reader)
     free(reader->frames.items);
     free(reader->samples.items);
     free(reader->times.items);
+    free(reader->sightings.items);
     chunk_buffers_free(&reader->buffers);
 }
 
@@ -112,6 +114,22 @@ static void read_samples(struct batch_reader *reader, struct cursor *cursor)
     }
 }
 
+// A block may end before this list.
+static void read_sightings(struct batch_reader *reader, struct cursor *cursor)
+{
+    const struct trace *trace = reader->native->trace;
+    reader->sightings.count = 0;
+    size_t left = cursor_left(cursor) ? cursor_count(cursor, LEAST_ITEM_SIZE) : 0;
+    for (; left && !cursor->failed; left--) {
+        struct trace_sighting sighting = {
+            .thread = get_index(cursor, cursor_varint(cursor), trace->thread_count)};
+        sighting.function = (uint32_t)cursor_bounded(cursor, trace->function_count) - 1;
+        sighting.is_preempted = cursor_bounded(cursor, 1);
+        sighting.time = cursor_varint(cursor);
+        vector_push(&reader->sightings, sighting);
+    }
+}
+
 static bool read_batch(struct batch_reader *reader)
 {
     struct cursor cursor = cursor_make(reader->buffers.raw.data, reader->buffers.raw.size);
@@ -119,6 +137,7 @@ static bool read_batch(struct batch_reader *reader)
     read_files(reader, &cursor);
     read_frames(reader, &cursor);
     read_samples(reader, &cursor);
+    read_sightings(reader, &cursor);
     return !cursor.failed;
 }
 
@@ -142,9 +161,11 @@ bool trace_read_samples(struct trace *trace, trace_samples_visitor *visit, void 
                                       reader.frames.items,
                                       reader.samples.items,
                                       reader.times.items,
+                                      reader.sightings.items,
                                       reader.frames.count,
                                       reader.samples.count,
-                                      reader.times.count};
+                                      reader.times.count,
+                                      reader.sightings.count};
         if (!visit(context, &batch))
             break;
     }

@@ -52,6 +52,14 @@ void trace_writer_samples(struct trace_writer *writer, const struct trace_sample
         bytes_varint(&out, batch->times[i].blocked);
         bytes_varint(&out, batch->times[i].preempted);
     }
+    bytes_varint(&out, batch->sighting_count);
+    for (size_t i = 0; i < batch->sighting_count; i++) {
+        const struct trace_sighting *sighting = &batch->sightings[i];
+        bytes_varint(&out, sighting->thread);
+        bytes_varint(&out, (uint32_t)(sighting->function + 1));
+        bytes_varint(&out, sighting->is_preempted);
+        bytes_varint(&out, sighting->time);
+    }
     const struct trace_sampling *sampling = &batch->sampling;
     bytes_varint(&directory, sampling->period);
     bytes_varint(&directory, count);

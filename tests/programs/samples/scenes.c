@@ -75,6 +75,29 @@ KEEP void waits(void)
     sink++;
 }
 
+KEEP void in_kernel(FILE *noise)
+{
+    FOR_MS(3)
+    sink += fread(to, 1, 1 << 16, noise);
+}
+
+KEEP void nap(void)
+{
+    usleep(3000);
+    sink++;
+}
+
+// Neither has samples, unless the kernel is sampled.
+KEEP void naps(void)
+{
+    FILE *noise = fopen("/dev/urandom", "r");
+    for (int i = 0; i < 100; i++) {
+        in_kernel(noise);
+        nap();
+    }
+    fclose(noise);
+}
+
 // 300 frames of 256 bytes, and one of 100,000, are each far more than a sample holds.
 KEEP void recurse(int depth)
 {
@@ -200,9 +223,9 @@ int main(int count, char **words)
     static const struct {
         const char *name;
         void (*play)(void);
-    } scenes[] = {{"lines", lines},     {"waits", waits},     {"deep", deep},
-                  {"signals", signals}, {"plugins", plugins}, {"steps", steps},
-                  {"probes", probes},   {"forever", forever}, {"lengthy", lengthy}};
+    } scenes[] = {{"lines", lines},     {"waits", waits}, {"deep", deep},     {"signals", signals},
+                  {"plugins", plugins}, {"steps", steps}, {"probes", probes}, {"forever", forever},
+                  {"lengthy", lengthy}, {"naps", naps}};
     for (int i = 1; i < count; i++)
         for (size_t k = 0; k < sizeof scenes / sizeof *scenes; k++)
             if (strcmp(words[i], scenes[k].name) == 0)
