@@ -33,6 +33,8 @@ def replayed(project, path):
         thread = event["pid"], event["tid"]
         stack, time = stacks[thread], event["time_ns"]
         assert time >= clocks[thread], event
+        if event["type"] == "stall":  # it holds no earlier event
+            assert not stack or time - event["duration_ns"] >= clocks[thread] - ROUNDING_NS, event
         clocks[thread] = time
         if event["type"] in ("enter", "resume"):
             assert event["depth"] == len(stack), event

@@ -21,8 +21,8 @@ CASES = [
 MODES = ["profile", "trace", "flight"]
 
 
-def check_each_mode(project, *arguments):
-    for mode in MODES:
+def check_each_mode(project, *arguments, modes=MODES):
+    for mode in modes:
         project.record("-q", "--mode", mode, "./program", *arguments, status=None)
         check_recording(project)
 
@@ -41,7 +41,9 @@ def test_calls_whose_ends_no_probe_sees(project, scene):
 
 def test_a_random_program(project):
     project.build(project.write("random.cc", generate(1, walks=30)), "-pthread", "-w")
-    check_each_mode(project, "timer")
+    check_each_mode(project)
+    # A profile can count a signal handler's time twice; see docs/guarantees.md.
+    check_each_mode(project, "timer", modes=["trace", "flight"])
 
 
 def test_a_ring_that_overflows(project):

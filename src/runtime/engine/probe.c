@@ -97,12 +97,17 @@ static COLD void catch_up(struct thread *thread)
         struct tracer *tracer = &thread->tracers[i];
         if (inherited[i])
             stack_inherit(tracer, tracer_now(tracer));
-        // The event that brought us here comes after the wait for the child's first buffer.
-        if (inherited[i] && tracer->stall)
-            stack_discount_stall(tracer, tracer_now(tracer));
         if (tracer->session && control.counters_used)
             stack_end_untimed(tracer, tracer_now(tracer));
     }
+}
+
+// A stall belongs to the calls that are open, so no event may come between it and this. Writing its
+// record may take a buffer, and so be a stall too.
+static inline void discount_stalls(struct tracer *tracer)
+{
+    while (tracer->session && unlikely(tracer->stall))
+        stack_discount_stall(tracer, tracer_now(tracer));
 }
 
 // Raises the guard, and returns whether the thread had catching up to do.
@@ -116,6 +121,8 @@ static inline bool begin(struct thread *thread, uintptr_t sp)
         catch_up(thread);
     if (unlikely(deferred_pending(thread)))
         deferred_replay(thread);
+    for (size_t i = 0; i < MAX_SESSIONS; i++)
+        discount_stalls(&thread->tracers[i]);
     return behind;
 }
 
@@ -136,8 +143,7 @@ static inline void finish(struct thread *thread)
         struct tracer *tracer = &thread->tracers[i];
         if (tracer->session && unlikely(tiers_asked(tracer->session)))
             tiers_answer(tracer);
-        if (tracer->session && unlikely(tracer->stall))
-            stack_discount_stall(tracer, tracer_now(tracer));
+        discount_stalls(tracer);
         if (tracer->session && unlikely(session_orphaned(tracer->session)))
             session_abandon(tracer->session);
     }
