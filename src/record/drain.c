@@ -167,7 +167,7 @@ bool recorder_drain(struct recorder *recorder)
     returns_look(&recorder->returns);
     recorder_drain_kernel(recorder);
     bool returned = returns_tell(&recorder->returns);
-    sampler_look(recorder->sampler);
+    sampler_look(recorder->sampler, recorder->returns.looked);
     bool busy = (host_take_posts(host) || recorder->backlog) && read_posts(recorder);
     atomic_fetch_add(&collector->view.header->idle_passes, !busy);
     arena_wake_waiters(&collector->view);

@@ -259,10 +259,12 @@ static void follow(struct recorder *recorder)
         bool unobserved = !recorder->rings && recorder->collector.live_tracees > 1;
         uint64_t longest = unobserved ? UNOBSERVED_SLEEP : LONGEST_SLEEP;
         sleep = busy ? SHORTEST_SLEEP : MIN(2 * sleep, longest);
+        // Looks at even intervals could fall in step with the program, and always miss its waits.
+        uint64_t uneven = sleep * 3 / 4 + (uint64_t)random() % (sleep / 2);
         uint64_t until_budget = schedule.budget - MIN(schedule.budget, monotonic_ns());
         if (!recorder->backlog)
             host_sleep(&recorder->host, bell,
-                       MIN(sleep, MAX(until_budget, (uint64_t)SHORTEST_SLEEP)));
+                       MIN(uneven, MAX(until_budget, (uint64_t)SHORTEST_SLEEP)));
     }
 }
 

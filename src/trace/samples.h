@@ -63,14 +63,33 @@ struct trace_thread_time {
     uint64_t elapsed, blocked, preempted;
 };
 
-// Waiting that the recorder saw in a profile, with the innermost timed call of the time. It is an
-// estimate, from looks that are at most about TRACE_LOOK_NS apart. Sightings add up.
+enum trace_sighting_flags {
+    SIGHTING_PREEMPTED = 1, // or else blocked
+    // Not the waits that were seen, but an estimate of those like them that fell between looks.
+    SIGHTING_ESTIMATED = 2,
+    SIGHTING_KINDS = 4,
+};
+
+// Waiting that the recorder saw in a profile, with the innermost timed call of the time. Its looks
+// are at most about TRACE_LOOK_NS apart. Sightings add up.
 struct trace_sighting {
     uint32_t thread;
     uint32_t function; // TRACE_NONE outside all timed calls
-    bool is_preempted; // or else blocked
+    uint8_t flags;
     uint64_t time;
 };
+
+// For adding them up in a map.
+static inline uint64_t sighting_key(uint32_t thread, uint32_t function, unsigned flags)
+{
+    return ((uint64_t)thread * SIGHTING_KINDS + flags) << 32 | function;
+}
+
+static inline struct trace_sighting sighting_from_key(uint64_t key, uint64_t time)
+{
+    return (struct trace_sighting){(uint32_t)((key >> 32) / SIGHTING_KINDS), (uint32_t)key,
+                                   (key >> 32) % SIGHTING_KINDS, time};
+}
 
 enum { TRACE_LOOK_NS = 8000000 };
 

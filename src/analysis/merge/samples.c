@@ -45,12 +45,6 @@ static uint64_t sample_key(const struct trace_sample *sample)
     return (uint64_t)sample->thread << 33 | (uint64_t)sample->in_probe << 32 | sample->frame;
 }
 
-static uint64_t sighting_key(const struct trace_sighting *sighting)
-{
-    return (uint64_t)sighting->thread << 33 | (uint64_t)sighting->is_preempted << 32 |
-           sighting->function;
-}
-
 static const char *keep_file(struct merge *merge, const char *file)
 {
     if (!file)
@@ -107,9 +101,10 @@ static void add_up(struct merge *merge, struct batch *batch, const struct trace_
         accumulate(&sum->blocked, time->blocked);
         accumulate(&sum->preempted, time->preempted);
     }
-    for (size_t i = 0; i < batch->sightings.count; i++)
-        map_add(&set->sighted, sighting_key(&batch->sightings.items[i]),
-                batch->sightings.items[i].time);
+    for (size_t i = 0; i < batch->sightings.count; i++) {
+        const struct trace_sighting *one = &batch->sightings.items[i];
+        map_add(&set->sighted, sighting_key(one->thread, one->function, one->flags), one->time);
+    }
 }
 
 struct reader {
@@ -189,9 +184,7 @@ static void write_set(const struct merge *merge, const struct sample_set *set)
     for (size_t i = 0; batch.times.count && i < set->sighted.capacity; i++) {
         const struct map_entry *seen = &set->sighted.entries[i];
         if (seen->value)
-            vector_push(&batch.sightings,
-                        (struct trace_sighting){(uint32_t)(seen->key >> 33), (uint32_t)seen->key,
-                                                seen->key >> 32 & 1, seen->value});
+            vector_push(&batch.sightings, sighting_from_key(seen->key, seen->value));
     }
     for (size_t i = 0; i < set->counts.capacity; i++) {
         uint64_t key = set->counts.entries[i].key;

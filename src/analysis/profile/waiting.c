@@ -80,7 +80,7 @@ static uint64_t take_preempted(struct share share, double level, uint64_t waitin
 
 // The waiting that was seen in a function, or outside all.
 struct sighted {
-    uint64_t time[2]; // blocked and preempted
+    uint64_t time[SIGHTING_KINDS]; // by flags
 };
 
 // The waiting of one thread, or of all where they are merged, on its way to their functions.
@@ -102,13 +102,19 @@ static double level_of_shortfalls(const struct placing *p, uint64_t amount)
 }
 
 // Places up to `amount` of one kind of waiting, in no shortfall beyond `top`. Returns the rest.
-static uint64_t spread_as_sighted(const struct placing *p, bool is_preempted, uint64_t amount,
+static uint64_t spread_as_sighted(const struct placing *p, unsigned flags, uint64_t amount,
                                   double top)
 {
     p->shares->all.count = 0;
     for (size_t i = 0; i < p->count; i++) {
-        double seen = (double)p->sighted[i].time[is_preempted], noise = sqrt(TRACE_LOOK_NS * seen);
-        double most = fmin(share_at(waiting_share(p->a, p->sums[i]), top), seen + 3 * noise);
+        const uint64_t *times = p->sighted[i].time;
+        double seen = (double)times[flags], noise = 0;
+        double most = share_at(waiting_share(p->a, p->sums[i]), top);
+        // Any function that was seen to wait may have waited more.
+        if (flags & SIGHTING_ESTIMATED && times[flags & ~SIGHTING_ESTIMATED])
+            noise = sqrt(TRACE_LOOK_NS * seen);
+        else
+            most = fmin(most, seen);
         vector_push(&p->shares->all, (struct share){seen, (float)noise + 1, (float)most});
     }
     double level = level_for(p->shares, amount);
@@ -116,7 +122,7 @@ static uint64_t spread_as_sighted(const struct placing *p, bool is_preempted, ui
         uint64_t time = saturating_round(share_at(p->shares->all.items[i], level));
         time = MIN(MIN(time, amount), group_running(p->sums[i]));
         p->sums[i].waiting += time;
-        p->sums[i].preempted += is_preempted ? time : 0;
+        p->sums[i].preempted += flags & SIGHTING_PREEMPTED ? time : 0;
         amount -= time;
     }
     return amount;
@@ -124,12 +130,15 @@ static uint64_t spread_as_sighted(const struct placing *p, bool is_preempted, ui
 
 static void spread_over_functions(const struct placing *p, const struct trace_thread_time *time)
 {
-    // Where the kernel is sampled, shortfalls measure waiting better than sightings do. Where it is
-    // not, they only bound it, give or take three standard deviations.
-    double top = level_of_shortfalls(p, saturating_add(time->blocked, time->preempted));
-    top = p->a->trace->sampling.has_kernel ? top : fmax(top, 3);
-    uint64_t blocked = spread_as_sighted(p, false, time->blocked, top);
-    uint64_t preempted = spread_as_sighted(p, true, time->preempted, top);
+    double fitted = level_of_shortfalls(p, saturating_add(time->blocked, time->preempted));
+    double generous = fmax(fitted, 3); // standard deviations
+    uint64_t blocked = spread_as_sighted(p, 0, time->blocked, generous);
+    uint64_t preempted = spread_as_sighted(p, SIGHTING_PREEMPTED, time->preempted, generous);
+    // Where the kernel is sampled, shortfalls measure waiting better than the estimates do. Where
+    // it is not, they only bound it.
+    double top = p->a->trace->sampling.has_kernel ? fitted : generous;
+    blocked = spread_as_sighted(p, SIGHTING_ESTIMATED, blocked, top);
+    preempted = spread_as_sighted(p, SIGHTING_ESTIMATED | SIGHTING_PREEMPTED, preempted, top);
 
     SCOPED(free_pointer) uint64_t *unseen = xcalloc(p->count, sizeof *unseen);
     double level = level_of_shortfalls(p, saturating_add(blocked, preempted));
@@ -221,7 +230,7 @@ static struct sighted *add_up_sightings(const struct attribution *a, struct scop
                               : at != NO_INDEX ? &by_function[at]
                                                : NULL;
         if (sum)
-            accumulate(&sum->time[one->is_preempted], one->time);
+            accumulate(&sum->time[one->flags], one->time);
     }
     return by_function;
 }

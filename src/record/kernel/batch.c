@@ -265,10 +265,10 @@ static void take_times(struct conversion *conversion, struct sampled_thread *thr
                                                thread->preempted});
     for (size_t i = 0; thread->number != TRACE_NONE && i < thread->sighted.capacity; i++) {
         const struct map_entry *seen = &thread->sighted.entries[i];
-        if (seen->value)
-            vector_push(&conversion->sightings,
-                        (struct trace_sighting){thread->number, (uint32_t)(seen->key >> 1),
-                                                seen->key & 1, seen->value});
+        struct trace_sighting sighting = sighting_from_key(seen->key, seen->value);
+        sighting.thread = thread->number;
+        if (sighting.time)
+            vector_push(&conversion->sightings, sighting);
     }
     map_free(&thread->sighted);
     thread->since = now;

@@ -7,14 +7,9 @@
 // Where a look found a thread during the wait that it is in.
 struct sighting {
     uint64_t time;  // 0 if none has
-    uint64_t least; // the waiting that it stands for, however short this wait is
+    uint64_t least; // the time between the looks, until the wait is settled
     uint32_t function;
 };
-
-static inline uint64_t sighted_key(uint32_t function, bool is_preempted)
-{
-    return (uint64_t)function << 1 | is_preempted;
-}
 
 // A thread from its start or exec to its end or next exec. Times are those of the rings.
 struct sampled_thread {
@@ -29,7 +24,7 @@ struct sampled_thread {
     uint64_t waits_from; // 0 while it runs
     bool is_preempted;
     struct sighting sighting;
-    struct map sighted; // waiting, by sighted_key()
+    struct map sighted; // waiting, by sighting_key() with no thread
 
     uint32_t number, process; // in the recording, or TRACE_NONE
     bool is_untraced;         // the row is the sampler's own, and not the collector's

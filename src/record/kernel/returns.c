@@ -50,6 +50,7 @@ void returns_look(struct returns *returns)
         now < (returns->has_run ? returns->next_look : returns->next_quiet_look))
         return;
     returns->has_run = false;
+    returns->looked = now;
     const struct arena_view *view = &returns->collector->view;
     uint32_t used = arena_buffers_used(view);
     for (uint32_t index = 0; index < used; index++) {

@@ -30,8 +30,8 @@ struct returns {
     VECTOR(struct open_jump) jumps;
     struct index jump_of; // by thread id
     struct map left_at;   // by thread id: when it left the processor, in ns; 0 while it is on one
-    uint64_t next_look, next_quiet_look; // in ns
-    bool has_run;                        // some thread has, since the last look
+    uint64_t looked, next_look, next_quiet_look; // in ns
+    bool has_run;                                // some thread has, since the last look
 };
 
 // A consumer of the rings, whose context is a struct returns.

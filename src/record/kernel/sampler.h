@@ -18,9 +18,9 @@ struct sampler;
 struct sampler *sampler_new(struct rings *rings, const struct rings_options *options,
                             struct collector *collector, const struct timebase *timebase,
                             struct stub_lookup stubs);
-// Notes where the threads that are waiting do so. Call it just after a drain, at regular times.
-// NULL is fine, here and below.
-void sampler_look(struct sampler *sampler);
+// Notes where the threads that are waiting do so. Call it just after a drain, at regular times,
+// with the time of the last look of record/kernel/returns.h. NULL is fine, here and below.
+void sampler_look(struct sampler *sampler, uint64_t jumps_checked);
 // Writes what has been gathered since the last call, up to the last drain. It comes after the
 // tracees have been written, and the next call may be for another epoch.
 void sampler_write(struct sampler *sampler);

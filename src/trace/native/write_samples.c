@@ -57,7 +57,7 @@ void trace_writer_samples(struct trace_writer *writer, const struct trace_sample
         const struct trace_sighting *sighting = &batch->sightings[i];
         bytes_varint(&out, sighting->thread);
         bytes_varint(&out, (uint32_t)(sighting->function + 1));
-        bytes_varint(&out, sighting->is_preempted);
+        bytes_varint(&out, sighting->flags);
         bytes_varint(&out, sighting->time);
     }
     const struct trace_sampling *sampling = &batch->sampling;

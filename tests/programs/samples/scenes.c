@@ -87,9 +87,24 @@ KEEP void nap(void)
     sink++;
 }
 
-// Neither has samples, unless the kernel is sampled.
+KEEP pid_t ends_in_a_jump(void)
+{
+    return getpid();
+}
+
+KEEP void *idler(void *unused)
+{
+    sink += (unsigned long)ends_in_a_jump();
+    pause();
+    return unused;
+}
+
+// None of the three has samples, unless the kernel is sampled.
 KEEP void naps(void)
 {
+    pthread_t thread;
+    for (int i = 0; i < 20; i++)
+        pthread_create(&thread, NULL, idler, NULL);
     FILE *noise = fopen("/dev/urandom", "r");
     for (int i = 0; i < 100; i++) {
         in_kernel(noise);
