@@ -70,19 +70,19 @@ enum trace_sighting_flags {
     SIGHTING_KINDS = 4,
 };
 
-// Waiting that the recorder saw in a profile, with the innermost timed call of the time. Its looks
+// Waiting that the recorder saw in a profile, with the timed calls that were open. Its looks
 // are at most about TRACE_LOOK_NS apart. Sightings add up.
 struct trace_sighting {
     uint32_t thread;
-    uint32_t function; // TRACE_NONE outside all timed calls
+    uint32_t frame; // the innermost of those calls, or TRACE_NONE
     uint8_t flags;
     uint64_t time;
 };
 
 // For adding them up in a map.
-static inline uint64_t sighting_key(uint32_t thread, uint32_t function, unsigned flags)
+static inline uint64_t sighting_key(uint32_t thread, uint32_t frame, unsigned flags)
 {
-    return ((uint64_t)thread * SIGHTING_KINDS + flags) << 32 | function;
+    return ((uint64_t)thread * SIGHTING_KINDS + flags) << 32 | frame;
 }
 
 static inline struct trace_sighting sighting_from_key(uint64_t key, uint64_t time)

@@ -128,7 +128,7 @@ def test_time_in_an_unsampled_kernel_is_not_taken_for_waiting(project, built, op
     project.run(*ORDINARY, FLUORO, "record", "-o", "out", *options, built / "sleds", "naps")
     rows = rows_of(project, "out")
     assert rows["nap"]["total_running_ns"] < rows["in_kernel"]["total_running_ns"] / 4
-    assert rows["in_kernel"]["blocked_ns"] < rows["nap"]["blocked_ns"] / 4
+    assert rows["call_kernel"]["running_ns"] > rows["naps"]["total_running_ns"] / 2
     assert rows["idler"]["running_ns"] < rows["in_kernel"]["total_running_ns"] / 4
 
 

@@ -103,7 +103,8 @@ static void add_up(struct merge *merge, struct batch *batch, const struct trace_
     }
     for (size_t i = 0; i < batch->sightings.count; i++) {
         const struct trace_sighting *one = &batch->sightings.items[i];
-        map_add(&set->sighted, sighting_key(one->thread, one->function, one->flags), one->time);
+        uint32_t frame = one->frame == TRACE_NONE ? TRACE_NONE : frames[one->frame];
+        map_add(&set->sighted, sighting_key(one->thread, frame, one->flags), one->time);
     }
 }
 
@@ -136,8 +137,6 @@ static bool take_batch(void *context, const struct trace_samples *old)
     for (size_t i = 0; i < old->sighting_count; i++) {
         struct trace_sighting sighting = old->sightings[i];
         sighting.thread = input->threads[sighting.thread];
-        if (sighting.function != TRACE_NONE)
-            sighting.function = input->functions[sighting.function];
         vector_push(&batch.sightings, sighting);
     }
     if (input->merge->kind == MERGE_TIMELINE)
@@ -183,8 +182,11 @@ static void write_set(const struct merge *merge, const struct sample_set *set)
             vector_push(&batch.times, set->times.items[i]);
     for (size_t i = 0; batch.times.count && i < set->sighted.capacity; i++) {
         const struct map_entry *seen = &set->sighted.entries[i];
-        if (seen->value)
-            vector_push(&batch.sightings, sighting_from_key(seen->key, seen->value));
+        struct trace_sighting sighting = sighting_from_key(seen->key, seen->value);
+        if (!sighting.time)
+            continue;
+        sighting.frame = place_frame(&batch, merge, sighting.frame);
+        vector_push(&batch.sightings, sighting);
     }
     for (size_t i = 0; i < set->counts.capacity; i++) {
         uint64_t key = set->counts.entries[i].key;

@@ -122,6 +122,24 @@ static uint32_t called_function(const struct trace_samples *batch, uint32_t fram
     return batch->frames[frame].function;
 }
 
+static uint32_t timed_path_of(struct reader *reader, const struct trace_samples *batch,
+                              uint32_t thread, uint32_t frame)
+{
+    uint32_t place = NO_INDEX;
+    uint64_t key = (uint64_t)thread << 32;
+    for (; frame != TRACE_NONE && (place = index_get(&reader->nodes, key | frame)) == NO_INDEX;
+         frame = batch->frames[frame].parent)
+        vector_push(&reader->chain, frame);
+    while (reader->chain.count) {
+        frame = reader->chain.items[--reader->chain.count];
+        place = call_tree_child(&reader->samples->timed_paths,
+                                place == NO_INDEX ? place_top(thread) : place,
+                                batch->frames[frame].function);
+        index_put(&reader->nodes, key | frame, place);
+    }
+    return place;
+}
+
 static bool take_batch(void *context, const struct trace_samples *batch)
 {
     struct reader *reader = context;
@@ -154,11 +172,13 @@ static bool take_batch(void *context, const struct trace_samples *batch)
         time.thread = reader->job->per_thread ? time.thread : TRACE_NONE;
         vector_push(&reader->samples->times, time);
     }
+    index_free(&reader->nodes); // from here on it holds nodes of the other tree
     for (size_t i = 0; i < batch->sighting_count; i++) {
         struct trace_sighting sighting = batch->sightings[i];
         if (threads && !threads[sighting.thread])
             continue;
         sighting.thread = reader->job->per_thread ? sighting.thread : TRACE_NONE;
+        sighting.frame = timed_path_of(reader, batch, sighting.thread, sighting.frame);
         vector_push(&reader->samples->sightings, sighting);
     }
     index_free(&reader->nodes);
@@ -214,5 +234,6 @@ void sample_tree_free(struct sample_tree *samples)
     map_free(&samples->all_probed);
     free(samples->times.items);
     free(samples->sightings.items);
+    call_tree_free(&samples->timed_paths);
     free(samples->moments.items);
 }

@@ -26,7 +26,8 @@ struct sample_tree {
     struct map all_probed; // by function: the time in its probes, whether selected or not
     // For each selected thread, or for TRACE_NONE where threads are merged; perhaps several times.
     VECTOR(struct trace_thread_time) times;
-    VECTOR(struct trace_sighting) sightings; // the same
+    VECTOR(struct trace_sighting) sightings; // the same; their frames are nodes of `timed_paths`
+    struct call_tree timed_paths;
 };
 
 // With `inlined`, inlined calls get nodes. Otherwise their samples are their function's.

@@ -65,111 +65,143 @@ static struct share waiting_share(const struct attribution *a, struct group_time
     return (struct share){(double)running - seen, (float)noise, at_least(running)};
 }
 
-// Takes what a share gets of the waiting, and makes it a share of the preempted part.
-static uint64_t take_waiting(struct share *share, double level, uint64_t measured)
-{
-    uint64_t waiting = MIN(saturating_round(share_at(*share, level)), measured);
-    *share = (struct share){0, (float)(measured - waiting) + 1, at_least(waiting)};
-    return waiting;
-}
-
-static uint64_t take_preempted(struct share share, double level, uint64_t waiting)
-{
-    return MIN(saturating_round(share_at(share, level)), waiting);
-}
-
-// The waiting that was seen in a function, or outside all.
+// The waiting that was seen in one place.
 struct sighted {
     uint64_t time[SIGHTING_KINDS]; // by flags
 };
 
-// The waiting of one thread, or of all where they are merged, on its way to their functions.
-struct placing {
-    const struct attribution *a;
-    struct group_times *sums;
-    const struct sighted *sighted;
-    size_t count;
-    struct shares *shares;
+// A function or a group in which waiting was seen.
+struct place {
+    uint32_t number;
+    struct group_times times;
+    struct sighted sighted;
 };
 
-// Sets the shares to the shortfalls, and returns the level at which they take `amount`.
-static double level_of_shortfalls(const struct placing *p, uint64_t amount)
-{
-    p->shares->all.count = 0;
-    for (size_t i = 0; i < p->count; i++)
-        vector_push(&p->shares->all, waiting_share(p->a, p->sums[i]));
-    return level_for(p->shares, amount);
-}
+// Some waiting on its way to the functions of a thread, or to the groups of a function.
+struct placing {
+    const struct attribution *a;
+    uint64_t blocked, preempted; // what is left
+    struct shares shares;
+    VECTOR(struct place) places;
+};
 
-// Places up to `amount` of one kind of waiting, in no shortfall beyond `top`. Returns the rest.
-static uint64_t spread_as_sighted(const struct placing *p, unsigned flags, uint64_t amount,
-                                  double top)
+// Places one kind of sighting, in no shortfall beyond the level `top`.
+static void spread_as_sighted(struct placing *p, unsigned flags, double top)
 {
-    p->shares->all.count = 0;
-    for (size_t i = 0; i < p->count; i++) {
-        const uint64_t *times = p->sighted[i].time;
+    uint64_t *left = flags & SIGHTING_PREEMPTED ? &p->preempted : &p->blocked;
+    p->shares.all.count = 0;
+    for (size_t i = 0; i < p->places.count; i++) {
+        const uint64_t *times = p->places.items[i].sighted.time;
         double seen = (double)times[flags], noise = 0;
-        double most = share_at(waiting_share(p->a, p->sums[i]), top);
-        // Any function that was seen to wait may have waited more.
+        double most = share_at(waiting_share(p->a, p->places.items[i].times), top);
+        // Any call that was seen to wait may have waited more.
         if (flags & SIGHTING_ESTIMATED && times[flags & ~SIGHTING_ESTIMATED])
             noise = sqrt(TRACE_LOOK_NS * seen);
         else
             most = fmin(most, seen);
-        vector_push(&p->shares->all, (struct share){seen, (float)noise + 1, (float)most});
+        vector_push(&p->shares.all, (struct share){seen, (float)noise + 1, (float)most});
     }
-    double level = level_for(p->shares, amount);
-    for (size_t i = 0; i < p->count; i++) {
-        uint64_t time = saturating_round(share_at(p->shares->all.items[i], level));
-        time = MIN(MIN(time, amount), group_running(p->sums[i]));
-        p->sums[i].waiting += time;
-        p->sums[i].preempted += flags & SIGHTING_PREEMPTED ? time : 0;
-        amount -= time;
+    double level = level_for(&p->shares, *left);
+    for (size_t i = 0; i < p->places.count; i++) {
+        struct group_times *times = &p->places.items[i].times;
+        uint64_t time = saturating_round(share_at(p->shares.all.items[i], level));
+        time = MIN(MIN(time, *left), group_running(*times));
+        times->waiting += time;
+        times->preempted += flags & SIGHTING_PREEMPTED ? time : 0;
+        *left -= time;
     }
-    return amount;
 }
 
-static void spread_over_functions(const struct placing *p, const struct trace_thread_time *time)
+// The level at which the shares, which are shortfalls, take what is left.
+static double level_for_rest(const struct placing *p)
 {
-    double fitted = level_of_shortfalls(p, saturating_add(time->blocked, time->preempted));
+    return level_for(&p->shares, saturating_add(p->blocked, p->preempted));
+}
+
+// `shares` has the shortfalls of all, and not only of `places`. It is left empty.
+static void place_sighted(struct placing *p)
+{
+    double fitted = p->places.count ? level_for_rest(p) : 0;
     double generous = fmax(fitted, 3); // standard deviations
-    uint64_t blocked = spread_as_sighted(p, 0, time->blocked, generous);
-    uint64_t preempted = spread_as_sighted(p, SIGHTING_PREEMPTED, time->preempted, generous);
+    spread_as_sighted(p, 0, generous);
+    spread_as_sighted(p, SIGHTING_PREEMPTED, generous);
     // Where the kernel is sampled, shortfalls measure waiting better than the estimates do. Where
     // it is not, they only bound it.
     double top = p->a->trace->sampling.has_kernel ? fitted : generous;
-    blocked = spread_as_sighted(p, SIGHTING_ESTIMATED, blocked, top);
-    preempted = spread_as_sighted(p, SIGHTING_ESTIMATED | SIGHTING_PREEMPTED, preempted, top);
-
-    SCOPED(free_pointer) uint64_t *unseen = xcalloc(p->count, sizeof *unseen);
-    double level = level_of_shortfalls(p, saturating_add(blocked, preempted));
-    for (size_t i = 0; i < p->count; i++)
-        unseen[i] = take_waiting(&p->shares->all.items[i], level, group_running(p->sums[i]));
-    level = level_for(p->shares, preempted);
-    for (size_t i = 0; i < p->count; i++) {
-        p->sums[i].waiting += unseen[i];
-        p->sums[i].preempted += take_preempted(p->shares->all.items[i], level, unseen[i]);
-    }
+    spread_as_sighted(p, SIGHTING_ESTIMATED, top);
+    spread_as_sighted(p, SIGHTING_ESTIMATED | SIGHTING_PREEMPTED, top);
+    p->shares.all.count = 0;
 }
 
-static void spread_over_groups(const struct attribution *a, const struct function_groups *function,
-                               struct group_times sum, struct shares *shares)
+// Returns what a shortfall gets of the waiting, and makes it a share of the preempted part.
+static uint64_t take_waiting(struct share *share, double level, uint64_t running)
+{
+    uint64_t waiting = MIN(saturating_round(share_at(*share, level)), running);
+    *share = (struct share){0, (float)(running - waiting) + 1, at_least(waiting)};
+    return waiting;
+}
+
+static uint64_t take_preempted(struct share share, double level, uint64_t blocked)
+{
+    return MIN(saturating_round(share_at(share, level)), blocked);
+}
+
+static void list_shortfalls(struct placing *p, const struct group_times *sums, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        vector_push(&p->shares.all, waiting_share(p->a, sums[i]));
+}
+
+// The places are numbered as `sums` are.
+static void spread_over_functions(struct placing *p, struct group_times *sums, size_t count)
+{
+    list_shortfalls(p, sums, count);
+    place_sighted(p);
+    for (size_t i = 0; i < p->places.count; i++)
+        sums[p->places.items[i].number] = p->places.items[i].times;
+    list_shortfalls(p, sums, count);
+    double level = level_for_rest(p);
+    for (size_t i = 0; i < count; i++)
+        sums[i].waiting += take_waiting(&p->shares.all.items[i], level, group_running(sums[i]));
+    level = level_for(&p->shares, p->preempted);
+    for (size_t i = 0; i < count; i++)
+        sums[i].preempted +=
+            take_preempted(p->shares.all.items[i], level, sums[i].waiting - sums[i].preempted);
+}
+
+static void list_group_shortfalls(struct placing *p, const struct function_groups *function)
 {
     size_t count = 0;
-    EACH_GROUP (number, a, function)
+    EACH_GROUP (number, p->a, function)
         count++;
-    vector_reserve(&shares->all, count);
-    shares->all.count = 0;
+    vector_reserve(&p->shares.all, count);
+    EACH_GROUP (number, p->a, function)
+        vector_push(&p->shares.all, waiting_share(p->a, group_times(p->a, number)));
+}
+
+// The same in place, since a function can have millions of groups.
+static void spread_over_groups(struct placing *p, const struct function_groups *function)
+{
+    const struct attribution *a = p->a;
+    list_group_shortfalls(p, function);
+    place_sighted(p);
+    for (const struct place *place = p->places.items; place < p->places.items + p->places.count;
+         place++) {
+        group_at(a, place->number)->waiting = place->times.waiting;
+        group_at(a, place->number)->preempted = place->times.preempted;
+    }
+    list_group_shortfalls(p, function);
+    double level = level_for_rest(p);
+    struct share *share = p->shares.all.items;
     EACH_GROUP (number, a, function)
-        vector_push(&shares->all, waiting_share(a, group_times(a, number)));
-    double level = level_for(shares, sum.waiting);
-    struct share *share = shares->all.items;
-    EACH_GROUP (number, a, function)
-        group_at(a, number)->waiting = take_waiting(share++, level, group_at(a, number)->measured);
-    level = level_for(shares, sum.preempted);
-    share = shares->all.items;
-    EACH_GROUP (number, a, function)
-        group_at(a, number)->preempted =
-            take_preempted(*share++, level, group_at(a, number)->waiting);
+        group_at(a, number)->waiting +=
+            take_waiting(share++, level, group_running(group_times(a, number)));
+    level = level_for(&p->shares, p->preempted);
+    share = p->shares.all.items;
+    EACH_GROUP (number, a, function) {
+        struct group *group = group_at(a, number);
+        group->preempted += take_preempted(*share++, level, group->waiting - group->preempted);
+    }
 }
 
 // One thread, or all where they are merged.
@@ -192,47 +224,97 @@ static struct scope *scope_of(struct scopes *scopes, uint32_t thread)
     return &scopes->all.items[at];
 }
 
-// `by_function` is parallel to the attribution's functions.
-static void locate_in(struct attribution *a, struct scope *scope, const struct sighted *by_function)
+// The groups in which waiting was seen.
+struct sightings {
+    VECTOR(struct sighted) all;
+    struct index by_group;
+};
+
+static void placing_start(struct placing *p, uint64_t blocked, uint64_t preempted)
 {
-    size_t count = scope->functions.count;
+    p->blocked = blocked;
+    p->preempted = preempted;
+    p->shares.all.count = p->places.count = 0;
+}
+
+static struct sighted sighted_in(const struct attribution *a, const struct sightings *sightings,
+                                 const struct function_groups *function)
+{
+    struct sighted sum = {0};
+    EACH_GROUP (number, a, function) {
+        uint32_t at = index_get(&sightings->by_group, number);
+        for (size_t kind = 0; at != NO_INDEX && kind < SIGHTING_KINDS; kind++)
+            accumulate(&sum.time[kind], sightings->all.items[at].time[kind]);
+    }
+    return sum;
+}
+
+static void locate_in(struct attribution *a, struct scope *scope, const struct sightings *sightings)
+{
+    uint32_t count = (uint32_t)scope->functions.count;
     SCOPED(free_pointer) struct group_times *sums = xcalloc(count + 1, sizeof *sums);
-    SCOPED(free_pointer) struct sighted *sighted = xcalloc(count + 1, sizeof *sighted);
-    sighted[count] = scope->sighted_outside;
+    struct placing p = {a, scope->time.blocked, .preempted = scope->time.preempted};
     struct group_times *outside = &sums[count];
     *outside = scope->outside;
     outside->measured = scope->time.elapsed;
-    for (size_t i = 0; i < count; i++) {
-        sums[i] = groups_sum(a, &a->functions.items[scope->functions.items[i]]);
+    for (uint32_t i = 0; i < count; i++) {
+        const struct function_groups *function = &a->functions.items[scope->functions.items[i]];
+        sums[i] = groups_sum(a, function);
         sums[i].waiting = 0; // a merge may have placed its own already
-        sighted[i] = by_function[scope->functions.items[i]];
         outside->measured = saturating_sub(outside->measured, sums[i].measured);
+        vector_push(&p.places, (struct place){i, sums[i], sighted_in(a, sightings, function)});
     }
-    struct shares shares = {0};
-    spread_over_functions(&(struct placing){a, sums, sighted, count + 1, &shares}, &scope->time);
+    vector_push(&p.places, (struct place){count, *outside, scope->sighted_outside});
+    spread_over_functions(&p, sums, count + 1);
     accumulate(&a->outside_waiting, outside->waiting);
     scope->outside.preempted = outside->preempted;
-    for (size_t i = 0; i < count; i++)
-        if (sums[i].waiting)
-            spread_over_groups(a, &a->functions.items[scope->functions.items[i]], sums[i], &shares);
-    free(shares.all.items);
+    for (size_t i = 0; i < count; i++) {
+        const struct function_groups *function = &a->functions.items[scope->functions.items[i]];
+        if (!sums[i].waiting)
+            continue;
+        placing_start(&p, sums[i].waiting - sums[i].preempted, sums[i].preempted);
+        EACH_GROUP (number, a, function) {
+            uint32_t at = index_get(&sightings->by_group, number);
+            if (at != NO_INDEX)
+                vector_push(&p.places, (struct place){number, group_times(a, number),
+                                                      sightings->all.items[at]});
+        }
+        spread_over_groups(&p, function);
+    }
+    free(p.shares.all.items);
+    free(p.places.items);
 }
 
-// A function that was ever counted has no groups, and its sightings are dropped.
-static struct sighted *add_up_sightings(const struct attribution *a, struct scopes *scopes)
+// A function that was ever counted is in its caller's group. A path that was not measured, as under
+// --min-time, has none.
+static void match_sightings(const struct attribution *a, struct scopes *scopes,
+                            struct sightings *sightings)
 {
-    struct sighted *by_function = xcalloc(a->functions.count + 1, sizeof *by_function);
+    const struct call_tree *paths = &a->samples.timed_paths;
+    // By node: its group, or its thread's top if it is outside all groups.
+    SCOPED(free_pointer) uint32_t *groups = xcalloc(paths->nodes.count + 1, sizeof *groups);
+    SCOPED(free_pointer) bool *is_lost = xcalloc(paths->nodes.count + 1, sizeof *is_lost);
+    for (size_t i = 0; i < paths->nodes.count; i++) {
+        const struct profile_node *node = &paths->nodes.items[i];
+        groups[i] = place_of(node, groups);
+        is_lost[i] = node->parent != TRACE_NONE && is_lost[node->parent];
+        if (is_lost[i] || a->is_counted[node->function])
+            continue;
+        groups[i] = call_tree_find(a->paths, groups[i], node->function, FRAME_CALL);
+        is_lost[i] = groups[i] == TRACE_NONE;
+    }
     for (size_t i = 0; i < a->samples.sightings.count; i++) {
         const struct trace_sighting *one = &a->samples.sightings.items[i];
-        uint32_t at = index_get(&a->function_at, row_key(one->thread, one->function));
-        struct sighted *sum = one->function == TRACE_NONE
-                                  ? &scope_of(scopes, one->thread)->sighted_outside
-                              : at != NO_INDEX ? &by_function[at]
-                                               : NULL;
-        if (sum)
-            accumulate(&sum->time[one->flags], one->time);
+        if (one->frame != TRACE_NONE && is_lost[one->frame])
+            continue;
+        struct sighted *sum = &scope_of(scopes, one->thread)->sighted_outside;
+        if (one->frame != TRACE_NONE && !(groups[one->frame] & PLACE_TOP)) {
+            uint32_t at = vector_intern(&sightings->all, &sightings->by_group, groups[one->frame],
+                                        (struct sighted){0});
+            sum = &sightings->all.items[at];
+        }
+        accumulate(&sum->time[one->flags], one->time);
     }
-    return by_function;
 }
 
 void waits_locate(struct attribution *a)
@@ -254,9 +336,10 @@ void waits_locate(struct attribution *a)
         if (a->matches[i].group == NO_INDEX)
             accumulate(&scope_of(&scopes, node->thread)->outside.sampled, node->raw_self);
     }
-    SCOPED(free_pointer) struct sighted *by_function = add_up_sightings(a, &scopes);
+    struct sightings sightings = {0};
+    match_sightings(a, &scopes, &sightings);
     for (size_t i = 0; i < scopes.all.count; i++) {
-        locate_in(a, &scopes.all.items[i], by_function);
+        locate_in(a, &scopes.all.items[i], &sightings);
         free(scopes.all.items[i].functions.items);
     }
     // Outside the timed calls, it is the sampled stacks that were preempted.
@@ -267,6 +350,8 @@ void waits_locate(struct attribution *a)
         const struct group_times *outside = &scope_of(&scopes, node->thread)->outside;
         node->preempted = share_of(outside->preempted, node->self, outside->sampled);
     }
+    free(sightings.all.items);
+    index_free(&sightings.by_group);
     free(scopes.all.items);
     index_free(&scopes.by_thread);
 }

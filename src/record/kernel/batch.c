@@ -278,7 +278,6 @@ static void take_times(struct conversion *conversion, struct sampled_thread *thr
 static void write_batch(struct conversion *conversion, const struct batch *batch)
 {
     struct sampler *sampler = conversion->sampler;
-    conversion->frames.count = conversion->samples.count = 0;
     convert(conversion, batch);
     struct rings_status status = rings_status(sampler->rings);
     uint64_t lost = status.lost_samples - MIN(status.lost_samples, sampler->written_losses);
@@ -297,6 +296,7 @@ static void write_batch(struct conversion *conversion, const struct batch *batch
                                     .sightings = conversion->sightings.items,
                                     .sighting_count = conversion->sightings.count};
     trace_writer_samples(sampler->collector->writer, &samples);
+    conversion->frames.count = conversion->samples.count = 0;
 }
 
 void batches_write(struct sampler *sampler)
@@ -305,6 +305,9 @@ void batches_write(struct sampler *sampler)
     number_threads(sampler);
     if (sampler->previous.samples.count)
         write_batch(&conversion, &sampler->previous);
+    // These frames come first, and so keep the numbers by which sightings know them.
+    for (size_t i = 0; i < sampler->timed_paths.count; i++)
+        vector_push(&conversion.frames, sampler->timed_paths.items[i]);
     for (size_t i = 0; i < sampler->threads.count; i++)
         take_times(&conversion, sampler->threads.items[i]);
     write_batch(&conversion, &sampler->current);

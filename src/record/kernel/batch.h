@@ -8,7 +8,7 @@
 struct sighting {
     uint64_t time;  // 0 if none has
     uint64_t least; // the time between the looks, until the wait is settled
-    uint32_t function;
+    uint32_t path;  // in `sampler.timed_paths`, or TRACE_NONE
 };
 
 // A thread from its start or exec to its end or next exec. Times are those of the rings.
@@ -67,7 +67,9 @@ struct sampler {
     uint64_t started, drained; // when sampling began, and up to when records have been taken
     uint64_t count, probe_count, written_losses, batch_number;
     uint64_t looked, next_look;
-    bool has_new_waits; // since the last look
+    bool has_new_waits;                           // since the last look
+    VECTOR(struct trace_stack_frame) timed_paths; // in which threads were seen to wait
+    struct index timed_path_at;                   // by parent and function
 
     struct spaces spaces;
     struct live_pages live;
@@ -89,3 +91,5 @@ void batches_write(struct sampler *sampler);
 void sampled_thread_settle(struct sampled_thread *thread, uint64_t now);
 // The same for where that wait was seen. It comes first.
 void sighting_settle(struct sampled_thread *thread, uint64_t now);
+// Once the paths have been written. The waits that are going on get another look.
+void sightings_forget(struct sampler *sampler);

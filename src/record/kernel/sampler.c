@@ -136,6 +136,7 @@ static void next_batch(struct sampler *sampler)
 static void write_and_clear(struct sampler *sampler)
 {
     batches_write(sampler);
+    sightings_forget(sampler);
     next_batch(sampler);
     next_batch(sampler);
 }
@@ -256,9 +257,7 @@ void sampler_write(struct sampler *sampler)
         struct sampled_thread *thread = sampler->threads.items[i];
         thread->number = thread->process = TRACE_NONE;
         thread->is_untraced = false;
-        thread->sighting.time = 0; // the next epoch numbers its functions anew
     }
-    sampler->has_new_waits = true;
     index_free(&sampler->untraced_processes);
 }
 
@@ -277,6 +276,7 @@ void sampler_free(struct sampler **address)
     struct sampler *sampler = *address;
     if (!sampler)
         return;
+    sightings_forget(sampler);
     for (size_t i = 0; i < sampler->threads.count; i++)
         thread_free(sampler->threads.items[i]);
     free((void *)sampler->threads.items);

@@ -1,4 +1,4 @@
-// Finds the call in which a thread of a profile waits. The kernel says when a thread is off the
+// Finds the calls in which a thread of a profile waits. The kernel says when a thread is off the
 // processor, and its trie, which cannot change meanwhile, says where.
 //
 // A look sees every wait that outlasts the time between two looks, and a shorter one only by
@@ -7,69 +7,66 @@
 #include "record/kernel/batch.h"
 
 // The pause after a look, in ns, is some twenty times what the look costs.
-enum { PAUSE_PER_THREAD = 200, PAUSE_PER_BUFFER = 500, PAUSE_PER_BYTE = 1 };
+enum { PAUSE_PER_THREAD = 200, PAUSE_PER_BUFFER = 500, PAUSE_PER_CALL = 500, PAUSE_PER_BYTE = 1 };
 
-struct open_call {
-    uint64_t start; // 0 if there is none
-    uint32_t id;
-};
-
-// What a thread's trie says. A call that has jumped to untraced code may have returned since.
-struct position {
-    struct tracee *tracee;
-    struct open_call innermost, above_jumps;
+// A thread whose wait no look has seen, and its open calls as nodes of `sampler.timed_paths`.
+struct waiter {
+    struct sampled_thread *thread;
+    uint32_t innermost;
+    uint32_t above_jumps; // without those that have jumped to untraced code, and may have returned
     bool has_returned;
 };
 
 struct look {
-    VECTOR(struct sampled_thread *) threads; // whose wait no look has seen
-    struct index places;                     // in `threads`, by tid
-    struct position *positions;              // parallel to `threads`
+    struct sampler *sampler;
+    VECTOR(struct waiter) waiters;
+    struct index waiter_at; // by tid
     uint64_t pause;
 };
 
 static void look_free(struct look *look)
 {
-    free((void *)look->threads.items);
-    index_free(&look->places);
-    free(look->positions);
+    free(look->waiters.items);
+    index_free(&look->waiter_at);
 }
 
-static void read_buffer(struct position *position, struct tracee *tracee,
+// A node follows its parent, so the open ones come outermost first.
+static void read_buffer(struct look *look, struct waiter *waiter, struct tracee *tracee,
                         const struct buffer *buffer)
 {
-    position->tracee = tracee;
-    position->has_returned |= !buffer->header->closed && buffer_jump_over(buffer);
+    struct sampler *sampler = look->sampler;
+    waiter->has_returned |= !buffer->header->closed && buffer_jump_over(buffer);
+    look->pause += (uint64_t)buffer->filled * PAUSE_PER_BYTE;
     struct trie_walk walk = trie_walk(buffer->header, buffer->filled);
     for (uint32_t tag; (tag = trie_next(&walk));) {
         if (tag != TRIE_NODE || !walk.node->start)
             continue;
-        struct open_call call = {walk.node->start, walk.node->id};
-        // A call that has lost its exit probe looks open until the thread's next event.
-        if (call.start <= map_get(&tracee->untimed_at, call.id))
-            continue;
-        if (call.start >= position->innermost.start)
-            position->innermost = call;
-        if (call.start >= position->above_jumps.start && !(walk.node->flags & NODE_JUMPED_OUT))
-            position->above_jumps = call;
+        uint32_t function = tracee_function(sampler->collector, tracee, walk.node->id);
+        waiter->innermost = vector_intern(
+            &sampler->timed_paths, &sampler->timed_path_at,
+            (uint64_t)waiter->innermost << 32 | function,
+            (struct trace_stack_frame){.parent = waiter->innermost, .function = function});
+        if (!(walk.node->flags & NODE_JUMPED_OUT))
+            waiter->above_jumps = waiter->innermost;
+        look->pause += PAUSE_PER_CALL;
     }
 }
 
-static void read_tries(struct look *look, struct collector *collector)
+static void read_tries(struct look *look)
 {
+    struct collector *collector = look->sampler->collector;
     SCOPED(buffers_free) struct buffer_list buffers = {0};
     buffers_scan_kinds(&buffers, &collector->view, ANY_ROW, STATE_BIT(SLOT_HELD),
                        KIND_BIT(BUFFER_TRIE));
+    buffers_sort(&buffers);
     look->pause += (uint64_t)arena_buffers_used(&collector->view) * PAUSE_PER_BUFFER;
     for (size_t i = 0; i < buffers.all.count; i++) {
         const struct buffer *buffer = &buffers.all.items[i];
         struct tracee *tracee = collector_tracee(collector, buffer->row);
-        uint32_t place =
-            tracee ? index_get(&look->places, tracee_tid(tracee, buffer->header->tid)) : NO_INDEX;
-        if (place == NO_INDEX)
-            continue;
-        read_buffer(&look->positions[place], tracee, buffer);
-        look->pause += (uint64_t)buffer->filled * PAUSE_PER_BYTE;
+        uint32_t at = tracee ? index_get(&look->waiter_at, tracee_tid(tracee, buffer->header->tid))
+                             : NO_INDEX;
+        if (at != NO_INDEX)
+            read_buffer(look, &look->waiters.items[at], tracee, buffer);
     }
 }
 
@@ -80,30 +77,26 @@ void sampler_look(struct sampler *sampler, uint64_t jumps_checked)
         return;
     uint64_t interval = now - sampler->looked;
     sampler->looked = now;
-    SCOPED(look_free) struct look look = {0};
+    SCOPED(look_free) struct look look = {.sampler = sampler};
     for (size_t i = 0; sampler->has_new_waits && i < sampler->threads.count; i++) {
         struct sampled_thread *thread = sampler->threads.items[i];
         if (thread->waits_from && !thread->sighting.time)
-            vector_intern(&look.threads, &look.places, thread->tid, thread);
+            vector_intern(&look.waiters, &look.waiter_at, thread->tid,
+                          (struct waiter){thread, TRACE_NONE, TRACE_NONE, false});
         look.pause += PAUSE_PER_THREAD;
     }
     sampler->has_new_waits = false;
-    if (look.threads.count) {
-        look.positions = xcalloc(look.threads.count, sizeof *look.positions);
-        read_tries(&look, sampler->collector);
-    }
+    if (look.waiters.count)
+        read_tries(&look);
     now = monotonic_ns();
     sampler->next_look = now + look.pause;
-    for (size_t i = 0; i < look.threads.count; i++) {
-        struct sampled_thread *thread = look.threads.items[i];
-        const struct position *at = &look.positions[i];
-        struct open_call call = at->has_returned ? at->above_jumps : at->innermost;
-        if (call.id != at->above_jumps.id && thread->waits_from > jumps_checked)
+    for (size_t i = 0; i < look.waiters.count; i++) {
+        const struct waiter *waiter = &look.waiters.items[i];
+        uint32_t path = waiter->has_returned ? waiter->above_jumps : waiter->innermost;
+        if (path != waiter->above_jumps && waiter->thread->waits_from > jumps_checked)
             sampler->has_new_waits = true; // the next look will know
         else
-            thread->sighting = (struct sighting){
-                now, interval,
-                call.start ? tracee_function(sampler->collector, at->tracee, call.id) : TRACE_NONE};
+            waiter->thread->sighting = (struct sighting){now, interval, path};
     }
 }
 
@@ -115,9 +108,18 @@ void sighting_settle(struct sampled_thread *thread, uint64_t now)
         return;
     uint64_t time = now - thread->waits_from;
     unsigned flags = thread->is_preempted ? SIGHTING_PREEMPTED : 0;
-    map_add(&thread->sighted, sighting_key(0, sighting->function, flags), time);
+    map_add(&thread->sighted, sighting_key(0, sighting->path, flags), time);
     if (time < sighting->least)
-        map_add(&thread->sighted, sighting_key(0, sighting->function, flags | SIGHTING_ESTIMATED),
+        map_add(&thread->sighted, sighting_key(0, sighting->path, flags | SIGHTING_ESTIMATED),
                 sighting->least - time);
     sighting->least = 0;
+}
+
+void sightings_forget(struct sampler *sampler)
+{
+    for (size_t i = 0; i < sampler->threads.count; i++)
+        sampler->threads.items[i]->sighting.time = 0;
+    sampler->has_new_waits = true;
+    vector_free(&sampler->timed_paths);
+    index_free(&sampler->timed_path_at);
 }

@@ -123,7 +123,7 @@ static void read_sightings(struct batch_reader *reader, struct cursor *cursor)
     for (; left && !cursor->failed; left--) {
         struct trace_sighting sighting = {
             .thread = get_index(cursor, cursor_varint(cursor), trace->thread_count)};
-        sighting.function = (uint32_t)cursor_bounded(cursor, trace->function_count) - 1;
+        sighting.frame = (uint32_t)cursor_bounded(cursor, reader->frames.count) - 1;
         sighting.flags = (uint8_t)cursor_bounded(cursor, SIGHTING_KINDS - 1);
         sighting.time = cursor_varint(cursor);
         vector_push(&reader->sightings, sighting);

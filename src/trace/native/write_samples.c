@@ -56,7 +56,7 @@ void trace_writer_samples(struct trace_writer *writer, const struct trace_sample
     for (size_t i = 0; i < batch->sighting_count; i++) {
         const struct trace_sighting *sighting = &batch->sightings[i];
         bytes_varint(&out, sighting->thread);
-        bytes_varint(&out, (uint32_t)(sighting->function + 1));
+        bytes_varint(&out, (uint32_t)(sighting->frame + 1));
         bytes_varint(&out, sighting->flags);
         bytes_varint(&out, sighting->time);
     }

@@ -75,15 +75,23 @@ KEEP void waits(void)
     sink++;
 }
 
+KEEP void call_kernel(FILE *noise)
+{
+    if (!noise)
+        usleep(3000);
+    FOR_MS(noise ? 3 : 0)
+    sink += fread(to, 1, 1 << 16, noise);
+}
+
 KEEP void in_kernel(FILE *noise)
 {
-    FOR_MS(3)
-    sink += fread(to, 1, 1 << 16, noise);
+    call_kernel(noise);
+    sink++;
 }
 
 KEEP void nap(void)
 {
-    usleep(3000);
+    call_kernel(NULL);
     sink++;
 }
 
