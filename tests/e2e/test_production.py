@@ -1,5 +1,6 @@
 """Flight recording, snapshots, triggers, attaching and budgets, on programs that are running."""
 
+import itertools
 import os
 import signal
 import time
@@ -135,6 +136,17 @@ def test_triggers_keep_the_slowest_with_their_history(project, steps):
     assert [call["argument"] for call in project.json("slowest", "nap")["calls"]] == [400, 200]
     assert {call["argument"] for call in project.json("slowest", "tag")["calls"]} == {400, 200}
     assert len(project.json("info")["triggers"]) == 2
+
+
+@pytest.mark.parametrize("extra", [[], ["--arg", "nap"]])
+def test_a_triggered_call_that_ends_in_a_new_buffer_is_whole(project, steps, extra):
+    """A buffer has room for about 500 events, and in one run the call's entry fills the second."""
+    for calls, tags in itertools.product(range(244, 250), range(2)):
+        work = ["calls", calls, *["tag", 0] * tags, "nap", 3, "calls", 50000]
+        project.record(
+            "--trigger", "nap>2ms", "--budget", "off", "--memory", "128K", *extra, steps, *work
+        )
+        assert project.functions()["nap"]["total_ns"] > 2e6, work
 
 
 def test_a_trigger_catches_the_servers_slow_request(project, server):

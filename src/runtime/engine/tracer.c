@@ -224,7 +224,7 @@ void tracer_take_first_buffer(struct tracer *tracer)
         tracer->unsure = try_refill(tracer, 0, clock_read(session->config.clock));
 }
 
-COLD bool tracer_refill(struct tracer *tracer, uint32_t needed)
+COLD bool tracer_refill(struct tracer *tracer, uint32_t needed, uint64_t event_time)
 {
     struct session *session = tracer->session;
     if (tracer->patience && session->row->queued >= tracer->queued) {
@@ -238,7 +238,7 @@ COLD bool tracer_refill(struct tracer *tracer, uint32_t needed)
         wait_expect(session, &wait);
         {
             HOLD_LOCK();
-            refilled = try_refill(tracer, needed, began);
+            refilled = try_refill(tracer, needed, MIN(began, event_time));
         }
         consume(session);
         // Only buffers that are handed in can come back.

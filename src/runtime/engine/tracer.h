@@ -158,7 +158,10 @@ void tracer_hand_in_early(struct tracer *tracer);
 void tracer_take_first_buffer(struct tracer *tracer);
 // Moves on to a buffer with room for `needed` bytes, which only a lossless trace waits for. On
 // failure an event tracer is left with no buffer, and a trie with the one that it had.
-bool tracer_refill(struct tracer *tracer, uint32_t needed);
+//
+// The buffer begins by `event_time`, since a trigger keeps only those that began before its call's
+// end.
+bool tracer_refill(struct tracer *tracer, uint32_t needed, uint64_t event_time);
 
 static inline void tracer_commit(struct tracer *tracer, uint32_t filled)
 {

@@ -103,7 +103,7 @@ static struct trie_entry *insert(struct tracer *tracer, uint64_t key, uint64_t v
 static void *reserve(struct tracer *tracer, uint32_t size)
 {
     if (tracer->filled + size > tracer->room &&
-        (!tracer_refill(tracer, size) || tracer->filled + size > tracer->room))
+        (!tracer_refill(tracer, size, UINT64_MAX) || tracer->filled + size > tracer->room))
         return NULL;
     return (char *)tracer->buffer + tracer->filled;
 }

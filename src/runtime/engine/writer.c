@@ -87,7 +87,7 @@ static COLD bool prepare(struct tracer *tracer, uint32_t words, uint64_t now)
         // Should a signal handler never come back here, the next event still opens the buffer.
         tracer->unsure = true;
         thread_close_gates(tracer->thread);
-        if (!tracer_refill(tracer, (1 + STACK_SHARE * stack_words + words) * WORD) ||
+        if (!tracer_refill(tracer, (1 + STACK_SHARE * stack_words + words) * WORD, now) ||
             tracer->filled + (1 + stack_words + words) * WORD > tracer->room) {
             tracer->gap = true;
             return false;
