@@ -82,7 +82,11 @@ def test_a_counted_callees_time_is_not_that_of_the_jump_before_it(program):
 
 
 def test_time_in_the_kernel_that_has_no_samples_stays_with_its_jump(program):
-    filling = int(program.run(*ORDINARY, FLUORO, "record", "-q", "./program", "alternates").stdout)
+    # Preemption that the recorder does not see looks the same as time in the kernel.
+    ahead = ["nice", "-n", -20] if os.geteuid() == 0 else []
+    filling = int(
+        program.run(*ahead, *ORDINARY, FLUORO, "record", "-q", "./program", "alternates").stdout
+    )
     rows = program.functions()
     assert rows["fill"]["total_ns"] > 0.8 * filling
     assert rows["release"]["total_running_ns"] < rows["step"]["running_ns"] / 2

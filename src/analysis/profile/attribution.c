@@ -80,6 +80,7 @@ bool attribute_samples(struct gathering *measured, const struct gather_job *job,
     bool has_bounds = a.divides && a.trace->bounded.count && a.trace->mode != MODE_COUNT;
     if (has_bounds && jumpers_restore(&a))
         stacks_match(&a);
+    sightings_match(&a);
     // Count mode reads no clock, so its times are the samples' alone.
     for (uint32_t i = 0; a.trace->mode == MODE_COUNT && i < a.paths->nodes.count; i++)
         group_at(&a, i)->measured =

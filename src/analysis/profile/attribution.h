@@ -4,7 +4,7 @@
 // on, so they divide it, and never add to it. The steps, each in a file of its own:
 //
 //   empty_calls.c  gives each call back what its probes' samples hide
-//   matching.c     finds the timed path, called a group, to which each sampled stack belongs
+//   matching.c     finds the timed path, called a group, to which each sample and sighting belongs
 //   jumpers.c      puts back the frames of functions that were called through a pointer, and jumped
 //   bounded.c      gives callers the time that was measured in calls which had returned by then
 //   waiting.c      in a profile, finds the groups in which the threads waited
@@ -24,13 +24,20 @@
 
 enum { LONGEST_TAIL_CHAIN = 8 }; // that is followed to find where a call returned to
 
-// What the samples say of a group. Most groups of a large tree have none, and share one of these.
+// The waiting that the recorder saw in one place.
+struct sighted {
+    uint64_t time[SIGHTING_KINDS]; // by flags
+};
+
+// What the samples and sightings say of a group. Most groups of a large tree have none, and share
+// one of these.
 struct group_samples {
     uint64_t sampled, probed; // the time that they stand for: outside probes, and in them
     uint64_t excess;          // the probes' time that excess.c has taken out of its `measured`
     uint32_t first_stack;     // the first of its stacks that has samples, or NO_INDEX
     uint32_t main_stack;      // the stack that ends in its call with most beneath, or NO_INDEX
     bool divides_alone;       // see division.c
+    struct sighted sighted;
 };
 
 // A copy of a group's times, or the sums of several groups'. See struct group and group_samples.
@@ -170,6 +177,8 @@ void empty_calls_restore(struct attribution *a);
 // matching.c
 void groups_build(struct attribution *a);
 void stacks_match(struct attribution *a);
+// Gives the groups their sightings. Those outside all groups lose their frames.
+void sightings_match(struct attribution *a);
 // Gives the cut stacks that hold no timed call to the group that most lacks samples.
 void cut_stacks_adopt(struct attribution *a);
 

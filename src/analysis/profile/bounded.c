@@ -35,6 +35,13 @@ double offer_share(struct offer part, struct offer sum, double wanted)
     return part.likely * fmax(first, 0) + part.other * fmax(rest, 0);
 }
 
+// A profile has yet to place its waiting, but what was seen of it is in the group for sure.
+static double seen_waiting(const struct attribution *a, uint32_t group)
+{
+    const uint64_t *times = group_samples(a, group)->sighted.time;
+    return (double)times[0] + (double)times[SIGHTING_PREEMPTED];
+}
+
 // The nearest caller that lacks time, and that the group's calls may have returned to.
 static uint32_t find_taker(const struct attribution *a, const struct balance *balances,
                            uint32_t group)
@@ -67,6 +74,8 @@ void bounded_calls_trim(struct attribution *a)
     for (size_t i = 0; i < a->functions.count; i++) {
         struct group_times sum = groups_sum(a, &a->functions.items[i]);
         balances[i].running = (double)group_running(sum);
+        EACH_GROUP (number, a, &a->functions.items[i])
+            balances[i].running = fmax(balances[i].running - seen_waiting(a, number), 0);
         balances[i].lacking = (double)sum.sampled - balances[i].running;
     }
     for (int moving = 0; moving < 2; moving++) {
@@ -75,7 +84,8 @@ void bounded_calls_trim(struct attribution *a)
             if (taker == NO_INDEX)
                 continue;
             struct balance *balance = &balances[group_function(a, taker)];
-            struct offer offer = offer_of(a, i, fmax(group_unexplained(group_times(a, i)), 0));
+            double spare = group_unexplained(group_times(a, i)) - seen_waiting(a, i);
+            struct offer offer = offer_of(a, i, fmax(spare, 0));
             // Where two times border on each other, chance moves as much as the shorter allows.
             double shorter =
                 fmin(balance->running, balance->offered.likely + balance->offered.other);

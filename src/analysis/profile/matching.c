@@ -186,6 +186,35 @@ void stacks_match(struct attribution *a)
     free(search.next_sibling);
 }
 
+// A function that was ever counted is in its caller's group. A path that was not measured, as under
+// --min-time, has none.
+void sightings_match(struct attribution *a)
+{
+    const struct call_tree *paths = &a->samples.timed_paths;
+    // By node: its group, or its thread's top if it is outside all groups.
+    SCOPED(free_pointer) uint32_t *groups = xcalloc(paths->nodes.count + 1, sizeof *groups);
+    SCOPED(free_pointer) bool *is_lost = xcalloc(paths->nodes.count + 1, sizeof *is_lost);
+    for (size_t i = 0; i < paths->nodes.count; i++) {
+        const struct profile_node *node = &paths->nodes.items[i];
+        groups[i] = place_of(node, groups);
+        is_lost[i] = node->parent != TRACE_NONE && is_lost[node->parent];
+        if (is_lost[i] || a->is_counted[node->function])
+            continue;
+        groups[i] = call_tree_find(a->paths, groups[i], node->function, FRAME_CALL);
+        is_lost[i] = groups[i] == TRACE_NONE;
+    }
+    for (size_t i = 0; i < a->samples.sightings.count; i++) {
+        struct trace_sighting *one = &a->samples.sightings.items[i];
+        if (one->frame == TRACE_NONE || is_lost[one->frame])
+            continue;
+        if (groups[one->frame] & PLACE_TOP)
+            one->frame = TRACE_NONE;
+        else
+            accumulate(&group_own_samples(a, groups[one->frame])->sighted.time[one->flags],
+                       one->time);
+    }
+}
+
 void cut_stacks_adopt(struct attribution *a)
 {
     SCOPED(index_free) struct index neediest = {0}; // by thread

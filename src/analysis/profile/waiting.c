@@ -65,12 +65,7 @@ static struct share waiting_share(const struct attribution *a, struct group_time
     return (struct share){(double)running - seen, (float)noise, at_least(running)};
 }
 
-// The waiting that was seen in one place.
-struct sighted {
-    uint64_t time[SIGHTING_KINDS]; // by flags
-};
-
-// A function or a group in which waiting was seen.
+// A function or a group in which waiting may have been seen.
 struct place {
     uint32_t number;
     struct group_times times;
@@ -95,7 +90,7 @@ static void spread_as_sighted(struct placing *p, unsigned flags, double top)
         double seen = (double)times[flags], noise = 0;
         double most = share_at(waiting_share(p->a, p->places.items[i].times), top);
         // Any call that was seen to wait may have waited more.
-        if (flags & SIGHTING_ESTIMATED && times[flags & ~SIGHTING_ESTIMATED])
+        if (flags & SIGHTING_ESTIMATED && (seen || times[flags & ~SIGHTING_ESTIMATED]))
             noise = sqrt(TRACE_LOOK_NS * seen);
         else
             most = fmin(most, seen);
@@ -224,12 +219,6 @@ static struct scope *scope_of(struct scopes *scopes, uint32_t thread)
     return &scopes->all.items[at];
 }
 
-// The groups in which waiting was seen.
-struct sightings {
-    VECTOR(struct sighted) all;
-    struct index by_group;
-};
-
 static void placing_start(struct placing *p, uint64_t blocked, uint64_t preempted)
 {
     p->blocked = blocked;
@@ -237,19 +226,17 @@ static void placing_start(struct placing *p, uint64_t blocked, uint64_t preempte
     p->shares.all.count = p->places.count = 0;
 }
 
-static struct sighted sighted_in(const struct attribution *a, const struct sightings *sightings,
+static struct sighted sighted_in(const struct attribution *a,
                                  const struct function_groups *function)
 {
     struct sighted sum = {0};
-    EACH_GROUP (number, a, function) {
-        uint32_t at = index_get(&sightings->by_group, number);
-        for (size_t kind = 0; at != NO_INDEX && kind < SIGHTING_KINDS; kind++)
-            accumulate(&sum.time[kind], sightings->all.items[at].time[kind]);
-    }
+    EACH_GROUP (number, a, function)
+        for (size_t kind = 0; kind < SIGHTING_KINDS; kind++)
+            accumulate(&sum.time[kind], group_samples(a, number)->sighted.time[kind]);
     return sum;
 }
 
-static void locate_in(struct attribution *a, struct scope *scope, const struct sightings *sightings)
+static void locate_in(struct attribution *a, struct scope *scope)
 {
     uint32_t count = (uint32_t)scope->functions.count;
     SCOPED(free_pointer) struct group_times *sums = xcalloc(count + 1, sizeof *sums);
@@ -262,7 +249,7 @@ static void locate_in(struct attribution *a, struct scope *scope, const struct s
         sums[i] = groups_sum(a, function);
         sums[i].waiting = 0; // a merge may have placed its own already
         outside->measured = saturating_sub(outside->measured, sums[i].measured);
-        vector_push(&p.places, (struct place){i, sums[i], sighted_in(a, sightings, function)});
+        vector_push(&p.places, (struct place){i, sums[i], sighted_in(a, function)});
     }
     vector_push(&p.places, (struct place){count, *outside, scope->sighted_outside});
     spread_over_functions(&p, sums, count + 1);
@@ -273,48 +260,14 @@ static void locate_in(struct attribution *a, struct scope *scope, const struct s
         if (!sums[i].waiting)
             continue;
         placing_start(&p, sums[i].waiting - sums[i].preempted, sums[i].preempted);
-        EACH_GROUP (number, a, function) {
-            uint32_t at = index_get(&sightings->by_group, number);
-            if (at != NO_INDEX)
+        EACH_GROUP (number, a, function)
+            if (group_at(a, number)->sampled)
                 vector_push(&p.places, (struct place){number, group_times(a, number),
-                                                      sightings->all.items[at]});
-        }
+                                                      group_samples(a, number)->sighted});
         spread_over_groups(&p, function);
     }
     free(p.shares.all.items);
     free(p.places.items);
-}
-
-// A function that was ever counted is in its caller's group. A path that was not measured, as under
-// --min-time, has none.
-static void match_sightings(const struct attribution *a, struct scopes *scopes,
-                            struct sightings *sightings)
-{
-    const struct call_tree *paths = &a->samples.timed_paths;
-    // By node: its group, or its thread's top if it is outside all groups.
-    SCOPED(free_pointer) uint32_t *groups = xcalloc(paths->nodes.count + 1, sizeof *groups);
-    SCOPED(free_pointer) bool *is_lost = xcalloc(paths->nodes.count + 1, sizeof *is_lost);
-    for (size_t i = 0; i < paths->nodes.count; i++) {
-        const struct profile_node *node = &paths->nodes.items[i];
-        groups[i] = place_of(node, groups);
-        is_lost[i] = node->parent != TRACE_NONE && is_lost[node->parent];
-        if (is_lost[i] || a->is_counted[node->function])
-            continue;
-        groups[i] = call_tree_find(a->paths, groups[i], node->function, FRAME_CALL);
-        is_lost[i] = groups[i] == TRACE_NONE;
-    }
-    for (size_t i = 0; i < a->samples.sightings.count; i++) {
-        const struct trace_sighting *one = &a->samples.sightings.items[i];
-        if (one->frame != TRACE_NONE && is_lost[one->frame])
-            continue;
-        struct sighted *sum = &scope_of(scopes, one->thread)->sighted_outside;
-        if (one->frame != TRACE_NONE && !(groups[one->frame] & PLACE_TOP)) {
-            uint32_t at = vector_intern(&sightings->all, &sightings->by_group, groups[one->frame],
-                                        (struct sighted){0});
-            sum = &sightings->all.items[at];
-        }
-        accumulate(&sum->time[one->flags], one->time);
-    }
 }
 
 void waits_locate(struct attribution *a)
@@ -336,10 +289,14 @@ void waits_locate(struct attribution *a)
         if (a->matches[i].group == NO_INDEX)
             accumulate(&scope_of(&scopes, node->thread)->outside.sampled, node->raw_self);
     }
-    struct sightings sightings = {0};
-    match_sightings(a, &scopes, &sightings);
+    for (size_t i = 0; i < a->samples.sightings.count; i++) {
+        const struct trace_sighting *one = &a->samples.sightings.items[i];
+        if (one->frame == TRACE_NONE)
+            accumulate(&scope_of(&scopes, one->thread)->sighted_outside.time[one->flags],
+                       one->time);
+    }
     for (size_t i = 0; i < scopes.all.count; i++) {
-        locate_in(a, &scopes.all.items[i], &sightings);
+        locate_in(a, &scopes.all.items[i]);
         free(scopes.all.items[i].functions.items);
     }
     // Outside the timed calls, it is the sampled stacks that were preempted.
@@ -350,8 +307,6 @@ void waits_locate(struct attribution *a)
         const struct group_times *outside = &scope_of(&scopes, node->thread)->outside;
         node->preempted = share_of(outside->preempted, node->self, outside->sampled);
     }
-    free(sightings.all.items);
-    index_free(&sightings.by_group);
     free(scopes.all.items);
     index_free(&scopes.by_thread);
 }

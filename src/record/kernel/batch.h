@@ -9,6 +9,8 @@ struct sighting {
     uint64_t time;  // 0 if none has
     uint64_t least; // the time between the looks, until the wait is settled
     uint32_t path;  // in `sampler.timed_paths`, or TRACE_NONE
+    // Where such a wait is measured if no look sees it: a jump that has returned then stays open.
+    uint32_t unseen_path;
 };
 
 // A thread from its start or exec to its end or next exec. Times are those of the rings.

@@ -96,7 +96,7 @@ void sampler_look(struct sampler *sampler, uint64_t jumps_checked)
         if (path != waiter->above_jumps && waiter->thread->waits_from > jumps_checked)
             sampler->has_new_waits = true; // the next look will know
         else
-            waiter->thread->sighting = (struct sighting){now, interval, path};
+            waiter->thread->sighting = (struct sighting){now, interval, path, waiter->innermost};
     }
 }
 
@@ -110,7 +110,8 @@ void sighting_settle(struct sampled_thread *thread, uint64_t now)
     unsigned flags = thread->is_preempted ? SIGHTING_PREEMPTED : 0;
     map_add(&thread->sighted, sighting_key(0, sighting->path, flags), time);
     if (time < sighting->least)
-        map_add(&thread->sighted, sighting_key(0, sighting->path, flags | SIGHTING_ESTIMATED),
+        map_add(&thread->sighted,
+                sighting_key(0, sighting->unseen_path, flags | SIGHTING_ESTIMATED),
                 sighting->least - time);
     sighting->least = 0;
 }
