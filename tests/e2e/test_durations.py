@@ -9,6 +9,9 @@ from harness import FLUORO
 
 MS = 10**6
 
+# In a profile, preemption that the recorder does not see can stay with a bounded call.
+UNDISTURBED = ["nice", "-n", -20] if os.geteuid() == 0 else []
+
 
 @pytest.fixture
 def program(project, compiler):
@@ -74,7 +77,7 @@ def test_samples_give_the_caller_its_own_running_time(program, mode):
 
 
 def test_a_counted_callees_time_is_not_that_of_the_jump_before_it(program):
-    program.record("-q", "./program", "delegates")
+    program.run(*UNDISTURBED, FLUORO, "record", "-q", "./program", "delegates")
     rows = program.functions()
     assert (rows["step"]["tier"], rows["release"]["tier"]) == ("counted", "timed")
     assert rows["release"]["total_running_ns"] < rows["main"]["total_running_ns"] / 10
@@ -82,10 +85,10 @@ def test_a_counted_callees_time_is_not_that_of_the_jump_before_it(program):
 
 
 def test_time_in_the_kernel_that_has_no_samples_stays_with_its_jump(program):
-    # Preemption that the recorder does not see looks the same as time in the kernel.
-    ahead = ["nice", "-n", -20] if os.geteuid() == 0 else []
     filling = int(
-        program.run(*ahead, *ORDINARY, FLUORO, "record", "-q", "./program", "alternates").stdout
+        program.run(
+            *UNDISTURBED, *ORDINARY, FLUORO, "record", "-q", "./program", "alternates"
+        ).stdout
     )
     rows = program.functions()
     assert rows["fill"]["total_ns"] > 0.8 * filling

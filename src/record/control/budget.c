@@ -410,9 +410,9 @@ void budget_note_counting(const struct budget *budget, uint64_t samples, uint64_
         return;
     SCOPED(free_pointer)
     char *note =
-        xasprintf("--budget limits the cost of timing. With that of counting, probes added "
-                  "%.0f%% to the running time; --skip takes a function's probes off",
-                  100 * share);
+        xasprintf("--budget limits the cost of timing. With that of counting, %.0f%% of the "
+                  "samples were in probes; --skip takes a function's probes off",
+                  100.0 * (double)probe_samples / (double)samples);
     trace_writer_note(writer, note);
 }
 

@@ -232,13 +232,15 @@ COLD bool tracer_refill(struct tracer *tracer, uint32_t needed, uint64_t event_t
         return false;
     }
     uint64_t began = clock_read(session->config.clock);
+    // A signal handler's events are written late, and a thread's buffers must begin in order.
+    uint64_t start = MAX(MIN(began, event_time), tracer->buffer ? tracer->buffer->started : 0);
     struct recorder_wait wait = {0};
     bool refilled, again;
     do {
         wait_expect(session, &wait);
         {
             HOLD_LOCK();
-            refilled = try_refill(tracer, needed, MIN(began, event_time));
+            refilled = try_refill(tracer, needed, start);
         }
         consume(session);
         // Only buffers that are handed in can come back.
