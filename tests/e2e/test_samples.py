@@ -132,6 +132,17 @@ def test_time_in_an_unsampled_kernel_is_not_taken_for_waiting(project, built, op
     assert rows["idler"]["running_ns"] < rows["in_kernel"]["total_running_ns"] / 4
 
 
+@pytest.mark.parametrize(("scene", "share"), [("naps", 1), ("deep", 0)])
+def test_a_program_with_no_sleds_keeps_its_time_in_an_unsampled_kernel(
+    project, built, scene, share
+):
+    project.run(*ORDINARY, FLUORO, "record", built / "plain", scene)
+    report = project.json("report")
+    kernel = sum(row["share"] for row in report["functions"] if row["name"] == "(kernel)")
+    assert kernel == approx(share, abs=0.2)
+    assert sum(map(running_ms, report["functions"])) > 150
+
+
 def test_a_program_with_no_sleds_is_unwound_whole(project, built):
     for name in ("first", "second"):
         project.run(

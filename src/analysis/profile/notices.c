@@ -73,8 +73,10 @@ static void add_sampling(struct notices *notices, const struct profile *profile)
             notices,
             xasprintf("Time in the kernel %s. `sysctl kernel.perf_event_paranoid=1` lets it "
                       "be sampled.",
-                      profile_is_sampled_only(profile) ? "is left out"
-                                                       : "stays with the timed caller"));
+                      !profile_is_sampled_only(profile) ? "stays with the timed caller"
+                      : sampling->has_waits && profile->trace->mode == MODE_PROFILE
+                          ? "has no callers"
+                          : "is left out"));
     if (sampling->lost * LEAST_TOLD > sampling->count)
         add_loss(notices, sampling->lost, "sample",
                  "dropped while the recorder was busy. A lower --sample-rate drops fewer.");

@@ -63,15 +63,39 @@ static uint32_t process_of(struct sampler *sampler, const struct sampled_thread 
     return trace_writer_add_process(sampler->collector->writer, &row);
 }
 
+static uint64_t end_of(const struct sampler *sampler, const struct sampled_thread *thread)
+{
+    return thread->died ? thread->died : sampler->drained;
+}
+
 static struct trace_thread row_of(const struct sampler *sampler,
                                   const struct sampled_thread *thread)
 {
-    return (struct trace_thread){
-        .process = thread->process,
-        .tid = thread->tid,
-        .name = thread->name,
-        .start = tick_at(sampler, MAX(thread->born, sampler->started)),
-        .end = tick_at(sampler, thread->died ? thread->died : sampler->drained)};
+    return (struct trace_thread){.process = thread->process,
+                                 .tid = thread->tid,
+                                 .name = thread->name,
+                                 .start = tick_at(sampler, MAX(thread->born, sampler->started)),
+                                 .end = tick_at(sampler, end_of(sampler, thread))};
+}
+
+// The kernel withholds the samples that fall inside it from most users. A timed call keeps that
+// time anyway, but a thread that has none would lose it. Its running time tells how many there
+// were.
+static void add_withheld_samples(struct sampler *sampler, struct sampled_thread *thread)
+{
+    struct rings_status status = rings_status(sampler->rings);
+    if (status.samples_kernel || status.lost_samples || status.lost_records ||
+        !sampler->options.switches || sampler->collector->config.mode != ARENA_PROFILE ||
+        (thread->number != TRACE_NONE && !thread->is_untraced))
+        return;
+    uint64_t end = end_of(sampler, thread), period = sampler->current.period;
+    sampled_thread_settle(thread, end);
+    // Up to a period of the usual rate passes after a thread's last sample.
+    uint64_t explained = thread->since + thread->blocked + thread->preempted + thread->sampled +
+                         NS_PER_SECOND / sampler->options.sample_rate;
+    if (end >= explained + period)
+        sampler_add(sampler, thread, batch_node(&sampler->current, TRACE_NONE, POINT_KERNEL),
+                    (uint32_t)MIN((end - explained) / period, (uint64_t)INT32_MAX), 0);
 }
 
 // A thread that made no traced call gets a row of its own if it was sampled. Beside traced
@@ -83,6 +107,8 @@ static void number_threads(struct sampler *sampler)
         take_collectors_row(sampler, sampler->threads.items[i]);
     sampler->numberings.count = 0;
     index_free(&sampler->numbering_at);
+    for (size_t i = 0; i < sampler->threads.count; i++)
+        add_withheld_samples(sampler, sampler->threads.items[i]);
 
     uint64_t untraced = 0;
     const struct batch *batches[] = {&sampler->previous, &sampler->current};
@@ -99,7 +125,7 @@ static void number_threads(struct sampler *sampler)
         struct sampled_thread *thread = sampler->threads.items[i];
         if (thread->born && thread->pid == thread->tid && thread->number == TRACE_NONE)
             index_put(&sampler->untraced_processes, thread->pid, NO_INDEX);
-        if (wanted && thread->origin && thread->number == TRACE_NONE) {
+        if (wanted && thread->has_samples && thread->number == TRACE_NONE) {
             thread->process = process_of(sampler, thread);
             thread->is_untraced = true;
         }
@@ -256,7 +282,7 @@ static void convert(struct conversion *conversion, const struct batch *batch)
 
 static void take_times(struct conversion *conversion, struct sampled_thread *thread)
 {
-    uint64_t now = thread->died ? thread->died : conversion->sampler->drained;
+    uint64_t now = end_of(conversion->sampler, thread);
     sampled_thread_settle(thread, now);
     if (thread->number != TRACE_NONE && now > thread->since &&
         conversion->sampler->options.switches)
@@ -272,7 +298,7 @@ static void take_times(struct conversion *conversion, struct sampled_thread *thr
     }
     map_free(&thread->sighted);
     thread->since = now;
-    thread->blocked = thread->preempted = 0;
+    thread->blocked = thread->preempted = thread->sampled = 0;
 }
 
 static void write_batch(struct conversion *conversion, const struct batch *batch)

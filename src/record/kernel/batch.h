@@ -17,12 +17,13 @@ struct sighting {
 struct sampled_thread {
     uint32_t serial, pid, tid, parent_pid;
     uint32_t origin; // see struct kernel_sample; 0 until it is sampled
+    bool has_samples;
     char name[16];
     uint64_t born, died; // 0 if it was not seen to
     uint64_t last_batch; // the number of the last batch that refers to it
 
     uint64_t since; // the times below count from here
-    uint64_t blocked, preempted;
+    uint64_t blocked, preempted, sampled;
     uint64_t waits_from; // 0 while it runs
     bool is_preempted;
     struct sighting sighting;
@@ -87,6 +88,10 @@ struct sampler {
     struct index functions;              // by a hash of the file and the function: its number
 };
 
+// Adds samples to the current batch. `time` is in ticks, and ignored in a profile.
+void sampler_add(struct sampler *sampler, struct sampled_thread *thread, uint32_t node,
+                 uint32_t count, uint64_t time);
+uint32_t batch_node(struct batch *batch, uint32_t parent, uint32_t point);
 // Writes both batches, and each thread's times.
 void batches_write(struct sampler *sampler);
 // Counts a thread's wait up to `now`, if it is in one.

@@ -58,10 +58,28 @@ static struct sampled_thread *thread_of(struct sampler *sampler, const struct ke
     return thread;
 }
 
-static uint32_t node_of(struct batch *batch, uint32_t parent, uint32_t point)
+uint32_t batch_node(struct batch *batch, uint32_t parent, uint32_t point)
 {
     return vector_intern(&batch->nodes, &batch->node_at, (uint64_t)parent << 32 | point,
                          (struct stack_node){parent, point});
+}
+
+void sampler_add(struct sampler *sampler, struct sampled_thread *thread, uint32_t node,
+                 uint32_t count, uint64_t time)
+{
+    struct batch *batch = &sampler->current;
+    struct batch_sample sample = {.thread = thread, .node = node};
+    size_t at = batch->samples.count;
+    if (sampler->collector->config.mode <= ARENA_COUNT)
+        at = index_intern(&batch->sample_at, (uint64_t)thread->serial << 32 | node, at);
+    else
+        sample.time = time;
+    if (at == batch->samples.count)
+        vector_push(&batch->samples, sample);
+    batch->samples.items[at].count += count;
+    sampler->count += count;
+    thread->sampled += count * batch->period;
+    thread->has_samples = true;
 }
 
 static void take_sample(struct sampler *sampler, const struct kernel_record *record)
@@ -72,7 +90,6 @@ static void take_sample(struct sampler *sampler, const struct kernel_record *rec
     thread->origin = thread->origin ? thread->origin : record->sample.origin;
     if (thread->origin != record->sample.origin)
         return;
-    sampler->count++;
     struct backtrace *trace = &sampler->trace;
     struct batch *batch = &sampler->current;
     backtrace_take(trace, &sampler->spaces, &sampler->live, record->pid, &record->sample);
@@ -82,22 +99,13 @@ static void take_sample(struct sampler *sampler, const struct kernel_record *rec
         trace->count = 0;
         trace->cut = false;
     }
-    uint32_t node = trace->cut ? node_of(batch, TRACE_NONE, POINT_CUT) : TRACE_NONE;
+    uint32_t node = trace->cut ? batch_node(batch, TRACE_NONE, POINT_CUT) : TRACE_NONE;
     for (size_t i = trace->count; i--;)
-        node = node_of(batch, node, trace->frames[i]->number);
+        node = batch_node(batch, node, trace->frames[i]->number);
     sampler->probe_count += trace->in_probe;
     if (trace->in_probe || record->sample.in_kernel)
-        node = node_of(batch, node, trace->in_probe ? POINT_PROBE : POINT_KERNEL);
-
-    struct batch_sample sample = {.thread = thread, .node = node};
-    size_t at = batch->samples.count;
-    if (sampler->collector->config.mode <= ARENA_COUNT)
-        at = index_intern(&batch->sample_at, (uint64_t)thread->serial << 32 | node, at);
-    else
-        sample.time = timebase_tick_at(sampler->timebase, record->time);
-    if (at == batch->samples.count)
-        vector_push(&batch->samples, sample);
-    batch->samples.items[at].count++;
+        node = batch_node(batch, node, trace->in_probe ? POINT_PROBE : POINT_KERNEL);
+    sampler_add(sampler, thread, node, 1, timebase_tick_at(sampler->timebase, record->time));
 }
 
 static void batch_free(struct batch *batch)
