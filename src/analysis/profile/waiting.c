@@ -89,11 +89,10 @@ static void spread_as_sighted(struct placing *p, unsigned flags, double top)
         const uint64_t *times = p->places.items[i].sighted.time;
         double seen = (double)times[flags], noise = 0;
         double most = share_at(waiting_share(p->a, p->places.items[i].times), top);
-        // Any call that was seen to wait may have waited more.
-        if (flags & SIGHTING_ESTIMATED && (seen || times[flags & ~SIGHTING_ESTIMATED]))
-            noise = sqrt(TRACE_LOOK_NS * seen);
-        else
-            most = fmin(most, seen);
+        // The longer a call was seen to wait, the more of its waiting may have been missed.
+        if (flags & SIGHTING_ESTIMATED)
+            noise = sqrt(TRACE_LOOK_NS * (seen + (double)times[flags & ~SIGHTING_ESTIMATED]));
+        most = noise ? most : fmin(most, seen);
         vector_push(&p->shares.all, (struct share){seen, (float)noise + 1, (float)most});
     }
     double level = level_for(&p->shares, *left);
